@@ -1,0 +1,120 @@
+"""What the decision procedure is given, and what it gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+Stage: TypeAlias = Literal["screen", "confirm"]
+Outcome: TypeAlias = Literal["winner", "loser", "neutral", "screened-out", "insufficient-data"]
+Value: TypeAlias = float | Mapping[str, float]
+"""One number, or a score per case."""
+Sample: TypeAlias = tuple[Value, ...]
+"""One rep of one arm: a value for each of the candidate's measures, as the workload reported it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Amount:
+    """A size in the metric's unit or, if `relative`, a fraction of the baseline's mean."""
+
+    value: float
+    relative: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """One metric in one scenario. The primary ones, one per scenario, decide together."""
+
+    scenario: str
+    metric: str
+    higher_is_better: bool = True
+    primary: bool = True
+    min_effect: Amount | None = None
+    guardrail: Amount | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """A candidate's part in one round, beside that round's baseline reps in run order."""
+
+    round: int
+    stage: Stage
+    treatment: Sample
+    baseline: tuple[Sample, ...]
+    level: float | None = None
+    """What `Round.levels` gave the candidate. Stored, so that resuming cannot renew it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A change and all that has been measured of it in this attempt, oldest first."""
+
+    id: str
+    group: str
+    """Candidates of one group share baseline runs."""
+    measures: tuple[Measure, ...]
+    observations: tuple[Observation, ...] = ()
+    attempt: int = 1
+    cost: int = 1
+    """Sandbox runs in one rep of an arm."""
+    stopped: bool = False
+    """It can take no more runs, for example after a crash. Its share of the error rate stays spent."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    alpha: float = 0.05
+    reps: int | None = None
+    """A fixed number of confirmation rounds."""
+    max_reps: int = 40
+    top_k: int | None = None
+    screening: bool = True
+    confirming: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    """Reps that run together on one host with one seed."""
+
+    index: int
+    group: str
+    stage: Stage
+    seed: int
+    arms: tuple[str | None, ...]
+    """Candidate ids in run order. `None` is a rep of the baseline."""
+    levels: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Effect:
+    """Treatment minus baseline for one measure, in the metric's own unit and sign."""
+
+    measure: Measure
+    n: int
+    mean_treatment: float | None
+    mean_baseline: float | None
+    mean_diff: float | None
+    ci_lower: float | None
+    ci_upper: float | None
+    bootstrap_ci: tuple[float, float] | None
+    cohens_d: float | None
+    p_value: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conclusion:
+    """The full account of one candidate."""
+
+    outcome: Outcome
+    reason: str
+    stage: Stage | None
+    """Whose rounds the estimates come from. A `screen` estimate confirms nothing."""
+    overall: Effect | None
+    """What decided: the primary measure or, with several scenarios, their scale-free combination."""
+    effects: tuple[Effect, ...]
+    q_value: float | None
+    gain: float | None
+    """The estimated improvement, scale-free, positive when better."""
+    guaranteed_gain: float | None
+    """The least improvement that the interval allows, on the scale of `gain`."""
+    promising: bool
+    """Screening would send it to confirmation, or has."""
