@@ -1,0 +1,43 @@
+"""The decision procedure: given the runs so far, the next rounds or the verdicts. See docs/statistics.md."""
+
+from research.stats.conclusions import conclude
+from research.stats.describe import bootstrap_mean_diff_ci, cohens_d
+from research.stats.model import (
+    MIN_ROUNDS,
+    Amount,
+    Candidate,
+    Conclusion,
+    Effect,
+    Measure,
+    Observation,
+    Outcome,
+    Round,
+    Sample,
+    Settings,
+    Stage,
+    Value,
+)
+from research.stats.schedule import next_rounds
+from research.stats.simulation import Simulation, simulate
+
+__all__ = [
+    "MIN_ROUNDS",
+    "Amount",
+    "Candidate",
+    "Conclusion",
+    "Effect",
+    "Measure",
+    "Observation",
+    "Outcome",
+    "Round",
+    "Sample",
+    "Settings",
+    "Simulation",
+    "Stage",
+    "Value",
+    "bootstrap_mean_diff_ci",
+    "cohens_d",
+    "conclude",
+    "next_rounds",
+    "simulate",
+]

@@ -11,6 +11,9 @@ Value: TypeAlias = float | Mapping[str, float]
 Sample: TypeAlias = tuple[Value, ...]
 """One rep of one arm: a value for each of the candidate's measures, as the workload reported it."""
 
+MIN_ROUNDS = 5
+"""No winner or loser is named on fewer fresh rounds."""
+
 
 @dataclass(frozen=True, slots=True)
 class Amount:
@@ -18,6 +21,9 @@ class Amount:
 
     value: float
     relative: bool = False
+
+    def absolute(self, baseline: float) -> float:
+        return abs(self.value * baseline if self.relative else self.value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +36,11 @@ class Measure:
     primary: bool = True
     min_effect: Amount | None = None
     guardrail: Amount | None = None
+
+    @property
+    def sign(self) -> int:
+        """Turns a difference into a gain, and back."""
+        return 1 if self.higher_is_better else -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,16 +70,37 @@ class Candidate:
     stopped: bool = False
     """It can take no more runs, for example after a crash. Its share of the error rate stays spent."""
 
+    @property
+    def level(self) -> float | None:
+        """The chance of a false win that it is allowed, once it has a confirmation round."""
+        return self.observations[-1].level if self.observations else None
+
+    def rounds(self, stage: Stage) -> list[Observation]:
+        return [seen for seen in self.observations if seen.stage == stage]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
     alpha: float = 0.05
     reps: int | None = None
     """A fixed number of confirmation rounds."""
-    max_reps: int = 40
+    max_reps: int = 100
     top_k: int | None = None
     screening: bool = True
     confirming: bool = True
+
+    def __post_init__(self) -> None:
+        if not 0 < self.alpha < 0.5:
+            raise ValueError(f"alpha must lie between 0 and 0.5, not {self.alpha!r}")
+        for name in ("reps", "max_reps", "top_k"):
+            value = getattr(self, name)
+            if value is not None and value < 1:
+                raise ValueError(f"{name} must be at least 1, not {value!r}")
+
+    @property
+    def last_round(self) -> int:
+        """The most confirmation rounds that a candidate gets."""
+        return self.reps or self.max_reps
 
 
 @dataclass(frozen=True, slots=True)

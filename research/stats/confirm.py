@@ -1,0 +1,155 @@
+"""What a candidate's confirmation rounds show, and whether it needs another.
+
+The answer depends on the candidate's own observations alone, so it is the same after any restart. Giving
+up early can only lower the error rate, so the rules for it are tuned for cost and prove nothing.
+"""
+
+import math
+from dataclasses import dataclass
+from statistics import median
+from typing import Literal, TypeAlias
+
+from research.stats.interval import Estimate, estimate, t_quantile
+from research.stats.model import MIN_ROUNDS, Candidate, Settings
+from research.stats.series import Series, combine, mean, min_effect, primaries, series_of, variance, weights
+
+Finding: TypeAlias = Literal[
+    "better",
+    "worse",
+    "guardrail-broken",
+    "trade-off",
+    "no-difference",
+    "open",
+    "guardrail-open",
+    "scenario-open",
+]
+OPEN: tuple[Finding, ...] = ("open", "guardrail-open", "scenario-open")
+
+SOUGHT = 1.1
+"""The gain that is sought when no `minEffect` is given, in standard deviations of a round's gain."""
+GIVE_UP = 2.0
+"""The log odds against that gain at which a candidate is called neutral."""
+PATIENCE = 30
+"""The rounds spent on a doubt that the user did not ask to have settled."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One measure, or the combination of the scenarios, with its interval."""
+
+    series: Series
+    estimate: Estimate
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Judgement:
+    finding: Finding
+    overall: Reading
+    min_effect: float | None
+    culprit: int | None = None
+    """The index of the guardrail or scenario that the finding is about."""
+
+    @property
+    def rounds(self) -> int:
+        return len(self.overall.series.treatment)
+
+
+def _read(candidate: Candidate, series: Series, earlier: Series, settings: Settings) -> Reading:
+    level = candidate.level or settings.alpha / 2
+    only_look = len(series.treatment) == settings.reps
+    return Reading(series, estimate(series, earlier, level, only_look=only_look))
+
+
+def read_measure(candidate: Candidate, index: int, settings: Settings) -> Reading:
+    series, earlier = series_of(candidate, index, "confirm"), series_of(candidate, index, "screen")
+    return _read(candidate, series, earlier, settings)
+
+
+def _effect_size(gains: list[float]) -> float:
+    gain, spread = mean(gains), math.sqrt(variance(gains))
+    return gain / spread if spread else math.copysign(math.inf, gain) if gain else 0.0
+
+
+def _without_spikes(gains: list[float]) -> list[float]:
+    centre = median(gains)
+    reach = 8 * median([abs(gain - centre) for gain in gains])
+    return [gain for gain in gains if abs(gain - centre) <= reach] if reach else gains
+
+
+def _hopeless(overall: Reading, wanted: float | None, lead: float) -> bool:
+    """Whether more rounds are unlikely to show a difference, in the direction of `lead` if it has one."""
+    gains, bounds = overall.series.gains, overall.estimate
+    n = len(gains)
+    if bounds.limited_by_cases or bounds.lower == bounds.upper:
+        return True
+    if wanted is not None and bounds.upper >= wanted:
+        return False
+    sizes = _effect_size(gains), _effect_size(_without_spikes(gains))
+    size = max(math.copysign(1, lead) * size if lead else abs(size) for size in sizes)
+    return n >= PATIENCE or n * SOUGHT * (SOUGHT / 2 - size) > GIVE_UP or (bounds.constant and not size)
+
+
+def _suspicious(scenario: Reading, count: int) -> bool:
+    """Whether a scenario looks worse, so that a few more rounds may show it."""
+    gains = scenario.series.gains
+    return _effect_size(gains) * math.sqrt(len(gains)) < -t_quantile(0.2 / count, len(gains) - 1)
+
+
+def _guardrails(candidate: Candidate, settings: Settings) -> tuple[int | None, int | None]:
+    """A guardrail that is shown broken, and one that is not yet shown to hold."""
+    broken = unproven = None
+    for index, measure in enumerate(candidate.measures):
+        if measure.guardrail is None:
+            continue
+        reading = read_measure(candidate, index, settings)
+        bounds, limit = reading.estimate, -measure.guardrail.absolute(mean(reading.series.baseline))
+        # No number of rounds bounds an unchanged pass rate at a tolerance of zero.
+        unchanged = not any(reading.series.gains)
+        if bounds.upper < limit:
+            broken = index
+        elif (bounds.gain if bounds.constant or unchanged else bounds.lower) < limit:
+            unproven = index
+    return broken, unproven
+
+
+def judge(candidate: Candidate, settings: Settings) -> Judgement:
+    """Judge a candidate that has at least one confirmation round."""
+    deciding = primaries(candidate.measures)
+    parts = [series_of(candidate, index, "confirm") for index in deciding]
+    factors = weights([part.treatment + part.baseline for part in parts])
+    earlier = combine([series_of(candidate, index, "screen") for index in deciding], factors)
+    overall = _read(candidate, combine(parts, factors), earlier, settings)
+    wanted = min_effect(candidate.measures, [mean(part.baseline) for part in parts], factors)
+    n = len(overall.series.treatment)
+
+    def found(finding: Finding, culprit: int | None = None) -> Judgement:
+        return Judgement(finding=finding, overall=overall, min_effect=wanted, culprit=culprit)
+
+    if n < max(MIN_ROUNDS, settings.reps or 0):
+        unproven = Reading(overall.series, overall.estimate.including_zero())
+        return Judgement(finding="open", overall=unproven, min_effect=wanted)
+    broken, unproven_guardrail = _guardrails(candidate, settings)
+    if broken is not None:
+        return found("guardrail-broken", broken)
+    if overall.estimate.upper < 0:
+        return found("worse")
+    scenarios = {index: read_measure(candidate, index, settings) for index in deciding if len(deciding) > 1}
+    for index, scenario in scenarios.items():
+        if scenario.estimate.upper < 0 <= overall.estimate.gain:
+            return found("trade-off", index)
+    last = n >= settings.last_round
+    if overall.estimate.lower > 0:
+        if unproven_guardrail is not None:
+            return found("guardrail-open", unproven_guardrail)
+        for index, scenario in scenarios.items():
+            if not last and n < PATIENCE and _suspicious(scenario, len(scenarios)):
+                return found("scenario-open", index)
+        return found("better")
+    answered = wanted is None or overall.estimate.upper < wanted or settings.reps is not None
+    if (last and answered) or _hopeless(overall, wanted, sum(earlier.gains)):
+        return found("no-difference")
+    return found("open")
+
+
+def needs_round(candidate: Candidate, judgement: Judgement, settings: Settings) -> bool:
+    return judgement.finding in OPEN and judgement.rounds < settings.last_round and not candidate.stopped

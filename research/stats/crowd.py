@@ -1,0 +1,146 @@
+"""Each candidate's gain and the noise, from all the screening runs of candidates that share a baseline.
+
+Most changes do nothing, so the crowd tells what a round was like far better than its one or two baseline
+reps. Those reps check that the crowd really is like the baseline. This model borrows one variance for
+all, so it only chooses who is confirmed, and never names a winner.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.intp]
+
+MIN_CROWD = 5
+MAD_TO_SD = 1.4826
+CLIP = 3.5
+"""Residuals count as at most this many standard deviations, so one wild arm cannot hide the rest."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Runs:
+    """Treatment runs, sorted by candidate and then by time, and the baseline reps of their rounds."""
+
+    values: Floats
+    owners: Ints
+    rounds: Ints
+    baseline: Floats
+    baseline_rounds: Ints
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fit:
+    gains: Floats
+    """One for each treatment run."""
+    reference_variance: Floats
+    """For each treatment run, the variance of what it was compared with, in units of `sd` squared."""
+    sd: float
+    df: float
+    repeats: int
+    """How many runs repeat an arm. Without them, noise cannot be told from real differences."""
+
+
+def _medians(values: Floats, groups: Ints, size: int) -> Floats:
+    """The median of each group. That of an empty group is arbitrary."""
+    ordered = values[np.lexsort((values, groups))]
+    counts = np.bincount(groups, minlength=size)
+    starts = np.minimum(np.cumsum(counts) - counts, len(values) - 1)
+    low: Floats = ordered[starts + np.maximum(counts - 1, 0) // 2]
+    high: Floats = ordered[starts + counts // 2]
+    return (low + high) / 2
+
+
+def _spread(deviations: Floats) -> float:
+    """A robust standard deviation, or the plain one for a coarse metric that often ties."""
+    sizes = np.sort(np.abs(deviations))
+    if sizes[len(sizes) // 4]:
+        return MAD_TO_SD * float(sizes[len(sizes) // 2])
+    return math.sqrt(float(sizes @ sizes) / len(sizes))
+
+
+def _ordinary(z: Floats, odds: float) -> Floats:
+    """The chance that an arm `z` standard errors out is no different, given prior `odds` that it is."""
+    return 1 / (1 + odds * np.exp(np.minimum(0.45 * z * z, 200)))
+
+
+def _repeat_deviations(runs: Runs, anchor: Floats, first: NDArray[np.bool_]) -> Floats:
+    """Differences between runs of one arm, scaled to the noise of one run. No real effect is in them."""
+    counts = np.bincount(runs.baseline_rounds)
+    gains, noise = runs.values - anchor[runs.rounds], 1 + 1 / counts[runs.rounds]
+    treatments = ((gains[1:] - gains[:-1]) / np.sqrt(noise[1:] + noise[:-1]))[~first[1:]]
+    same_round = runs.baseline_rounds[1:] == runs.baseline_rounds[:-1]
+    return np.concatenate([treatments, (runs.baseline[1:] - runs.baseline[:-1])[same_round] / math.sqrt(2)])
+
+
+def _baseline_offset(deviations: Floats) -> float:
+    """The median, and of two middle values the one nearer zero: one spike among two reps moves nothing."""
+    ordered = np.sort(deviations)
+    low, high = float(ordered[(len(ordered) - 1) // 2]), float(ordered[len(ordered) // 2])
+    return min(max(0.0, low), high)
+
+
+def fit(runs: Runs) -> Fit:
+    size = int(runs.baseline_rounds[-1]) + 1
+    anchor = _medians(runs.baseline, runs.baseline_rounds, size)
+    first = np.concatenate([[True], runs.owners[1:] != runs.owners[:-1]])
+    repeats = _repeat_deviations(runs, anchor, first)
+    crowded = np.bincount(runs.rounds[first], minlength=size) >= MIN_CROWD
+    centre = np.where(crowded, _medians(runs.values[first], runs.rounds[first], size), anchor)
+    deviations = (runs.values - centre[runs.rounds])[first]
+    sd = _spread(deviations)
+    alike = bool(crowded.any())
+    if len(repeats):
+        # The crowd is wider than the noise when most changes do something.
+        repeat_sd = _spread(repeats)
+        alike = alike and 0 < sd <= repeat_sd * (1.3 + 15 / len(repeats) ** 1.5)
+        sd = sd if alike else repeat_sd
+    if alike and sd:
+        offsets = (runs.baseline - centre[runs.baseline_rounds])[crowded[runs.baseline_rounds]]
+        if abs(_baseline_offset(offsets)) < 3 * sd:
+            return _against_crowd(runs, (np.abs(deviations) < 2.5 * sd)[runs.owners], sd, len(repeats))
+    return Fit(
+        gains=runs.values - anchor[runs.rounds],
+        reference_variance=1 / np.bincount(runs.baseline_rounds)[runs.rounds],
+        sd=sd,
+        df=max(1.0, len(repeats) / 2),
+        repeats=len(repeats),
+    )
+
+
+def _against_crowd(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: int) -> Fit:
+    """Fit each round's level to the arms in it that look ordinary, and refit the noise."""
+    size = int(runs.baseline_rounds[-1]) + 1
+    values = np.concatenate([runs.values, runs.baseline])
+    rounds = np.concatenate([runs.rounds, runs.baseline_rounds])
+    members = np.concatenate([typical, np.ones(len(runs.baseline), dtype=bool)])
+    level = _medians(values[members], rounds[members], size)
+    counts, split = np.bincount(runs.owners), len(runs.values)
+    odds = min(0.1, 1.0 / len(counts))
+    for _ in range(3):
+        residuals = (values - level[rounds]) / sd
+        means = np.bincount(runs.owners, residuals[:split]) / counts
+        ordinary = _ordinary(means * np.sqrt(counts), odds)
+        trust = np.concatenate([ordinary[runs.owners], np.ones(len(runs.baseline))])
+        trust *= _ordinary(residuals, 0.002)
+        weight = np.bincount(rounds, trust, size) + 1e-9
+        level = level + sd * np.bincount(rounds, trust * residuals, size) / weight
+        noise = residuals[:split] - ((1 - ordinary) * means)[runs.owners]
+        df = max(1.0, split - float(np.sum(1 - ordinary)) - size / 2)
+        sd *= math.sqrt(float(np.sum(np.minimum(noise * noise, CLIP**2))) / df) or 1.0
+    offsets = (runs.baseline - level[runs.baseline_rounds]) / sd
+    centre = _baseline_offset(offsets)
+    offset = float(np.mean(offsets[np.abs(offsets - centre) <= max(CLIP, np.min(np.abs(offsets - centre)))]))
+    # A rep that sets its round's level alone says nothing about the crowd.
+    evidence = float(np.sum(np.maximum(0, 1 - 1 / np.maximum(weight, 1))[runs.baseline_rounds]))
+    apart = 1 - float(_ordinary(np.array([offset * math.sqrt(evidence)]), 0.05)[0])
+    return Fit(
+        gains=runs.values - level[runs.rounds] - apart * offset * sd,
+        reference_variance=1 / np.maximum(weight, 1)[runs.rounds] + apart / max(evidence, 1),
+        sd=sd,
+        df=df,
+        repeats=repeats,
+    )

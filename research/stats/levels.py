@@ -1,0 +1,76 @@
+"""How a sweep's error rate is shared among the candidates that reach confirmation.
+
+Confirmation uses fresh runs, so only those candidates need a share (Bonferroni), and a winner hands its
+share to the others (Holm). Shares are stored with the runs, so a restart cannot renew them.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from research.stats.model import Candidate
+
+SPARE = 0.1
+"""The part of alpha that is held back, so that a latecomer never finds it all spent."""
+MOST_RESERVED = 0.5
+"""The most that is kept for candidates that still wait for their turn."""
+
+
+def attempt_factor(attempt: int) -> float:
+    """1, 1/4, 3/20, 1/10, ...: all later attempts together cost as much as the first."""
+    return 1.0 if attempt <= 1 else 3 / ((attempt + 1) * (attempt + 2))
+
+
+def _level(candidate: Candidate, share: float, alpha: float) -> float:
+    """At most half of alpha, so that the two bounds of an interval together cover 1 - alpha."""
+    return min(share * attempt_factor(candidate.attempt), alpha / 2)
+
+
+def _own_share(candidate: Candidate) -> float:
+    """The share that it holds without what winners have handed to it."""
+    levels = [seen.level for seen in candidate.observations if seen.level]
+    return min(levels, default=0.0) / attempt_factor(candidate.attempt)
+
+
+def _room(alpha: float, waiting: int, total: int) -> float:
+    return alpha * (1 - SPARE) * (1 - min(MOST_RESERVED, waiting / total))
+
+
+def admit(
+    newcomers: Sequence[Candidate],
+    claims: Mapping[str, float],
+    everyone: Sequence[Candidate],
+    *,
+    waiting: int,
+    alpha: float,
+) -> dict[str, float]:
+    """Levels for a first confirmation round: what is free, in proportion to `claims`."""
+    free = _room(alpha, waiting, len(everyone)) - sum(map(_own_share, everyone))
+    total = sum(claims[candidate.id] for candidate in newcomers)
+    least = alpha * SPARE / len(everyone)
+    return {
+        candidate.id: _level(candidate, max(least, free * claims[candidate.id] / total), alpha)
+        for candidate in newcomers
+    }
+
+
+def renew(
+    running: Sequence[Candidate], winners: Collection[str], everyone: Sequence[Candidate], *, alpha: float
+) -> dict[str, float]:
+    """Levels for a further round.
+
+    Candidates that an earlier sweep left unfinished make room for those that are new in this one.
+    """
+    own = {candidate.id: _own_share(candidate) for candidate in everyone if candidate.level}
+    held, running_own = sum(own.values()), sum(own[candidate.id] for candidate in running)
+    ids = {candidate.id for candidate in running}
+    spent = sum(
+        candidate.level / attempt_factor(candidate.attempt)
+        for candidate in everyone
+        if candidate.level and candidate.id not in ids and candidate.id not in winners
+    )
+    unstarted = sum(not candidate.observations and not candidate.stopped for candidate in everyone)
+    growth = min(
+        held / sum(share for name, share in own.items() if name not in winners),
+        max(1.0, (held - spent) / running_own),
+        _room(alpha, unstarted, len(everyone)) / running_own,
+    )
+    return {candidate.id: _level(candidate, own[candidate.id] * growth, alpha) for candidate in running}

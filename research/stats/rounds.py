@@ -1,0 +1,79 @@
+"""Lays candidates out in rounds: bounded blocks, their baseline reps, the order, the seed and the budget."""
+
+import hashlib
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+from research.stats.model import Candidate, Round, Stage
+
+BLOCK = 24
+"""The most candidates in a round. It bounds the drift within one, and what a kill loses."""
+
+
+def _number(*parts: object) -> int:
+    digest = hashlib.sha256(repr(parts).encode()).digest()
+    return int.from_bytes(digest[:8])
+
+
+def round_seed(seed: int, index: int) -> int:
+    """An odd multiplier permutes the range, so no two rounds of a sweep have the same seed."""
+    return (_number(seed) + index * 0x4F1BBCDD) % 2**31
+
+
+def _blocks(candidates: Sequence[Candidate]) -> Iterator[Sequence[Candidate]]:
+    """Blocks of even size, each from one group."""
+    groups: dict[str, list[Candidate]] = {}
+    for candidate in candidates:
+        groups.setdefault(candidate.group, []).append(candidate)
+    for members in groups.values():
+        count = math.ceil(len(members) / BLOCK)
+        yield from (members[start::count] for start in range(count))
+
+
+class Layout:
+    """Collects the rounds of one call, while the budget lasts."""
+
+    def __init__(self, *, seed: int, first_index: int, runs_left: int | None) -> None:
+        self.rounds: list[Round] = []
+        self.left = math.inf if runs_left is None else runs_left
+        self._seed = seed
+        self._first_index = first_index
+
+    def screen(self, candidates: Sequence[Candidate]) -> None:
+        """One more run of each, mixed so that every block is a fair sample of the queue."""
+        mixed = list(candidates)
+        random.Random(_number(self._seed, "blocks", self._first_index)).shuffle(mixed)
+        for block in _blocks(mixed):
+            opening = not block[0].observations and len(mixed) <= 3 * BLOCK
+            if chosen := self._affordable(block, baselines=2 if opening and len(block) > 1 else 1):
+                random.Random(_number(self._seed, self._first_index, len(self.rounds))).shuffle(chosen)
+                self._add("screen", block[0].group, chosen, {})
+
+    def confirm(self, counts: Sequence[tuple[Candidate, int]], levels: Mapping[str, float]) -> None:
+        """The given number of further rounds for each candidate.
+
+        A round has one baseline rep: against the mean of several, skewed noise would favour the
+        treatment. Every second round mirrors the one before, so that drift and the cost of going first
+        cancel instead of adding up by chance.
+        """
+        for step in range(max((count for _, count in counts), default=0)):
+            for block in _blocks([candidate for candidate, count in counts if count > step]):
+                if arms := self._affordable(block, baselines=1):
+                    pair, second = divmod(len(block[0].rounds("confirm")) + step, 2)
+                    random.Random(_number(self._seed, block[0].id, pair)).shuffle(arms)
+                    given = {name: levels[name] for name in arms if name is not None}
+                    self._add("confirm", block[0].group, arms[::-1] if second else arms, given)
+
+    def _affordable(self, block: Sequence[Candidate], *, baselines: int) -> list[str | None]:
+        """Pay for as many arms of the block as the budget allows."""
+        cost = max(candidate.cost for candidate in block)
+        room = int(min(len(block), self.left / cost - baselines))
+        if room < 1:
+            return []
+        self.left -= (room + baselines) * cost
+        return [*(candidate.id for candidate in block[:room]), *[None] * baselines]
+
+    def _add(self, stage: Stage, group: str, arms: Sequence[str | None], levels: Mapping[str, float]) -> None:
+        index = self._first_index + len(self.rounds)
+        self.rounds.append(Round(index, group, stage, round_seed(self._seed, index), tuple(arms), levels))

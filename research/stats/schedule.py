@@ -1,0 +1,170 @@
+"""What to run next: finish what is being confirmed, then screen, then confirm the promising.
+
+Nothing is kept between calls. Everything follows from the candidates' observations.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from research.stats import levels
+from research.stats.confirm import judge, needs_round
+from research.stats.crowd import MIN_CROWD
+from research.stats.model import MIN_ROUNDS, Candidate, Round, Settings
+from research.stats.rounds import Layout
+from research.stats.screen import Standing, standings
+
+MOST_HARMFUL = 10
+"""How many candidates that screening finds clearly worse get the runs to prove it."""
+HARMFUL_CLAIM = 0.3
+"""Their claim on the error rate, against 1 for a promising one."""
+TYPICAL_ROUNDS = 8
+"""What a budget sets aside for a confirmation."""
+RUNS_PER_IDEA = 3.0
+"""What it sets aside to screen a candidate, with its part in the confirmations that follow."""
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """The candidates that have no confirmation round yet and may still get one."""
+
+    unstarted: list[Candidate]
+    undecided: list[Candidate]
+    chosen: list[Candidate]
+    """For confirmation, best first."""
+    harmful: list[Candidate]
+    passed_over: list[Candidate]
+    """They would be chosen but for `top_k`."""
+
+
+def waiting(candidates: Sequence[Candidate], screened: Mapping[str, Standing], settings: Settings) -> Waiting:
+    free = [candidate for candidate in candidates if candidate.level is None and not candidate.stopped]
+    confirmed = [candidate for candidate in candidates if candidate.level is not None]
+    places = len(free) if settings.top_k is None else max(0, settings.top_k - len(confirmed))
+    sizes = Counter(candidate.group for candidate in candidates)
+    # Screening a handful costs about what confirming them does.
+    may_skip = settings.confirming and places >= len(free)
+    unstarted, undecided, direct, promising, harmful = [], [], [], [], []
+    for candidate in free:
+        standing = screened.get(candidate.id)
+        if not settings.screening or (not standing and may_skip and sizes[candidate.group] < MIN_CROWD):
+            direct.append(candidate)
+        elif standing is None:
+            unstarted.append(candidate)
+        elif standing.status == "undecided":
+            undecided.append(candidate)
+        elif standing.status == "promising":
+            promising.append(candidate)
+        elif standing.status == "harmful":
+            harmful.append(candidate)
+
+    def score(candidate: Candidate) -> float:
+        return screened[candidate.id].score if candidate.id in screened else 0.0
+
+    ranked = sorted(promising + direct, key=score, reverse=True)
+    proven = sum(c.id in screened and screened[c.id].status == "harmful" for c in confirmed)
+    spare = max(0, min(MOST_HARMFUL - proven, places - len(ranked)))
+    return Waiting(unstarted, undecided, ranked[:places], sorted(harmful, key=score)[:spare], ranked[places:])
+
+
+def _rounds_at_once(done: int, settings: Settings) -> int:
+    """Rounds before the next look. Late looks are spaced out, which costs few runs and saves many calls."""
+    wanted = (settings.reps or 0) - done if settings.reps else max(MIN_ROUNDS - done, 1 + done // 16)
+    return min(wanted, settings.last_round - done)
+
+
+def _continue(candidates: Sequence[Candidate], settings: Settings, layout: Layout) -> bool:
+    """Lay out the confirmations that are under way, and say whether there are any."""
+    judged = [(c, judge(c, settings)) for c in candidates if c.level is not None]
+    counts = [(c, _rounds_at_once(j.rounds, settings)) for c, j in judged if needs_round(c, j, settings)]
+    if counts:
+        winners = {c.id for c, j in judged if j.finding == "better" and not c.stopped}
+        running = [candidate for candidate, _ in counts]
+        layout.confirm(counts, levels.renew(running, winners, candidates, alpha=settings.alpha))
+    return bool(counts)
+
+
+def _confirmation_costs(candidates: Sequence[Candidate], settings: Settings) -> list[int]:
+    """What confirming the first one, two, ... of them will probably take."""
+    rounds = settings.reps or min(TYPICAL_ROUNDS, settings.max_reps)
+    costs, groups = [0], set()
+    for candidate in candidates:
+        costs.append(costs[-1] + rounds * candidate.cost * (1 if candidate.group in groups else 2))
+        groups.add(candidate.group)
+    return costs[1:]
+
+
+def _admit(
+    candidates: Sequence[Candidate],
+    queue: Waiting,
+    ready: list[Candidate],
+    settings: Settings,
+    layout: Layout,
+) -> None:
+    """Start to confirm as many of `ready` as the budget can see through, and at least one."""
+    count = max(1, sum(cost <= layout.left for cost in _confirmation_costs(ready, settings)))
+    if _least_costs(ready, settings) <= layout.left < _confirmation_costs(ready, settings)[0] * 2:
+        count = len(ready)
+    newcomers = ready[:count]
+    claims = {c.id: 1.0 for c in newcomers} | {c.id: HARMFUL_CLAIM for c in queue.harmful}
+    behind = sum(map(len, (queue.unstarted, queue.undecided, queue.chosen, queue.harmful))) - count
+    given = levels.admit(newcomers, claims, candidates, waiting=behind, alpha=settings.alpha)
+    layout.confirm([(candidate, _rounds_at_once(0, settings)) for candidate in newcomers], given)
+
+
+def _least_costs(candidates: Sequence[Candidate], settings: Settings) -> int:
+    baselines = {candidate.group: candidate.cost for candidate in candidates}
+    return _rounds_at_once(0, settings) * (sum(c.cost for c in candidates) + sum(baselines.values()))
+
+
+def _intake(unstarted: Sequence[Candidate], settings: Settings, left: float) -> list[Candidate]:
+    """As many new candidates as the budget can both screen and confirm."""
+    if math.isinf(left):
+        return list(unstarted)
+    if settings.confirming:
+        left -= _confirmation_costs(unstarted[:1], settings)[0]
+    taken: list[Candidate] = []
+    for candidate in unstarted:
+        left -= RUNS_PER_IDEA * candidate.cost
+        if left < 0:
+            break
+        taken.append(candidate)
+    return taken
+
+
+def next_rounds(
+    candidates: Sequence[Candidate],
+    settings: Settings,
+    *,
+    seed: int,
+    first_index: int,
+    runs_left: int | None = None,
+) -> list[Round]:
+    """The rounds that can run now, in any order, for at most `runs_left` sandbox runs.
+
+    There are none when every candidate is decided, or when the budget allows nothing useful.
+    """
+    layout = Layout(seed=seed, first_index=first_index, runs_left=runs_left)
+    if settings.confirming and _continue(candidates, settings, layout):
+        return layout.rounds
+    screened = standings(candidates, settings)
+    queue = waiting(candidates, screened, settings)
+    chosen = queue.chosen if settings.confirming else []
+    ready = chosen + queue.harmful if settings.confirming else []
+    reserved = _confirmation_costs(chosen, settings)[-1] if chosen else 0
+    spare = layout.left - reserved - RUNS_PER_IDEA * sum(candidate.cost for candidate in queue.undecided)
+    intake = _intake(queue.unstarted, settings, spare) if queue.unstarted else []
+    if len(intake) < min(MIN_CROWD, len(queue.unstarted)):
+        intake = []
+    if intake or (queue.undecided and (spare >= 0 or not chosen)):
+        layout.screen(intake + queue.undecided)
+    elif ready:
+        _admit(candidates, queue, ready, settings, layout)
+    elif queue.unstarted and not any(candidate.observations for candidate in candidates):
+        # The budget is too small to screen, but every night must get somewhere.
+        if settings.confirming:
+            _admit(candidates, queue, queue.unstarted, settings, layout)
+        else:
+            layout.screen(queue.unstarted[:1])
+    return layout.rounds

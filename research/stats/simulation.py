@@ -1,0 +1,102 @@
+"""Drives the decision procedure with a function in place of sandboxes."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from research.stats.model import Amount, Candidate, Measure, Observation, Round, Sample, Settings, Value
+from research.stats.schedule import next_rounds
+from research.stats.verdicts import verdicts
+
+Draw: TypeAlias = Callable[[int | None, int], Value]
+
+
+@dataclass(frozen=True, slots=True)
+class Simulation:
+    verdicts: list[str]
+    intervals: list[tuple[float, float]]
+    """For each candidate's gain. Infinite for one that was never run."""
+    runs: int
+    reps: list[int]
+    """Each candidate's runs, in both stages."""
+
+
+def drive(
+    candidates: Sequence[Candidate],
+    settings: Settings,
+    run: Callable[[str | None, Round], Sample],
+    *,
+    seed: int = 0,
+    first_index: int = 0,
+    max_runs: int | None = None,
+) -> tuple[list[Candidate], int]:
+    """Do what a flow does until nothing is left to run. Returns the candidates and the runs spent."""
+    state = {candidate.id: candidate for candidate in candidates}
+    index, runs = first_index, 0
+    while rounds := next_rounds(
+        list(state.values()),
+        settings,
+        seed=seed,
+        first_index=index,
+        runs_left=None if max_runs is None else max_runs - runs,
+    ):
+        index += len(rounds)
+        for planned in rounds:
+            samples = [(arm, run(arm, planned)) for arm in planned.arms]
+            baseline = tuple(sample for arm, sample in samples if arm is None)
+            for arm, sample in samples:
+                if arm is not None:
+                    seen = Observation(
+                        planned.index, planned.stage, sample, baseline, planned.levels.get(arm)
+                    )
+                    old = state[arm]
+                    history = (*old.observations, seen)
+                    state[arm] = Candidate(arm, old.group, old.measures, history, old.attempt, old.cost)
+            runs += len(samples) * max(state[arm].cost for arm in planned.arms if arm is not None)
+    return list(state.values()), runs
+
+
+def simulate(
+    draw: Draw,
+    n_candidates: int,
+    seed: int = 0,
+    *,
+    max_runs: int | None = None,
+    attempt: int = 1,
+    min_effect: float | Amount | None = None,
+    **settings: Any,
+) -> Simulation:
+    """Run a sweep in which `draw(candidate, round)` gives each run's value, in run order.
+
+    `None` is the baseline, and higher is better. A value may also be a score per case. `settings` are
+    those of `Settings`, and a plain `min_effect` is in the unit of the values.
+    """
+    if n_candidates < 0:
+        raise ValueError(f"n_candidates must not be negative, not {n_candidates!r}")
+    chosen = Settings(**settings)
+    wanted = min_effect if isinstance(min_effect, Amount | None) else Amount(min_effect)
+    measures = (Measure("simulated", "value", min_effect=wanted),)
+
+    def run(arm: str | None, planned: Round) -> Sample:
+        value = draw(None if arm is None else int(arm), planned.index)
+        if isinstance(value, Mapping):
+            return (value,)
+        if not math.isfinite(value):
+            raise ValueError(f"draw must return finite numbers, not {value!r}")
+        return (float(value),)
+
+    queue = [Candidate(str(number), "simulated", measures, attempt=attempt) for number in range(n_candidates)]
+    candidates, runs = drive(queue, chosen, run, seed=seed, max_runs=max_runs)
+    results = verdicts(candidates, chosen)
+    return Simulation(
+        verdicts=[result.outcome for result in results],
+        intervals=[
+            (result.overall.estimate.lower, result.overall.estimate.upper)
+            if result.overall
+            else (-math.inf, math.inf)
+            for result in results
+        ],
+        runs=runs,
+        reps=[len(candidate.observations) for candidate in candidates],
+    )

@@ -1,0 +1,80 @@
+"""Each candidate's outcome and the interval behind it, from screening or from confirmation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from research.stats.confirm import Finding, Judgement, Reading, judge
+from research.stats.interval import Estimate, case_margin, grid_margin, t_quantile
+from research.stats.model import Candidate, Outcome, Settings
+from research.stats.schedule import waiting
+from research.stats.screen import Standing, standings
+from research.stats.series import combine, mean, primaries, series_of, variance
+
+Place: TypeAlias = Literal["unstarted", "undecided", "promising", "passed-over", "dropped", "harmful"]
+
+OUTCOMES: dict[Finding, Outcome] = {
+    "better": "winner",
+    "worse": "loser",
+    "guardrail-broken": "loser",
+    "trade-off": "neutral",
+    "no-difference": "neutral",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    outcome: Outcome
+    basis: Judgement | Place
+    """What confirmation found or, without it, how far the candidate came."""
+    overall: Reading | None
+    promising: bool = False
+
+
+def _screening_reading(candidate: Candidate, standing: Standing, alpha: float) -> Reading:
+    """The interval is wide, because a candidate is dropped or promoted just when its luck is extreme."""
+    pool = standing.pool
+    parts = [series_of(candidate, index, "screen") for index in primaries(candidate.measures)]
+    series = combine(parts, pool.factors)
+    gains = series.gains
+    n, gain, tail = len(gains), mean(gains), alpha / 25
+    own = variance(gains) / n if n > 1 else 0.0
+    margin = max(
+        t_quantile(tail, pool.df) * pool.sd * standing.error,
+        t_quantile(alpha / 2, max(2, n - 1)) * math.sqrt(own),
+        0.0 if series.cases else grid_margin(pool.step, n, tail),
+    )
+    margin = math.hypot(margin, case_margin(series, own, tail))
+    lower, upper = min(gain, standing.gain - margin), max(gain, standing.gain + margin)
+    return Reading(series, Estimate(gain=gain, lower=lower, upper=upper).including_zero())
+
+
+def verdicts(candidates: Sequence[Candidate], settings: Settings) -> list[Verdict]:
+    screened = standings(candidates, settings)
+    queue = waiting(candidates, screened, settings)
+    passed_over = {candidate.id for candidate in queue.passed_over}
+    to_prove = {candidate.id for candidate in queue.harmful} if settings.confirming else set()
+
+    def verdict(candidate: Candidate) -> Verdict:
+        standing = screened.get(candidate.id)
+        promising = standing is not None and standing.status == "promising"
+        if candidate.level is not None:
+            judgement = judge(candidate, settings)
+            outcome = None if candidate.stopped else OUTCOMES.get(judgement.finding)
+            return Verdict(
+                outcome or "insufficient-data", judgement, judgement.overall, promising or not standing
+            )
+        if standing is None:
+            return Verdict(
+                "insufficient-data", "passed-over" if candidate.id in passed_over else "unstarted", None
+            )
+        reading = _screening_reading(candidate, standing, settings.alpha)
+        if candidate.id in passed_over and not queue.undecided:
+            return Verdict("screened-out", "passed-over", reading)
+        if standing.status == "dropped" and not standing.pool.settled:
+            return Verdict("insufficient-data", "undecided", reading)
+        over = standing.status in ("dropped", "harmful") and candidate.id not in to_prove
+        return Verdict("screened-out" if over else "insufficient-data", standing.status, reading, promising)
+
+    return [verdict(candidate) for candidate in candidates]
