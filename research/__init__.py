@@ -1,0 +1,40 @@
+"""Run proposed changes in a sandbox and learn which really help."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from research.errors import ResearchError
+    from research.results import MetricEffect, Plan, Proposals, Provenance, Screening, Verdict
+    from research.spec.hypothesis import Hypothesis
+    from research.stats import bootstrap_mean_diff_ci, cohens_d
+    from research.store.reader import Results
+
+__all__ = [
+    "Hypothesis",
+    "MetricEffect",
+    "Plan",
+    "Proposals",
+    "Provenance",
+    "ResearchError",
+    "Results",
+    "Screening",
+    "Verdict",
+    "bootstrap_mean_diff_ci",
+    "cohens_d",
+]
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Hypothesis": "spec.hypothesis",
+    "ResearchError": "errors",
+    "Results": "store.reader",
+    "bootstrap_mean_diff_ci": "stats",
+    "cohens_d": "stats",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'research' has no attribute {name!r}")
+    return getattr(import_module(f"research.{_HOMES.get(name, 'results')}"), name)

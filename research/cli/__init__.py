@@ -1,0 +1,51 @@
+"""The `research` command. Commands import what they need as they run, so that `--help` is quick."""
+
+import sys
+
+import click
+
+from research import __version__
+from research.cli import measuring, setting_up
+from research.errors import ResearchError
+
+_SECTIONS = {
+    "Get started": (setting_up.demo, setting_up.init, setting_up.doctor),
+    "Measure": (measuring.sweep, measuring.screen, measuring.validate, measuring.propose),
+    "Maintain": (setting_up.server,),
+}
+
+
+class _Sections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{command.name:9}", command.get_short_help_str(70)) for command in commands]
+                )
+
+
+@click.group(
+    cls=_Sections,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="research", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Run proposed changes in a sandbox, and learn which really help."""
+
+
+def main() -> None:
+    try:
+        code = cli.main(prog_name="research", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except click.Abort:
+        click.echo("Interrupted. Finished runs are kept, and the same command continues.", err=True)
+        code = 130
+    except (ResearchError, OSError) as error:
+        from research.text import printable
+
+        click.echo(f"Error: {printable(str(error))}", err=True)
+        code = error.exit_code if isinstance(error, ResearchError) else 1
+    sys.exit(code)

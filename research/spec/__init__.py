@@ -1,0 +1,1 @@
+"""What users write: the queue, `research.toml` and options."""

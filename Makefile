@@ -1,0 +1,26 @@
+RESEARCH := .venv/bin/research
+
+.PHONY: setup dev demo test lint bench clean
+
+setup:
+	@infra/setup.sh
+
+dev:
+	@infra/setup.sh dev
+
+demo: setup
+	@$(RESEARCH) demo --format table
+
+test: dev
+	.venv/bin/pytest -n 2 $(TESTS)
+
+lint: dev
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	infra/typecheck.sh
+
+bench: dev
+	.venv/bin/python benchmarks/overhead.py
+
+clean:
+	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache

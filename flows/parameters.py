@@ -1,0 +1,22 @@
+"""Flow parameters, described once for Python, the Prefect UI and the command line's help."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from research.help import HELP
+
+Queue = Annotated[Path | None, Field(description=HELP["queue"])]
+ResultsDir = Annotated[str | Path | None, Field(description=HELP["results_dir"])]
+Sandbox = Annotated[str | None, Field(description=HELP["sandbox"])]
+Jobs = Annotated[int | None, Field(description=HELP["jobs"])]
+Seed = Annotated[int | None, Field(description=HELP["seed"])]
+Fresh = Annotated[bool, Field(description=HELP["fresh"])]
+Alpha = Annotated[float | None, Field(description=HELP["alpha"])]
+Reps = Annotated[int | None, Field(description=HELP["reps"])]
+MaxReps = Annotated[int | None, Field(description=HELP["max_reps"])]
+TopK = Annotated[int | None, Field(description=HELP["top_k"])]
+MaxRuns = Annotated[int | None, Field(description=HELP["max_runs"])]
+MaxTime = Annotated[float | str | None, Field(description=HELP["max_time"])]
+Proposals = Annotated[int | None, Field(description=HELP["n_proposals"], gt=0)]

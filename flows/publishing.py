@@ -1,0 +1,60 @@
+"""What a sweep tells people at its start and its end: in the terminal, the store and the Prefect UI."""
+
+from collections import Counter
+
+from prefect.artifacts import create_markdown_artifact
+
+from research import caches
+from research.progress import say
+from research.report import tables
+from research.sandbox import machine
+from research.spec.project import Project
+from research.store.folder import RUNS
+from research.store.writer import Writer
+from research.sweep import evidence
+from research.sweep.judge import Judgement
+from research.sweep.session import Sweep
+from research.text import count, markdown
+
+_ARTIFACT_ROWS = 500
+
+
+def announce(sweep: Sweep) -> None:
+    resumed = sum(bool(attempt.continues) for attempt in sweep.attempts)
+    parts = {
+        "to measure": len(sweep.attempts) - resumed,
+        "to continue": resumed,
+        "decided before": len(sweep.kept),
+        "stopped before any run": len(sweep.stopped),
+    }
+    summary = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
+    say(f"{count(sum(parts.values()), 'hypothesis', 'hypotheses')}: {summary}.")
+    for label in dict.fromkeys(attempt.question.runtime.label for attempt in sweep.attempts):
+        say(f"Sandbox: {label}.")
+    if sweep.attempts and sweep.options.jobs > len(machine.cpus()):
+        say(
+            f"{sweep.options.jobs} jobs share {count(len(machine.cpus()), 'core')}, which makes timings noisier."
+        )
+
+
+def publish(project: Project, sweep: Sweep, writer: Writer, judgement: Judgement) -> None:
+    verdicts = judgement.verdicts
+    writer.add_verdicts(verdicts, judgement.standings)
+    place = project.results / RUNS / sweep.run_id
+    tally = ", ".join(f"{number:,} {name}" for name, number in Counter(v.verdict for v in verdicts).items())
+    summary = f"{tally}, in {count(writer.n_runs, 'sandbox run')}."
+    rest = len(verdicts) - _ARTIFACT_ROWS
+    paragraphs = [
+        summary,
+        tables.verdicts(verdicts[:_ARTIFACT_ROWS]).markdown(),
+        *([f"The other {rest:,} are in the results."] if rest > 0 else []),
+        f"Results: {markdown(str(place))}",
+    ]
+    create_markdown_artifact(
+        "\n\n".join(paragraphs),
+        key=f"{sweep.flow}-verdicts",
+        description=summary,
+    )
+    say(f"{summary} Results: {project.show(place)}")
+    evidence.forget()
+    caches.finish(sweep.series)

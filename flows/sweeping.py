@@ -1,0 +1,112 @@
+"""The `sweep` flow, and its two halves, `screen` and `validate`."""
+
+import time
+
+from research.flows import parameters as p
+from research.flows.base import flow, progress_in_the_ui
+from research.flows.publishing import announce, publish
+from research.flows.running import running
+
+from research import caches, tasks
+from research.errors import ResearchError
+from research.results import Screening, Verdict
+from research.spec.project import Project
+from research.spec.queue import Queue
+from research.sweep.judge import Judgement
+from research.sweep.pinning import pin
+from research.sweep.questions import Batch
+from research.sweep.ranking import screenings
+from research.sweep.session import open_sweep
+
+
+def admit(project: Project, queue: Queue) -> Batch:
+    """The first two stages: from a queue to the questions that are worth a sandbox."""
+    variants = tasks.propose(queue.unexpanded, queue.hypotheses, None, 0)
+    queue = queue.extended(variants.items, project)
+    if not queue.candidates:
+        raise ResearchError(
+            f"Nothing to judge: {project.show(project.queue)} holds no hypothesis. See docs/hypotheses.md."
+        )
+    batch = pin(project, queue.candidates)
+    return tasks.static_gate(batch.questions, queue.templates).applied_to(batch)
+
+
+def measure(project: Project, queue: Queue, name: str) -> Judgement:
+    """The pipeline."""
+    started = time.monotonic()
+    with (
+        progress_in_the_ui(),
+        caches.in_use(),
+        open_sweep(project, admit(project, queue), name) as (sweep, writer),
+    ):
+        announce(sweep)
+        with running(sweep, writer, started) as runner:
+            while sweep.attempts and (
+                rounds := tasks.rank(sweep, runner.budget.runs_left(), runner.budget.needs_pilot).items
+            ):
+                runner.run(rounds)
+        findings = tasks.aggregate(sweep)
+        judgement = tasks.judge(sweep, findings)
+        judgement = tasks.rank_verdicts(sweep, judgement)
+        publish(project, sweep, writer, judgement)
+    return judgement
+
+
+@flow("sweep")
+def sweep(
+    queue: p.Queue = None,
+    *,
+    results_dir: p.ResultsDir = None,
+    sandbox: p.Sandbox = None,
+    jobs: p.Jobs = None,
+    seed: p.Seed = None,
+    fresh: p.Fresh = False,
+    alpha: p.Alpha = None,
+    reps: p.Reps = None,
+    max_reps: p.MaxReps = None,
+    top_k: p.TopK = None,
+    max_runs: p.MaxRuns = None,
+    max_time: p.MaxTime = None,
+) -> list[Verdict]:
+    """Screen every hypothesis in the queue, confirm the promising ones, and give the verdicts, best first."""
+    project = Project.locate(**locals())
+    return list(measure(project, Queue.read(project), "sweep").verdicts)
+
+
+@flow("screen")
+def screen(
+    queue: p.Queue = None,
+    *,
+    results_dir: p.ResultsDir = None,
+    sandbox: p.Sandbox = None,
+    jobs: p.Jobs = None,
+    seed: p.Seed = None,
+    fresh: p.Fresh = False,
+    top_k: p.TopK = None,
+    max_runs: p.MaxRuns = None,
+    max_time: p.MaxTime = None,
+) -> list[Screening]:
+    """Rank the queue on a few runs each. Nothing is confirmed until `validate`."""
+    project = Project.locate(**locals())
+    return list(screenings(measure(project, Queue.read(project), "screen")))
+
+
+@flow("validate")
+def validate(
+    queue: p.Queue = None,
+    *,
+    results_dir: p.ResultsDir = None,
+    sandbox: p.Sandbox = None,
+    jobs: p.Jobs = None,
+    seed: p.Seed = None,
+    fresh: p.Fresh = False,
+    alpha: p.Alpha = None,
+    reps: p.Reps = None,
+    max_reps: p.MaxReps = None,
+    top_k: p.TopK = None,
+    max_runs: p.MaxRuns = None,
+    max_time: p.MaxTime = None,
+) -> list[Verdict]:
+    """Confirm on fresh runs what the last `screen` found promising or, without one, every hypothesis."""
+    project = Project.locate(**locals())
+    return list(measure(project, Queue.read(project), "validate").verdicts)

@@ -1,0 +1,1 @@
+"""The demo, an example and the JSON Schema, installed as `research.hypotheses`."""

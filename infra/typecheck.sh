@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Runs strict mypy on the source. mypy cannot follow the mapping of flows/ and tasks/ into the package,
+# so it is shown a folder of links that is laid out as the wheel is.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+view=$root/build/typecheck
+rm -rf "$view"
+mkdir -p "$view/research"
+ln -s "$root"/research/* "$root/flows" "$root/tasks" "$view/research/"
+rm "$view/research/starter"
+cd "$view"
+"$root/.venv/bin/mypy" --config-file "$root/pyproject.toml" --cache-dir "$root/.mypy_cache" -p research

@@ -1,0 +1,119 @@
+"""The commands that run a flow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from research.cli.options import options, output_format
+
+if TYPE_CHECKING:
+    from research.results import Screening, Verdict
+
+RUNNING = ("queue", "results_dir", "sandbox", "jobs", "seed", "fresh", "top_k", "max_runs", "max_time")
+CONFIRMING = ("reps", "max_reps", "alpha")
+_VERDICTS = (
+    "winner",
+    "loser",
+    "neutral",
+    "screened-out",
+    "insufficient-data",
+    "failed",
+    "baseline-broken",
+    "rejected",
+    "duplicate",
+    "malformed",
+    "transport-error",
+)
+
+fail_on = click.option(
+    "--fail-on",
+    type=click.Choice(_VERDICTS, case_sensitive=False),
+    metavar="VERDICT",
+    multiple=True,
+    help="Exit with 12 if any hypothesis gets this verdict. Can be repeated.",
+)
+
+
+def _preflight(settings: dict[str, Any]) -> None:
+    """Mistakes are reported before the seconds that Prefect takes to load."""
+    from research.sandbox import backends
+    from research.spec.project import Project
+    from research.spec.queue import read_raw
+
+    project = Project.locate(**settings)
+    read_raw(project.queue)
+    if project.options.sandbox:
+        backends.require(project.options.sandbox)
+
+
+def _exit_code(rows: "Sequence[Verdict | Screening]", failing: Sequence[str] = ()) -> int:
+    names = {row.verdict for row in rows}
+    if "malformed" in names:
+        return 10
+    if names.intersection(failing):
+        return 12
+    return 1 if names == {"transport-error"} else 0
+
+
+def run_verdict_flow(name: str, style: str | None, failing: Sequence[str], settings: dict[str, Any]) -> int:
+    _preflight(settings)
+    from research import flows
+    from research.cli.output import show
+    from research.report import tables
+
+    verdicts = getattr(flows, name)(**settings)
+    show(verdicts, tables.verdicts(verdicts), style)
+    return _exit_code(verdicts, failing)
+
+
+@click.command()
+@options(*RUNNING, *CONFIRMING)
+@fail_on
+@output_format
+def sweep(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
+    """Find out which of the queue's changes really help."""
+    return run_verdict_flow("sweep", style, fail_on, settings)
+
+
+@click.command()
+@options(*RUNNING, *CONFIRMING)
+@fail_on
+@output_format
+def validate(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
+    """Confirm on fresh runs what the last screen found promising.
+
+    Without an earlier screen, it confirms every hypothesis.
+    """
+    return run_verdict_flow("validate", style, fail_on, settings)
+
+
+@click.command()
+@options(*RUNNING)
+@output_format
+def screen(style: str | None, **settings: Any) -> int:
+    """Rank the queue on a few runs each, confirming nothing."""
+    _preflight(settings)
+    from research import flows
+    from research.cli.output import show
+    from research.report import tables
+
+    ranking = flows.screen(**settings)
+    show(ranking, tables.screenings(ranking), style)
+    return _exit_code(ranking)
+
+
+@click.command()
+@options("queue", "n_proposals", "seed")
+@output_format
+def propose(style: str | None, queue: Path | None, n_proposals: int | None, seed: int | None) -> int:
+    """Append variants from each hypothesis's parameter space."""
+    _preflight({"queue": queue, "seed": seed})
+    from research import flows
+    from research.cli.output import show
+    from research.report.tables import Table
+
+    proposals = flows.propose(queue, n_proposals=n_proposals, seed=seed)
+    show(proposals, Table(["appended"], [[name] for name in proposals.appended]), style)
+    return 0 if proposals.appended else 1

@@ -1,0 +1,57 @@
+"""Flags, each defined once for all commands that take it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from research.help import HELP
+
+F = TypeVar("F", bound=Callable[..., Any])
+_COUNT = {"type": click.IntRange(min=1), "metavar": "N"}
+_KINDS: dict[str, dict[str, Any]] = {
+    "queue": {"type": click.Path(path_type=Path), "metavar": "FILE"},
+    "results_dir": {"metavar": "DIR"},
+    "sandbox": {"metavar": "NAME"},
+    "jobs": _COUNT,
+    "seed": {"type": click.IntRange(min=0), "metavar": "N"},
+    "fresh": {"is_flag": True},
+    "alpha": {"type": float, "metavar": "P"},
+    "reps": _COUNT,
+    "max_reps": _COUNT,
+    "top_k": _COUNT,
+    "max_runs": _COUNT,
+    "max_time": {"metavar": "TIME"},
+    "n_proposals": _COUNT,
+}
+_SHORT = {"jobs": ["-j"], "n_proposals": ["-n"]}
+
+
+def _refuse_the_host(_context: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given:
+        raise click.UsageError(
+            "--no-sandbox is refused: candidate code never runs on the host. See `research doctor`."
+        )
+
+
+def options(*names: str) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        if "sandbox" in names:
+            click.option(
+                "--no-sandbox", is_flag=True, hidden=True, expose_value=False, callback=_refuse_the_host
+            )(command)
+        for name in reversed(names):
+            flags = [*_SHORT.get(name, []), f"--{name.replace('_', '-')}"]
+            click.option(*flags, help=HELP[name], **_KINDS[name])(command)
+        return command
+
+    return decorate
+
+
+output_format = click.option(
+    "--format",
+    "style",
+    type=click.Choice(["table", "json", "markdown"], case_sensitive=False),
+    help="By default, a table on a terminal and JSON otherwise.",
+)

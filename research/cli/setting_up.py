@@ -1,0 +1,112 @@
+"""The commands that get a user started, and those that manage the local server."""
+
+import shlex
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from research.cli.measuring import run_verdict_flow
+from research.cli.options import options, output_format
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("folder", type=_FOLDER, default=".")
+def init(folder: Path) -> None:
+    """Write a small working project into FOLDER, by default this one."""
+    from research import scaffold
+
+    for path in scaffold.starter(folder):
+        click.echo(f"Wrote {path}")
+    move = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
+    click.echo(f"Next: {move}research sweep")
+
+
+@click.command()
+@click.argument("folder", type=_FOLDER, required=False)
+@options("sandbox", "jobs", "seed", "results_dir")
+@output_format
+def demo(folder: Path | None, style: str | None, **settings: Any) -> int:
+    """Sweep a dozen changes to a SQLite import.
+
+    The project is written into FOLDER, by default a new temporary one.
+    """
+    from research import scaffold
+    from research.progress import say
+
+    folder = folder or Path(tempfile.mkdtemp(prefix="research-demo-"))
+    say(f"The demo's project is in {folder}")
+    queue = scaffold.demo(folder, settings["sandbox"])
+    return run_verdict_flow("sweep", style, (), settings | {"queue": queue})
+
+
+@click.command()
+@options("queue", "sandbox")
+@output_format
+def doctor(style: str | None, queue: Path | None, sandbox: str | None) -> int:
+    """Say what is missing here, and how to get it."""
+    from research.cli.output import show
+    from research.doctor import examine
+    from research.report.tables import Table
+
+    checks = examine(queue, sandbox)
+    show(
+        checks,
+        Table(["check", "state", "detail"], [(c.name, c.state, c.detail) for c in checks]),
+        style or "table",
+    )
+    return int(any(check.state == "problem" for check in checks))
+
+
+@click.group()
+def server() -> None:
+    """Manage the local Prefect server."""
+
+
+@server.command()
+def start() -> None:
+    """Start it, unless it runs."""
+    from research import server
+
+    click.echo(f"Running at {server.ensure().url}")
+
+
+@server.command()
+def stop() -> None:
+    """Stop it, once it has recorded all that it was sent."""
+    from research import server
+
+    click.echo("Stopped." if server.stop() else "Not running.")
+
+
+@server.command()
+def status() -> int:
+    """Say whether it runs. Exits with 1 if not."""
+    from research import server
+
+    if address := server.running():
+        click.echo(f"Running at {address.url}. The password is in {server.login_file()}.")
+        return 0
+    click.echo("Not running. The next sweep starts it, as does `research server start`.")
+    return 1
+
+
+@server.command()
+def env() -> None:
+    """Print the lines that point `prefect` at it, starting it if need be.
+
+    Use it as: eval "$(research server env)"
+    """
+    from research import server
+
+    address = server.ensure()
+    variables = {
+        "PREFECT_API_URL": address.api_url,
+        "PREFECT_API_AUTH_STRING": address.login,
+        "DO_NOT_TRACK": "1",
+    }
+    for name, value in variables.items():
+        click.echo(f"export {name}={shlex.quote(value)}")

@@ -1,0 +1,114 @@
+"""What is missing on this machine or in this project."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from research import limits, server
+from research.errors import ResearchError
+from research.frozen import Frozen
+from research.home import home, state_dir
+from research.sandbox import backends
+from research.spec.project import Project
+from research.spec.queue import Queue
+from research.text import count, some
+
+
+class Check(Frozen):
+    name: str
+    state: Literal["ok", "absent", "problem"]
+    """Only a `problem` keeps this project from being swept."""
+    detail: str
+
+
+def examine(queue: Path | None, sandbox: str | None) -> list[Check]:
+    try:
+        free = shutil.disk_usage(state_dir("scratch")).free
+    except OSError as error:
+        return [
+            Check(
+                name="home",
+                state="problem",
+                detail=f"Cannot write to {home()}: {error.strerror}. Set RESEARCH_HOME.",
+            )
+        ]
+    advice = "" if free > limits.GIB else " Free some space, or set RESEARCH_HOME."
+    checks = [
+        Check(
+            name="home",
+            state="problem" if advice else "ok",
+            detail=f"{home()}, {free / limits.GIB:,.1f} GiB free.{advice}",
+        )
+    ]
+    images: set[str | None] = {None}
+    try:
+        project = Project.locate(queue, sandbox=sandbox)
+        sandbox = project.options.sandbox
+        if project.queue.exists() or queue:
+            loaded = Queue.read(project)
+            images = {hypothesis.sandbox_image for hypothesis in loaded.hypotheses} or images
+            checks += _queue(project, loaded)
+        else:
+            checks.append(
+                Check(name="queue", state="absent", detail="There is none here. `research init` writes one.")
+            )
+    except ResearchError as error:
+        checks.append(Check(name="queue", state="problem", detail=str(error)))
+    return [*checks, *_sandboxes(sandbox, images), _git(), _prefect()]
+
+
+def _queue(project: Project, queue: Queue) -> Iterator[Check]:
+    sound = count(len(queue.hypotheses), "sound hypothesis", "sound hypotheses")
+    yield Check(name="queue", state="ok", detail=f"{project.show(project.queue)} holds {sound}.")
+    for entry in queue.entries:
+        if entry.problem:
+            yield Check(name="queue", state="problem", detail=f"{entry.problem}.")
+    if unset := sorted({name for h in queue.hypotheses for name in h.secrets if not os.environ.get(name)}):
+        yield Check(name="secrets", state="problem", detail=f"Set {some(unset, 10)} in the environment.")
+
+
+def _sandboxes(override: str | None, images: set[str | None]) -> Iterator[Check]:
+    try:
+        needed = {backends.choose(override, image).name for image in images}
+    except ResearchError:
+        needed = set(backends.registered())
+    if override and override not in backends.registered():
+        yield Check(name=override, state="problem", detail="There is no such sandbox.")
+    for name in sorted(backends.registered()):
+        try:
+            yield Check(name=name, state="ok", detail=f"Version {backends.backend(name).check()}.")
+        except ResearchError as error:
+            yield Check(name=name, state="problem" if name in needed else "absent", detail=str(error))
+
+
+def _git() -> Check:
+    if program := shutil.which("git"):
+        return Check(name="git", state="ok", detail=program)
+    return Check(
+        name="git", state="absent", detail="Repositories and patches need it: `sudo apt-get install git`."
+    )
+
+
+def _prefect() -> Check:
+    url = os.environ.get("PREFECT_API_URL")
+    if url and not server.is_local(url):
+        import httpx
+
+        try:
+            httpx.get(f"{url.rstrip('/')}/health", timeout=10)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            return Check(
+                name="prefect",
+                state="problem",
+                detail=f"{url} does not answer ({error}). Start it, or unset PREFECT_API_URL.",
+            )
+        return Check(name="prefect", state="ok", detail=f"{url}, from PREFECT_API_URL.")
+    if address := server.running():
+        return Check(name="prefect", state="ok", detail=f"The local server runs at {address.url}.")
+    return Check(
+        name="prefect",
+        state="ok",
+        detail="The first sweep starts a local server, unless your Prefect profile names one.",
+    )

@@ -1,0 +1,27 @@
+"""Every error that the harness raises on purpose. Each message names the cause and the fix."""
+
+
+class ResearchError(Exception):
+    """The harness could not do what was asked."""
+
+    exit_code = 1
+
+
+class UsageError(ResearchError):
+    """An option has a value that makes no sense."""
+
+    exit_code = 2
+
+
+class MalformedInput(ResearchError):
+    """A file cannot be read as what it should be."""
+
+    exit_code = 10
+
+
+class Rejected(ResearchError):
+    """A change cannot be laid over the workspace."""
+
+
+class TransportError(ResearchError):
+    """The sandbox failed, rather than the command in it. Only this is ever retried."""

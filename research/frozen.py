@@ -1,0 +1,21 @@
+"""The base of all data that passes between tasks, processes and the store."""
+
+import hashlib
+import json
+
+from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_jsonable_python
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+def canonical(value: object) -> str:
+    """JSON with sorted keys and no spaces, in ASCII."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), default=to_jsonable_python)
+
+
+def digest(value: object) -> str:
+    """Seals and cache keys are made of this."""
+    return hashlib.sha256(canonical(value).encode()).hexdigest()

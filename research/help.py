@@ -1,0 +1,17 @@
+"""One line on each option, for `--help` and for the forms in the Prefect UI."""
+
+HELP = {
+    "queue": "The queue file. By default, the project's hypotheses/queue.json.",
+    "results_dir": "Where results are kept. By default, the project's research-results.",
+    "sandbox": "docker, bubblewrap, or a plugin's name. By default, Docker for an image, else bubblewrap.",
+    "jobs": "How many runs at a time, each on its own cores. By default, one.",
+    "seed": "Seeds the order of runs and each RESEARCH_SEED. By default, random and recorded.",
+    "fresh": "Measure again what already has a verdict. It counts as another attempt.",
+    "alpha": "The chance that a sweep names any false winner. By default, and at most, 0.05.",
+    "reps": "A fixed number of confirmation rounds. By default, as many as the evidence needs.",
+    "max_reps": "The most confirmation rounds for one hypothesis.",
+    "top_k": "The most hypotheses to confirm. By default, all that are promising.",
+    "max_runs": "Stop within this many sandbox runs. The next sweep continues.",
+    "max_time": "Start no run after this long, such as 90s, 20m or 8h. The next sweep continues.",
+    "n_proposals": "How many variants to append. By default, a grid of up to 64, or else 16 samples.",
+}

@@ -1,0 +1,91 @@
+"""Tables for the terminal and for Markdown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rich import box
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from research.results import Screening, Verdict
+from research.text import markdown, printable
+
+_STYLES = {
+    "winner": "bold green",
+    "loser": "red",
+    "failed": "red",
+    "baseline-broken": "yellow",
+    "transport-error": "yellow",
+    "malformed": "yellow",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """The last column is prose, and the only one that wraps."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numeric: Sequence[str] = field(default=())
+
+    def markdown(self) -> str:
+        rule = ["---:" if name in self.numeric else "---" for name in self.header]
+        lines = [self.header, rule, *([markdown(cell) for cell in row] for row in self.rows)]
+        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+    def terminal(self) -> RichTable:
+        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for name in self.header:
+            table.add_column(
+                name,
+                justify="right" if name in self.numeric else "left",
+                overflow="fold",
+                no_wrap=name not in (self.header[0], self.header[-1]),
+            )
+        for row in self.rows:
+            styles = (
+                _STYLES.get(cell, "") if name == "verdict" else ""
+                for name, cell in zip(self.header, row, strict=True)
+            )
+            table.add_row(*(Text(printable(cell), style) for cell, style in zip(row, styles, strict=True)))
+        return table
+
+
+def number(value: float | None, sign: str = "") -> str:
+    if value is None:
+        return ""
+    return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{sign}.3g}"
+
+
+def change(verdict: Verdict) -> str:
+    """The difference, as a share of the baseline where that has a size."""
+    if verdict.mean_diff is None or verdict.gain is None:
+        return ""
+    mark = "~" if verdict.estimate == "screening" else ""
+    if not verdict.mean_baseline:
+        return mark + number(verdict.mean_diff, "+")
+    share = verdict.mean_diff / abs(verdict.mean_baseline)
+    return f"{mark}{share:+,.{0 if abs(share) >= 1 else 1}%}"
+
+
+def explanation(verdict: Verdict) -> str:
+    return " ".join([*(f"WARNING: {warning}" for warning in verdict.warnings), verdict.reason])
+
+
+def verdicts(items: Sequence[Verdict]) -> Table:
+    rows = [(v.hypothesis_id, v.verdict, change(v), str(v.n_runs or ""), explanation(v)) for v in items]
+    return Table(("hypothesis", "verdict", "change", "runs", "reason"), rows, numeric=("change", "runs"))
+
+
+def screenings(items: Sequence[Screening]) -> Table:
+    rows = [
+        (
+            s.hypothesis_id,
+            number(s.mean_delta, "+"),
+            str(s.n_reps or ""),
+            "promising" if s.promising and s.verdict != "winner" else s.verdict,
+            s.reason,
+        )
+        for s in items
+    ]
+    return Table(("hypothesis", "gain", "reps", "verdict", "reason"), rows, numeric=("gain", "reps"))

@@ -1,0 +1,45 @@
+"""Finding backends, and choosing one."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+
+from research.errors import TransportError, UsageError
+from research.sandbox.contract import Backend
+
+GROUP = "research.sandboxes"
+DEFAULT_IMAGE = "ubuntu"
+
+
+@cache
+def registered() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group=GROUP)}
+
+
+def require(name: str) -> EntryPoint:
+    if name not in registered():
+        raise UsageError(
+            f"There is no sandbox {name!r}. Choose {' or '.join(sorted(registered()))}: "
+            "candidate code never runs on the host."
+        )
+    return registered()[name]
+
+
+@cache
+def backend(name: str) -> Backend:
+    instance: Backend = require(name).load()()
+    return instance
+
+
+def choose(override: str | None, image: str | None) -> Backend:
+    """The user's choice; else Docker for an image; else bubblewrap where it works; else Docker."""
+    if override or image:
+        return backend(override or "docker")
+    problems = []
+    for name in ("bubblewrap", "docker"):
+        try:
+            backend(name).check()
+        except TransportError as error:
+            problems.append(str(error))
+        else:
+            return backend(name)
+    raise TransportError("No sandbox works here, and either would do. " + " ".join(problems))

@@ -1,0 +1,193 @@
+"""The bubblewrap backend. A run's writes go to an overlay on disk, or to a copy where overlays do not work."""
+
+import os
+import posixpath
+import shutil
+import stat
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from research import limits
+from research.errors import TransportError
+from research.files import scratch
+from research.home import state_dir
+from research.sandbox import machine
+from research.sandbox.bubblewrap import view
+from research.sandbox.bubblewrap.process import Process
+from research.sandbox.bubblewrap.usage import DiskWatch
+from research.sandbox.contract import Backend, Outcome, Runtime, RuntimeRequest, Sandbox, SandboxSpec
+from research.sandbox.supervisor import supervise
+from research.spec.hypothesis import Resources
+from research.workspace import layers, trees
+
+_OLDEST = (0, 8)
+_INSTALL = "Install it with `sudo apt-get install bubblewrap`, or your system's equivalent."
+_ALLOW = "Allow unprivileged user namespaces for it (see docs/sandboxes.md), or use --sandbox docker."
+_NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts")
+_GPU_FILES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
+
+
+class Bubblewrap(Backend):
+    name = "bubblewrap"
+
+    def __init__(self, *, overlay: bool | None = None) -> None:
+        """`overlay` is found out by trying, unless it is given."""
+        self._overlay = overlay
+        self._version: str | None = None
+
+    def check(self) -> str:
+        if self._version is None:
+            program = shutil.which("bwrap")
+            if sys.platform != "linux" or program is None:
+                hint = _INSTALL if sys.platform == "linux" else "It needs Linux."
+                raise TransportError(f"Bubblewrap is not installed. {hint}")
+            printed = subprocess.run(
+                [program, "--version"], capture_output=True, text=True, check=False
+            ).stdout
+            version = printed.strip().removeprefix("bubblewrap ")
+            if tuple(int(part) for part in version.split(".")[:2] if part.isdigit()) < _OLDEST:
+                raise TransportError(f"{program} is not bubblewrap 0.8 or later. {_INSTALL}")
+            self._program = program
+            self._try_out()
+            self._version = version
+        return (
+            f"{self._version}, with {'overlays' if self._overlay else 'a copy of the workspace for each run'}"
+        )
+
+    def _try_out(self) -> None:
+        empty = trees.store({}, lambda path, place: None)
+        with scratch() as nowhere:
+            request = RuntimeRequest(image=None, project=nowhere, workspace=nowhere, tree=empty)
+            runtime = view.pin(request)
+        spec = SandboxSpec(
+            runtime=runtime, workspace=layers.lay(empty, files={}), limits=machine.limits_for(Resources(), 1)
+        )
+        for overlay in (True, False) if self._overlay is None else (self._overlay,):
+            try:
+                with scratch() as work:
+                    box = _Box(self._program, spec, work, overlay=overlay)
+                    outcome = box.run(["sh", "-c", "mkdir d && : >d/f"], timeout=60)
+                problem = outcome.stderr.decode(errors="replace")
+            except TransportError as error:
+                problem = str(error)
+            else:
+                if outcome.ok:
+                    self._overlay = overlay
+                    return
+        raise TransportError(f"Bubblewrap does not work here. {problem.rstrip('.')}. {_ALLOW}")
+
+    def pin(self, request: RuntimeRequest) -> Runtime:
+        self.check()
+        return view.pin(request)
+
+    @contextmanager
+    def open(self, spec: SandboxSpec) -> Iterator[Sandbox]:
+        self.check()
+        with scratch() as work:
+            yield _Box(self._program, spec, work, overlay=bool(self._overlay))
+
+    def has_checkpoint(self, key: str) -> bool:
+        self.check()
+        with suppress(FileNotFoundError):
+            os.utime(_checkpoint(key, overlay=bool(self._overlay)))
+            return True
+        return False
+
+
+def _checkpoint(key: str, *, overlay: bool) -> Path:
+    return state_dir("cache", "setups") / f"{key}-{'layer' if overlay else 'whole'}"
+
+
+class _Box(Sandbox):
+    def __init__(self, program: str, spec: SandboxSpec, work: Path, *, overlay: bool) -> None:
+        self._program, self._spec, self._work, self._overlay = program, spec, work, overlay
+        self._files = work / "files"
+        self._sources = [trees.folder(spec.workspace.base)]
+        if spec.checkpoint:
+            self._sources.append(_checkpoint(spec.checkpoint, overlay=overlay))
+        if overlay:
+            self._files.mkdir()
+            (work / "overlay").mkdir()
+        else:
+            copied = subprocess.run(
+                ["cp", "-a", "--reflink=auto", self._sources[-1], self._files],
+                capture_output=True,
+                text=True,
+                check=False,
+            )
+            if copied.returncode:
+                raise TransportError(f"Cannot copy the workspace: {copied.stderr[:300]}")
+        if not spec.checkpoint:
+            self._add_layer(spec.workspace.layer)
+        (work / "tmp" / "home").mkdir(parents=True)
+        trees.hand_over(work / "tmp")
+        if overlay or trees.listing(spec.workspace.layer):
+            trees.hand_over(self._files)
+        self._disk = DiskWatch(work, spec.limits.disk)
+
+    def _add_layer(self, layer: str) -> None:
+        for path in trees.listing(layer):
+            place = self._files / path
+            place.unlink(missing_ok=True)
+            if file := layers.file_in(layer, path):
+                trees.put(place, *file)
+            elif self._overlay:
+                place.parent.mkdir(parents=True, exist_ok=True)
+                os.mknod(place, stat.S_IFCHR, 0)  # How an overlay records a deleted file.
+
+    def _arguments(self) -> list[str]:
+        spec, details = self._spec, self._spec.runtime.details
+        workdir = str(details["workdir"])
+        if self._overlay:
+            lower = [word for source in self._sources for word in ("--overlay-src", str(source))]
+            workspace = [*lower, "--overlay", str(self._files), str(self._work / "overlay"), workdir]
+        else:
+            workspace = ["--bind", str(self._files), workdir]
+        mounts = {posixpath.join(workdir, place): str(source) for place, source in spec.mounts.items()}
+        devices = [*_GPU_FILES, *(f"/dev/nvidia{number}" for number in spec.gpus)] if spec.gpus else []
+        return [
+            *details["system"],
+            *("--proc", "/proc", "--dev", "/dev", "--bind", str(self._work / "tmp"), "/tmp"),
+            *("--perms", "1777", "--size", str(spec.limits.shared_memory), "--tmpfs", "/dev/shm"),
+            *(word for device in devices for word in ("--dev-bind-try", device, device)),
+            *(("--ro-bind", "/sys", "/sys") if spec.gpus else ()),
+            *("--dir", workdir, *workspace),
+            *details["interpreter"],
+            *(word for place in sorted(mounts) for word in view.bind(mounts[place], place)),
+            *(word for path in _NETWORK_FILES if spec.network for word in ("--ro-bind-try", path, path)),
+            *(() if spec.network else ("--unshare-net",)),
+            *("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", workdir),
+            *("--setenv", "PATH", str(details["path"]), "--setenv", "HOME", "/tmp/home"),
+            *("--setenv", "LANG", "C.UTF-8"),
+        ]
+
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        keep: int = limits.KEPT_OUTPUT_BYTES,
+    ) -> Outcome:
+        spec = self._spec
+        process = Process(self._program, self._arguments(), spec.limits, spec.cpus, self._disk)
+        try:
+            report = supervise(
+                process, command, env=env or {}, timeout=timeout, limits=spec.limits, keep=keep
+            )
+        finally:
+            usage = process.finish()
+            with suppress(OSError):  # The kernel leaves this folder unreadable.
+                (self._work / "overlay" / "work").rmdir()
+        outcome = report.outcome
+        if outcome.exit_code is None or usage is None:
+            return outcome
+        exceeded = outcome.exceeded or ("disk" if self._disk.exceeded(iter(())) else None)
+        cpu_s = max(usage[0], process.watch.cpu_s)
+        return outcome.model_copy(update={"exceeded": exceeded, "cpu_s": cpu_s, "max_rss_mb": usage[1]})
+
+    def checkpoint(self, key: str) -> None:
+        self._files.rename(_checkpoint(key, overlay=self._overlay))

@@ -1,0 +1,152 @@
+"""What a sandbox promises. `tests/sandbox/test_contract.py` holds every backend to it."""
+
+import io
+import tarfile
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import ClassVar, Literal, TypeAlias
+
+from pydantic import Field
+
+from research import limits
+from research.frozen import Frozen
+from research.workspace.layers import Workspace
+
+Limit: TypeAlias = Literal["time", "memory", "processes", "disk", "output"]
+WORKDIR = "/workspace"
+
+
+class RuntimeRequest(Frozen):
+    image: str | None
+    project: Path
+    workspace: Path
+    """The folder of which `tree` is a snapshot."""
+    tree: str
+    private: tuple[Path, ...] = ()
+    """Host folders that no sandbox may see, wherever they lie."""
+
+
+class Runtime(Frozen):
+    """A backend, pinned to one image or one state of the host."""
+
+    backend: str
+    label: str
+    fingerprint: str
+    """Changes whenever what commands see of the system changes. It is sealed."""
+    image_digest: str | None = None
+    details: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
+    """Whatever else the backend needs to open a sandbox."""
+
+
+class Limits(Frozen):
+    """Sizes are bytes. Threads count as processes."""
+
+    memory: int
+    shared_memory: int
+    disk: int
+    output: int
+    processes: int
+
+    @property
+    def process_ceiling(self) -> int:
+        """Where the kernel refuses to fork. It lies above the limit so that a watchdog sees the breach."""
+        return self.processes + max(16, self.processes // 4)
+
+
+class SandboxSpec(Frozen):
+    runtime: Runtime
+    workspace: Workspace
+    limits: Limits
+    network: bool = False
+    mounts: dict[str, Path] = Field(default_factory=dict)
+    """Read-only host paths, by their place in the sandbox: absolute, or relative to the workspace."""
+    checkpoint: str | None = None
+    """Start from what `Sandbox.checkpoint` kept under this key."""
+    cpus: tuple[int, ...] = ()
+    """The cores to stay on. Empty means all."""
+    gpus: tuple[int, ...] = ()
+
+
+class Outcome(Frozen):
+    """How a command ended. Time and memory are those of the command, not of the sandbox's start."""
+
+    exit_code: int | None
+    """128 + n after signal n, and 127 for a missing program. `None` if the sandbox had to stop it."""
+    exceeded: Limit | None = None
+    stdout: bytes = b""
+    stderr: bytes = b""
+    wall_s: float
+    cpu_s: float | None = None
+    max_rss_mb: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and self.exceeded is None
+
+
+class Sandbox(ABC):
+    """A private, writable copy of a workspace, in which commands run one after another.
+
+    Commands have no capabilities and, unless the spec asks for it, no network. They see none of the host's
+    environment or home. Files that they write stay until the sandbox closes; processes that they start end
+    with them. A command that passes a limit is stopped, and the sandbox can then only be closed. The
+    sandbox is gone after closing, and after the process that opened it dies.
+
+    Whatever a command does is an `Outcome`. Only a failure of the sandbox itself raises `TransportError`.
+    """
+
+    @abstractmethod
+    def run(
+        self,
+        command: Sequence[str],
+        *,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+        keep: int = limits.KEPT_OUTPUT_BYTES,
+    ) -> Outcome:
+        """Run an argument vector in the workspace, keeping the last `keep` bytes of each output stream."""
+
+    @abstractmethod
+    def checkpoint(self, key: str) -> None:
+        """Keep the workspace as it is now for later sandboxes. This one can then only be closed."""
+
+    def export(self, *paths: str) -> dict[str, bytes]:
+        """The regular files at or below these paths, up to `limits.EXPORT_BYTES` in all.
+
+        They are packed inside the sandbox, so a link that a command planted cannot lead to the host.
+        """
+        keep = limits.EXPORT_BYTES
+        packed = self.run(["tar", "-cf", "-", "--", *paths], timeout=120, keep=keep).stdout
+        if len(packed) >= keep:
+            return {}
+        try:
+            with tarfile.open(fileobj=io.BytesIO(packed), mode="r:") as archive:
+                members = [member for member in archive if member.isreg() and not member.issparse()]
+                return {m.name: packed[m.offset_data : m.offset_data + m.size] for m in members}
+        except tarfile.TarError:
+            return {}
+
+
+class Backend(ABC):
+    """A way to make sandboxes. Register a subclass in the entry point group `research.sandboxes`."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def check(self) -> str:
+        """Its version if it works here. Otherwise raise `TransportError`, saying how to get it."""
+
+    @abstractmethod
+    def pin(self, request: RuntimeRequest) -> Runtime:
+        """Fix what commands will run on, fetching or building it if need be."""
+
+    @abstractmethod
+    def open(self, spec: SandboxSpec) -> AbstractContextManager[Sandbox]: ...
+
+    @abstractmethod
+    def has_checkpoint(self, key: str) -> bool: ...
+
+    def tidy(self, *, unused_for: float | None = None) -> None:  # noqa: B027
+        """Remove what killed processes left and, given an age in seconds, caches that old."""

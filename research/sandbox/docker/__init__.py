@@ -1,0 +1,1 @@
+"""Sandboxes made with Docker, through docker-py."""

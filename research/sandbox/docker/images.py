@@ -1,0 +1,116 @@
+"""Images: the user's, and ours that add a workspace to it, so that each container gets a copy-on-write view."""
+
+import io
+import re
+import tarfile
+import tempfile
+import time
+from pathlib import PurePosixPath
+from typing import IO
+
+from docker import APIClient
+from docker.errors import APIError, ImageNotFound
+from filelock import FileLock
+
+from research.errors import TransportError
+from research.frozen import digest
+from research.home import state_dir
+from research.progress import say
+from research.sandbox.contract import WORKDIR
+from research.sandbox.docker.engine import doing
+from research.spec.hypothesis import is_dockerfile
+from research.text import brief
+from research.workspace import trees
+
+REPOSITORY = "research-cache"
+
+
+def cached(key: str) -> str:
+    return f"{REPOSITORY}:{key}"
+
+
+def identify(api: APIClient, name: str) -> str | None:
+    try:
+        return str(api.inspect_image(name)["Id"])
+    except ImageNotFound:
+        return None
+
+
+def provide(api: APIClient, image: str, tree: str) -> str:
+    """The image's id, after pulling or building it if it is not there."""
+    if is_dockerfile(image):
+        return _build(api, str(PurePosixPath(image)), tree)
+    with doing(f"get the image {image}"):
+        if identify(api, image) is None:
+            say(f"Pulling the image {image}")
+            try:
+                problems = [
+                    step["error"] for step in api.pull(image, stream=True, decode=True) if "error" in step
+                ]
+            except APIError as error:
+                problems = [str(error.explanation)]
+            if problems:
+                raise TransportError(
+                    f"Docker has no image {image} and could not pull it ({brief(problems[0], 300)}). "
+                    "Check the name, or pull or build it yourself."
+                )
+        return str(api.inspect_image(image)["Id"])
+
+
+def _build(api: APIClient, dockerfile: str, tree: str) -> str:
+    if dockerfile not in trees.listing(tree):
+        raise TransportError(f"The workspace has no {dockerfile}. Check `sandboxImage`, and .gitignore.")
+    tag = cached(digest(["build", dockerfile, tree]))
+    with doing(f"build {dockerfile}"):
+        if identify(api, tag) is None:
+            say(f"Building the image from {dockerfile}")
+            log = ""
+            for step in api.build(
+                str(trees.folder(tree)), dockerfile=dockerfile, tag=tag, forcerm=True, rm=True, decode=True
+            ):
+                log = (log + step.get("stream", ""))[-400:]
+                if "error" in step:
+                    raise TransportError(
+                        f"{dockerfile} does not build: {brief(step['error'], 300)} Output: {brief(log, 400)}"
+                    )
+        return str(api.inspect_image(tag)["Id"])
+
+
+def pack(tree: str, file: IO[bytes], *, under: str = ".", mtime: float = trees.MTIME) -> None:
+    def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        return member.replace(uid=0, gid=0, uname="", gname="", mtime=int(mtime), deep=False)
+
+    with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        archive.add(trees.folder(tree), arcname=under, filter=plain)
+
+
+def packed_layer(layer: str) -> bytes:
+    buffer = io.BytesIO()
+    pack(layer, buffer, mtime=trees.MTIME + 3600)
+    return buffer.getvalue()
+
+
+def with_workspace(api: APIClient, image: str, tree: str, labels: dict[str, str]) -> str:
+    key = digest(["workspace", image, tree])
+    with FileLock(state_dir("cache", "locks") / key), doing("copy the workspace into an image"):
+        if identify(api, cached(key)) is None:
+            container = api.create_container(image, entrypoint=["sh"], labels=labels, network_disabled=True)
+            try:
+                with tempfile.TemporaryFile(dir=state_dir("scratch")) as archive:
+                    pack(tree, archive, under=WORKDIR.lstrip("/"))
+                    archive.seek(0)
+                    api.put_archive(container, "/", archive)
+                api.commit(container, REPOSITORY, key)
+            finally:
+                api.remove_container(container, force=True, v=True)
+    return cached(key)
+
+
+def remove_old(api: APIClient, age: float) -> None:
+    for image in api.images(REPOSITORY):
+        tags = [tag for tag in image["RepoTags"] or () if re.fullmatch(cached("[0-9a-f]{64}"), tag)]
+        for tag in tags if image["Created"] <= time.time() - age else ():
+            try:
+                api.remove_image(tag)
+            except APIError:
+                continue  # A container uses it, or another process removed it.

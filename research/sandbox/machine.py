@@ -1,0 +1,72 @@
+"""What this machine has to give to runs."""
+
+import os
+import platform
+import re
+import shutil
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from research.home import state_dir
+from research.limits import GIB, MIB
+from research.sandbox.contract import Limits
+from research.spec.hypothesis import Resources
+
+
+def _read(path: str) -> str:
+    with suppress(OSError):
+        return Path(path).read_text(errors="replace")
+    return ""
+
+
+@cache
+def cpus() -> tuple[int, ...]:
+    """Those that this process may use, with the hardware threads of one core next to each other."""
+    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+
+    def first_sibling(cpu: int) -> tuple[int, int]:
+        match = re.match(r"\d+", _read(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"))
+        return int(match[0]) if match else cpu, cpu
+
+    return tuple(sorted(usable, key=first_sibling))
+
+
+@cache
+def gpus() -> dict[int, str]:
+    """The model of each NVIDIA GPU, by device number."""
+    found = {}
+    for path in sorted(Path("/proc/driver/nvidia/gpus").glob("*/information")):
+        facts = dict(re.findall(r"^([^:\n]+):\s*(.*)$", _read(str(path)), re.MULTILINE))
+        if Path(f"/dev/nvidia{facts.get('Device Minor')}").exists():
+            found[int(facts["Device Minor"])] = facts.get("Model", "unknown")
+    return found
+
+
+def gpu_fingerprint() -> list[str]:
+    return [*sorted(set(gpus().values())), _read("/sys/module/nvidia/version").strip()]
+
+
+@cache
+def hardware() -> dict[str, str]:
+    model = re.search(r"^(?:model name|CPU part)\s*: (.*)$", _read("/proc/cpuinfo"), re.MULTILINE)
+    return {
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "cpu": model[1] if model else platform.machine(),
+        "cores": str(os.cpu_count()),
+    }
+
+
+def limits_for(resources: Resources, jobs: int) -> Limits:
+    """What the user set, and for the rest a share of the machine that a runaway run cannot take it down with."""
+    memory = resources.memory or max(psutil.virtual_memory().total // 2 // jobs, 256 * MIB)
+    free = shutil.disk_usage(state_dir("scratch")).free
+    return Limits(
+        memory=memory,
+        shared_memory=resources.shared_memory or min(memory // 2, 4 * GIB),
+        disk=resources.disk or max(min(10 * GIB, free // 2 // jobs), MIB),
+        output=resources.output or 256 * MIB,
+        processes=resources.processes,
+    )

@@ -1,0 +1,182 @@
+"""The host's side of `supervisor.sh`: send one command, time it, and hold it to its limits."""
+
+import re
+import secrets
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import ClassVar
+
+from research.errors import TransportError
+from research.sandbox.contract import Limit, Limits, Outcome
+from research.text import brief
+
+SCRIPT = files("research.sandbox").joinpath("supervisor.sh").read_text()
+STDOUT, STDERR = 1, 2
+_START_SECONDS = 120
+_REPORT_BYTES = 2**16
+_SIGXFSZ_EXIT = 128 + 25
+
+
+class Channel(ABC):
+    """A running supervisor, as a backend reaches it."""
+
+    poll_seconds: ClassVar[float]
+
+    @abstractmethod
+    def send(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def chunks(self) -> Iterator[tuple[int, bytes]]:
+        """Output as it arrives, by stream, until the supervisor ends."""
+
+    @abstractmethod
+    def exceeded(self) -> Limit | None:
+        """Look at the sandbox now. Called from another thread."""
+
+    @abstractmethod
+    def kill(self) -> None:
+        """End every process in the sandbox, and with them `chunks`. Called from any thread."""
+
+
+@dataclass(frozen=True)
+class Report:
+    outcome: Outcome
+    before: Mapping[str, int]
+    after: Mapping[str, int]
+    """Counters by `file` or `file key`, such as `cpu.stat usage_usec`."""
+
+
+class _Stream:
+    """The end of a stream, searched for markers as it grows."""
+
+    def __init__(self, keep: int) -> None:
+        self.data = bytearray()
+        self.total = 0
+        self._keep = keep
+        self._searched = 0
+
+    def add(self, chunk: bytes) -> None:
+        if (spare := self._searched - self._keep) > self._keep:
+            del self.data[:spare]
+            self._searched -= spare
+        self.data += chunk
+        self.total += len(chunk)
+
+    def cut(self, marker: bytes) -> bytes | None:
+        """What came before the marker, once it has come. What follows it stays."""
+        found = self.data.find(marker, self._searched)
+        if found < 0:
+            self._searched = max(0, len(self.data) - len(marker))
+            return None
+        head = bytes(self.data[max(0, found - self._keep) : found])
+        del self.data[: found + len(marker)]
+        self._searched = 0
+        return head
+
+    def rest(self) -> bytes:
+        return bytes(self.data[-self._keep :])
+
+
+class _Watchdog(threading.Thread):
+    """Polls in its own thread, so that looking at the sandbox never delays seeing the command end."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(daemon=True)
+        self._channel = channel
+        self._over = threading.Event()
+        self._lock = threading.Lock()
+        self.deadline = time.monotonic() + _START_SECONDS
+        self.tripped: Limit | None = None
+
+    def run(self) -> None:
+        while not self._over.wait(self._channel.poll_seconds):
+            if limit := "time" if time.monotonic() > self.deadline else self._channel.exceeded():
+                self.trip(limit)
+
+    def trip(self, limit: Limit) -> None:
+        with self._lock:
+            if not self._over.is_set():
+                self.tripped = limit
+                self._over.set()
+                self._channel.kill()
+
+    def dismiss(self) -> None:
+        with self._lock:
+            self._over.set()
+
+
+def _request(token: str, command: Sequence[str], env: Mapping[str, str], input_bytes: int) -> bytes:
+    lines = [f"{token} {input_bytes}"]
+    for word in (*(f"{name}={value}" for name, value in env.items()), "--", *command):
+        *leading, last = word.split("\n")
+        lines += [*(f"+{line}" for line in leading), f"={last}"]
+    return "\n".join([*lines, ".\n"]).encode(errors="surrogateescape")
+
+
+def supervise(
+    channel: Channel,
+    command: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    timeout: float,
+    limits: Limits,
+    keep: int,
+    stdin: bytes = b"",
+) -> Report:
+    token = secrets.token_hex(16)
+    mark = token.encode()
+    out, err = _Stream(keep + _REPORT_BYTES), _Stream(keep)
+    markers = [b"%s %s" % (mark, name) for name in (b"start\n", b"exit ", b"done\n")]
+    parts: list[bytes] = []  # Of stdout: before the start, the command's own, and after its end.
+    times: list[float] = []
+    stderr: bytes | None = None
+    watchdog = _Watchdog(channel)
+    watchdog.start()
+    try:
+        channel.send(_request(token, command, env, len(stdin)) + stdin)
+        for stream, chunk in channel.chunks():
+            now = time.monotonic()
+            if stream == STDERR:
+                err.add(chunk)
+                stderr = err.cut(markers[-1]) if stderr is None else stderr
+            else:
+                out.add(chunk)
+                while len(parts) < len(markers) and (part := out.cut(markers[len(parts)])) is not None:
+                    parts.append(part)
+                    times.append(now)
+                    watchdog.deadline = now + (timeout if len(parts) == 1 else _START_SECONDS)
+            if len(parts) == len(markers) and stderr is not None:
+                break
+            if out.total + err.total > limits.output:
+                watchdog.trip("output")
+    finally:
+        watchdog.dismiss()
+
+    stderr = err.rest() if stderr is None else stderr
+    exceeded = watchdog.tripped
+    if not parts or (len(parts) < len(markers) and not exceeded):
+        stage = "ended in the middle of a command" if parts else "did not start"
+        raise TransportError(
+            f"The sandbox {stage}: {brief(stderr[-600:].decode(errors='replace'), 600) or 'it gave no reason'}"
+        )
+    if exceeded:
+        stdout = (parts[1] if len(parts) > 1 else out.rest())[-keep:]
+        wall_s = time.monotonic() - times[0]
+        return Report(
+            Outcome(exit_code=None, exceeded=exceeded, stdout=stdout, stderr=stderr, wall_s=wall_s), {}, {}
+        )
+
+    exit_code, wall_s = int(parts[2].partition(b"\n")[0]), times[1] - times[0]
+    exceeded = "time" if wall_s > timeout else "disk" if exit_code == _SIGXFSZ_EXIT else None
+    outcome = Outcome(
+        exit_code=exit_code, exceeded=exceeded, stdout=parts[1][-keep:], stderr=stderr, wall_s=wall_s
+    )
+    return Report(outcome, _counters(mark + b" before", parts[0]), _counters(mark + b" after", parts[2]))
+
+
+def _counters(prefix: bytes, text: bytes) -> dict[str, int]:
+    return {name.decode(): int(value) for name, value in re.findall(prefix + rb" ([\w. ]+) (\d+)\n", text)}

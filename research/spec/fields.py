@@ -1,0 +1,151 @@
+"""Field types that read values the way people type them."""
+
+import json
+import math
+import re
+import shlex
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    StrictStr,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel, to_snake
+
+from research.frozen import Frozen
+
+ID_PATTERN = r"[a-z0-9]+(-[a-z0-9]+)*"
+ID_LENGTH = 100
+
+
+class Section(Frozen):
+    """A part of a user's file. Keys are camelCase or snake_case, and an unknown one is an error."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, populate_by_name=True, extra="forbid", allow_inf_nan=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            for key in data:
+                if key not in cls.model_fields and not (
+                    to_snake(key) in cls.model_fields and key == to_camel(to_snake(key))
+                ):
+                    known = {to_camel(name).lower(): to_camel(name) for name in cls.model_fields}
+                    near = get_close_matches(key.lower(), known, n=1, cutoff=0.5)
+                    hint = f"did you mean {known[near[0]]!r}?" if near else f"use {', '.join(known.values())}"
+                    raise ValueError(f"unknown key {key[:60]!r}; {hint}")
+        return data
+
+
+def is_id(text: str) -> bool:
+    return len(text) <= ID_LENGTH and re.fullmatch(ID_PATTERN, text) is not None
+
+
+def slug(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()))
+
+
+def _id(text: str) -> str:
+    if not is_id(text):
+        example = slug(text[:ID_LENGTH]) or "wal-journal"
+        raise ValueError(f"must be kebab-case and at most {ID_LENGTH} characters, such as {example!r}")
+    return text
+
+
+def _no_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("cannot hold a NUL character")
+    return text
+
+
+def _number_as_text(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f'must be text; write "{json.dumps(value)}" in quotes')
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("is no variable name; use letters, digits and underscores")
+    if name == "RESEARCH_SEED":
+        raise ValueError("is set by the harness; pass --seed to choose the seeds")
+    return name
+
+
+def _vector(value: object) -> object:
+    if isinstance(value, str):
+        words = ["sh", "-c", value] if re.search(r"[|&;<>$*`\n]", value) else shlex.split(value)
+        raise ValueError(f"must be an array of arguments, not one string; write {json.dumps(words)}")
+    return value
+
+
+def _direction(value: object) -> object:
+    return slug(value) if isinstance(value, str) else value
+
+
+def _amount(value: object) -> float | str:
+    """A number stays a number, and a percentage becomes text in one spelling."""
+    text = str(value).strip()
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError('must be a number or a percentage, not below zero, such as 0.5 or "2%"')
+    return f"{number:g}%" if text.endswith("%") else number
+
+
+def seconds(value: object) -> float:
+    """`90`, `"90s"`, `"20m"` or `"1h30m"`."""
+    text = f"{value:.6f}" if isinstance(value, float) else str(value).strip().lower()
+    part = r"(\d+(?:\.\d+)?) *(h|min|m|s|$) *"
+    units = {"h": 3600, "min": 60, "m": 60, "s": 1, "": 1}
+    total = sum(float(number) * units[unit] for number, unit in re.findall(part, text[:40]))
+    if len(text) > 40 or not re.fullmatch(f"(?:{part})+", text) or not 0 < total < 10**9:
+        raise ValueError('must be a time above zero, such as 90 (seconds), "20m" or "1h30m"')
+    return total
+
+
+def _size(value: object) -> object:
+    if isinstance(value, int | float) and value < 2**20:
+        raise ValueError(f'needs a unit, such as "{value}MB" or "{value}GB"')
+    return value
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _schema(*types: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(types)})
+
+
+OneOrMany = BeforeValidator(_listed)
+Id = Annotated[StrictStr, AfterValidator(_id), Field(json_schema_extra={"pattern": f"^{ID_PATTERN}$"})]
+Name = Annotated[StrictStr, Field(min_length=1, max_length=1000), AfterValidator(_no_nul)]
+Word = Annotated[
+    StrictStr, BeforeValidator(_number_as_text), AfterValidator(_no_nul), _schema("string", "number")
+]
+Variable = Annotated[StrictStr, AfterValidator(_variable)]
+Command = Annotated[tuple[Word, ...], Field(min_length=1), BeforeValidator(_vector)]
+Direction = Annotated[Literal["higher-is-better", "lower-is-better"], BeforeValidator(_direction)]
+Amount = Annotated[float | str, BeforeValidator(_amount)]
+Seconds = Annotated[float, BeforeValidator(seconds), _schema("string", "number")]
+Size = Annotated[
+    ByteSize,
+    Field(gt=0, lt=2**62),
+    BeforeValidator(_size),
+    PlainSerializer(lambda size: f"{size:d}B"),
+    _schema("string", "integer"),
+]

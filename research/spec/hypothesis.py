@@ -1,0 +1,272 @@
+"""The hypothesis format. docs/hypotheses.md describes it for users."""
+
+import re
+from collections import Counter
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StrictBool, StrictInt, StrictStr, field_validator, model_validator
+
+from research.spec.fields import (
+    Amount,
+    Command,
+    Direction,
+    Id,
+    Name,
+    OneOrMany,
+    Seconds,
+    Section,
+    Size,
+    Variable,
+    Word,
+)
+
+HARNESS_METRICS = ("wall_s", "cpu_s", "max_rss_mb")
+DEFAULT_PROTECTED = (
+    "test/",
+    "tests/",
+    "test_*.py",
+    "*_test.*",
+    "bench",
+    "bench[._]*",
+    "benches/",
+    "benchmark*",
+    "conftest.py",
+)
+Count = Annotated[StrictInt, Field(gt=0)]
+
+
+class Arm(Section):
+    """The workspace (or `gitRef`), then `patch`, then `files`, run with `env`."""
+
+    description: StrictStr = ""
+    files: dict[Name, StrictStr] = {}
+    env: dict[Variable, Word] = {}
+    patch: Name | None = None
+    git_ref: Name | None = None
+
+
+class MetricsFrom(Section):
+    """Where a scenario's metrics are, if not on the last line of stdout."""
+
+    format: Literal["json", "regex", "pytest-benchmark", "criterion", "hyperfine"]
+    file: Name | None = None
+    regex: Annotated[tuple[Name, ...], OneOrMany] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            data = {"file": data} if data.lower().endswith(".json") else {"format": data}
+        if isinstance(data, dict):
+            kind = data.get("format", "regex" if "regex" in data else "json")
+            data = {**data, "format": kind.lower() if isinstance(kind, str) else kind}
+        return data
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.format == "regex") != bool(self.regex):
+            raise ValueError("'regex' and the format 'regex' go together")
+        if self.format == "json" and not self.file:
+            raise ValueError("needs the 'file' that the command writes")
+        if self.file and ".." in PurePosixPath(self.file).parts:
+            raise ValueError("'file' cannot hold '..'; name a path in the workspace, or an absolute one")
+        for pattern in self.regex:
+            try:
+                groups = re.compile(pattern).groups
+            except re.error as error:
+                raise ValueError(f"{pattern!r} is no regular expression: {error}") from None
+            if not groups:
+                raise ValueError(f"{pattern!r} needs a group around the number, such as (?P<loss>[0-9.]+)")
+        return self
+
+    @property
+    def lists_benchmarks(self) -> bool:
+        return self.format not in ("json", "regex")
+
+
+class Scenario(Section):
+    id: Name
+    description: StrictStr = ""
+    command: Command
+    direction: Direction | None = None
+    timeout: Seconds = 900.0
+    metrics_from: MetricsFrom | None = None
+
+    @model_validator(mode="after")
+    def _export_is_known(self) -> Self:
+        source = self.metrics_from
+        if source and source.format in _EXPORT_FLAGS and not self.metrics_file:
+            flag = _EXPORT_FLAGS[source.format]
+            raise ValueError(f"add {flag}=out.json to the command, or name the 'file' in metricsFrom")
+        return self
+
+    @property
+    def metrics_file(self) -> str | None:
+        """The file named in `metricsFrom`, or else after the tool's own flag in the command."""
+        if self.metrics_from is None:
+            return None
+        flag = _EXPORT_FLAGS.get(self.metrics_from.format)
+        if self.metrics_from.file or not flag:
+            return self.metrics_from.file
+        for word, following in zip(self.command, (*self.command[1:], None), strict=True):
+            if word == flag:
+                return following
+            if word.startswith(flag + "="):
+                return word.partition("=")[2]
+        return None
+
+
+_EXPORT_FLAGS = {"pytest-benchmark": "--benchmark-json", "hyperfine": "--export-json"}
+
+
+class Metric(Section):
+    name: Name
+    direction: Direction | None = None
+    min_effect: Amount | None = None
+    guardrail: Amount | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_name(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+
+class Setup(Section):
+    """Commands that run once for each distinct arm, untimed. Later runs start from what they leave."""
+
+    commands: Annotated[tuple[Command, ...], Field(min_length=1)]
+    network: StrictBool = False
+    timeout: Seconds = 3600.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, data: Any) -> Any:
+        if isinstance(data, str | list):
+            data = {"commands": data}
+        if isinstance(data, dict):
+            data = {"commands" if key == "command" else key: value for key, value in data.items()}
+            commands = data.get("commands")
+            if isinstance(commands, str) or (
+                commands and isinstance(commands, list) and isinstance(commands[0], str)
+            ):
+                data["commands"] = [commands]
+        return data
+
+
+class Resources(Section):
+    """Limits of one run. Those left out are shares of the machine."""
+
+    cores: Count | None = None
+    memory: Size | None = None
+    shared_memory: Size | None = None
+    disk: Size | None = None
+    output: Size | None = None
+    processes: Count = 1024
+    gpus: Annotated[StrictInt, Field(ge=0)] = 0
+
+
+class Range(Section):
+    """Whole numbers if `min`, `max` and `step` are whole."""
+
+    min: StrictInt | float
+    max: StrictInt | float
+    step: Annotated[StrictInt | float, Field(gt=0)] | None = None
+    log: StrictBool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError("'min' must be below 'max'")
+        if self.log and (self.min <= 0 or self.step):
+            raise ValueError("a 'log' range needs 'min' above zero, and takes no 'step'")
+        return self
+
+
+class Dimension(Section):
+    """An array of values, or a range."""
+
+    values: tuple[Word, ...] = ()
+    range: Range | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, data: Any) -> Any:
+        if isinstance(data, list):
+            return {"values": data}
+        if isinstance(data, dict) and not data.keys() & {"values", "range"}:
+            return {"range": data}
+        return data
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.values) == bool(self.range):
+            raise ValueError('needs values, such as [1, 10], or a range, such as {"min": 1, "max": 10}')
+        return self
+
+
+class Shared(Section):
+    """What a hypothesis can take from its `parent` or from `research.toml`."""
+
+    sandbox_image: Name | None = None
+    baseline: Arm = Arm()
+    scenarios: Annotated[tuple[Scenario, ...], OneOrMany] = ()
+    metrics: Annotated[tuple[Metric, ...], OneOrMany] = ()
+    workspace: Name = "."
+    setup: Setup | None = None
+    data: dict[Name, Name] = {}
+    resources: Resources = Resources()
+    protected: Annotated[tuple[Name, ...], OneOrMany] = DEFAULT_PROTECTED
+    mutable: Annotated[tuple[Name, ...], OneOrMany] | None = None
+    network: StrictBool = False
+    secrets: Annotated[tuple[Variable, ...], OneOrMany] = ()
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _same_place(cls, data: Any) -> Any:
+        paths = [data] if isinstance(data, str) else data
+        if isinstance(paths, list) and all(isinstance(path, str) for path in paths):
+            return {path: path for path in paths}
+        return data
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        named = {"scenarios": [s.id for s in self.scenarios], "metrics": [m.name for m in self.metrics]}
+        for key, names in named.items():
+            for name, times in Counter(names).items():
+                if times > 1:
+                    raise ValueError(f"{key}: {name!r} is there {times} times; keep one")
+        return self
+
+
+class Hypothesis(Shared):
+    """A change that may help, and how to measure it."""
+
+    id: Id
+    description: Annotated[StrictStr, Field(min_length=20)]
+    treatment: Arm
+    scenarios: Annotated[tuple[Scenario, ...], OneOrMany, Field(min_length=1)]
+    metrics: Annotated[tuple[Metric, ...], OneOrMany, Field(min_length=1)]
+    tags: Annotated[tuple[StrictStr, ...], OneOrMany] = ()
+    space: dict[Variable, Dimension] = {}
+    parent: Id | None = None
+    proposed_by: Literal["person", "space", "model"] = "person"
+
+    @model_validator(mode="after")
+    def _patterns_name_their_metrics(self) -> Self:
+        printed = [metric.name for metric in self.metrics if metric.name not in HARNESS_METRICS]
+        for scenario in self.scenarios:
+            for pattern in scenario.metrics_from.regex if scenario.metrics_from else ():
+                if len(printed) > 1 and not re.compile(pattern).groupindex:
+                    raise ValueError(
+                        f"with several metrics, {pattern!r} must name its group: (?P<{printed[0]}>...)"
+                    )
+        return self
+
+
+def is_dockerfile(image: str) -> bool:
+    """Whether a `sandboxImage` is a file to build. An image's own name has no capitals before its tag."""
+    name = PurePosixPath(image).name
+    return ":" not in name and (
+        "Dockerfile" in name or "Containerfile" in name or name.endswith(".dockerfile")
+    )

@@ -1,0 +1,183 @@
+"""Reading the queue, and appending to it."""
+
+import json
+import stat
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel, to_snake
+
+from research import limits
+from research.errors import MalformedInput, ResearchError
+from research.files import write_atomically
+from research.frozen import Frozen
+from research.spec.hypothesis import Hypothesis, Shared
+from research.spec.problems import explain, parse_json, read_text
+from research.spec.project import Project
+from research.spec.space import Variant, is_template
+from research.text import brief
+
+
+class Entry(Frozen):
+    """One element of the queue: a hypothesis, or what is wrong with it."""
+
+    id: str
+    position: int
+    hypothesis: Hypothesis | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Queue:
+    elements: Sequence[Any]
+    """As they are written."""
+    entries: Sequence[Entry]
+
+    @classmethod
+    def read(cls, project: Project) -> Self:
+        return cls.of(read_raw(project.queue), project)
+
+    @classmethod
+    def of(cls, elements: Sequence[Any], project: Project) -> Self:
+        return cls(elements, _validate(elements, project))
+
+    @property
+    def hypotheses(self) -> list[Hypothesis]:
+        return [entry.hypothesis for entry in self.entries if entry.hypothesis]
+
+    @property
+    def templates(self) -> list[Hypothesis]:
+        return [hypothesis for hypothesis in self.hypotheses if is_template(hypothesis)]
+
+    @property
+    def candidates(self) -> list[Entry]:
+        """The entries that get a verdict."""
+        return [entry for entry in self.entries if not (entry.hypothesis and is_template(entry.hypothesis))]
+
+    @property
+    def unexpanded(self) -> list[Hypothesis]:
+        """Those with a space that `propose` has not yet appended variants of."""
+        expanded = {h.parent for h in self.hypotheses if h.proposed_by == "space"}
+        return [h for h in self.hypotheses if h.space and h.id not in expanded]
+
+    def elements_for(self, variants: Iterable[Variant]) -> list[dict[str, Any]]:
+        positions = {entry.id: entry.position for entry in self.entries if entry.hypothesis}
+        return [variant.element(self.elements[positions[variant.parent] - 1]) for variant in variants]
+
+    def extended(self, variants: Sequence[Variant], project: Project) -> Self:
+        """With these variants, while the file stays as it is."""
+        return self.of([*self.elements, *self.elements_for(variants)], project) if variants else self
+
+
+def lock_path(queue: Path) -> Path:
+    return queue.with_name(f".{queue.name}.lock")
+
+
+def read_raw(path: Path) -> list[Any]:
+    if not path.exists():
+        raise ResearchError(f"There is no queue at {path}. Run `research init`, or pass --queue.")
+    return _elements(read_text(path), path)
+
+
+def _elements(text: str, path: Path) -> list[Any]:
+    data = parse_json(text, path)
+    if not isinstance(data, list | dict):
+        raise MalformedInput(f"{path} must hold an array of hypotheses, in [ and ].")
+    if len(data) > limits.QUEUE_ENTRIES:
+        raise MalformedInput(f"{path} has over {limits.QUEUE_ENTRIES:,} entries. Split it.")
+    return data if isinstance(data, list) else [data]
+
+
+def _validate(elements: Sequence[Any], project: Project) -> tuple[Entry, ...]:
+    """An entry for each element. One that is wrong never hides the others."""
+    first: dict[str, tuple[int, dict[str, Any]]] = {}
+    for position, element in enumerate(elements, 1):
+        if isinstance(element, dict) and isinstance(element.get("id"), str):
+            first.setdefault(element["id"], (position, element))
+    by_id = {name: element for name, (_, element) in first.items()}
+    source = project.show(project.queue)
+    entries = []
+    for position, element in enumerate(elements, 1):
+        name = element.get("id") if isinstance(element, dict) else None
+        label = brief(name, 100) if isinstance(name, str) and name.strip() else f"entry-{position}"
+        try:
+            if isinstance(name, str) and first[name][0] != position:
+                raise ValueError(f"id: entry {first[name][0]} has it too; give each its own")
+            hypothesis = _hypothesis(element, by_id, project.defaults)
+            entries.append(Entry(id=label, position=position, hypothesis=hypothesis))
+        except ValueError as error:
+            cause = explain(error) if isinstance(error, ValidationError) else str(error)
+            problem = f"{source}, entry {position}: {brief(cause, 1000)}"
+            entries.append(Entry(id=label, position=position, problem=problem))
+    return tuple(entries)
+
+
+def _hypothesis(element: Any, by_id: Mapping[str, dict[str, Any]], defaults: dict[str, Any]) -> Hypothesis:
+    if not isinstance(element, dict):
+        raise ValueError("must be an object, in { and }")
+    merged = {key: value for key, value in element.items() if key != "$schema"}
+    is_root = "parent" not in merged
+    if is_root and defaults.get("parent") not in (None, merged.get("id")):
+        merged["parent"] = defaults["parent"]
+    for ancestor in _ancestors(merged, by_id):
+        _inherit(
+            merged, {key: value for key, value in ancestor.items() if to_snake(key) in Shared.model_fields}
+        )
+    # A variant must not take the default space, or it would have variants of its own.
+    _inherit(merged, {k: v for k, v in defaults.items() if k != "parent" and (is_root or k != "space")})
+    hypothesis = Hypothesis.model_validate(merged)
+    try:
+        hypothesis.model_dump_json()
+    except ValueError:
+        raise ValueError(
+            "holds half of a surrogate pair (\\ud800 to \\udfff); write whole characters"
+        ) from None
+    return hypothesis
+
+
+def _inherit(element: dict[str, Any], defaults: Mapping[str, Any]) -> None:
+    for key, value in defaults.items():
+        if to_snake(key) not in element and to_camel(to_snake(key)) not in element:
+            element[key] = value
+
+
+def _ancestors(element: dict[str, Any], by_id: Mapping[str, dict[str, Any]]) -> Iterable[dict[str, Any]]:
+    seen: set[str] = set()
+    while isinstance(name := element.get("parent"), str):
+        if name not in by_id:
+            raise ValueError(f"parent: the queue has no hypothesis {name!r}; restore it, or remove 'parent'")
+        if name in seen or len(seen) >= limits.PARENT_DEPTH:
+            raise ValueError(
+                f"parent: {name!r} leads in a circle, or over {limits.PARENT_DEPTH} steps; remove 'parent'"
+            )
+        seen.add(name)
+        element = by_id[name]
+        yield element
+
+
+def append(path: Path, elements: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Add the elements whose ids are new, and return those ids. The rest of the file keeps its bytes."""
+    with FileLock(lock_path(path)):
+        text = read_text(path)
+        present = _elements(text, path)
+        taken = {str(element.get("id")) for element in present if isinstance(element, dict)}
+        new = [element for element in elements if element["id"] not in taken]
+        if new:
+            real = path.resolve()
+            spliced = _splice(text, new, after_others=bool(present))
+            write_atomically(real, spliced.encode(), mode=stat.S_IMODE(real.stat().st_mode))
+    return [element["id"] for element in new]
+
+
+def _splice(text: str, elements: Sequence[Mapping[str, Any]], *, after_others: bool) -> str:
+    body = text.rstrip()
+    head = body[:-1].rstrip() if body.endswith("]") else body.replace("{", "[{", 1)
+    added = ",\n".join(
+        "  " + json.dumps(element, indent=2, ensure_ascii=False).replace("\n", "\n  ") for element in elements
+    )
+    tail = f"{',' if after_others else ''}\n{added}\n]\n"
+    return head + (tail.replace("\n", "\r\n") if "\r\n" in text else tail)

@@ -1,0 +1,117 @@
+"""What a results folder holds, with explicit Arrow schemas. Changing any of it needs a new `FORMAT`."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+import pyarrow as pa
+
+from research.frozen import Frozen
+
+FORMAT = 1
+Standing: TypeAlias = Literal["settled", "screened", "open", "spent", "void"]
+"""What a later sweep may do with an attempt.
+
+`settled` keeps its verdict. `open` continues under the same seal, and `screened`, which has no confirmation
+runs yet, also under other statistical settings. `spent` and `void` are over, and `void` measured nothing.
+"""
+
+
+class Manifest(Frozen):
+    format_version: int = FORMAT
+    run_id: str
+    series: str
+    """The first of the sweeps that this one continues."""
+    flow: str
+    state: Literal["running", "complete", "interrupted", "failed"]
+    error: str | None = None
+    seal: str
+    seed: int
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    host: dict[str, str]
+    git_commit: str | None
+    started_at: datetime
+    finished_at: datetime | None = None
+    n_runs: int = 0
+    verdict_counts: dict[str, int] = {}
+
+
+def _fields(kind: pa.DataType, *names: str) -> list[tuple[str, pa.DataType]]:
+    return [(name, kind) for name in names]
+
+
+_TEXT, _REAL, _WHOLE = pa.string(), pa.float64(), pa.int64()
+_TEXTS = pa.list_(_TEXT)
+_NUMBERS = pa.map_(_TEXT, _REAL)
+
+REPS = pa.schema(
+    [
+        *_fields(_TEXT, "run_id", "hypothesis_id", "arm", "scenario", "stage"),
+        *_fields(_WHOLE, "round", "position", "seed"),
+        ("level", _REAL),
+        ("group", _TEXT),
+        ("shared_by", _TEXTS),
+        *_fields(_TEXT, "status", "error"),
+        ("exit_code", _WHOLE),
+        ("metrics", _NUMBERS),
+        *_fields(pa.map_(_TEXT, _NUMBERS), "cases", "benchmarks"),
+        ("unreadable", pa.map_(_TEXT, _TEXT)),
+        ("started_at", pa.timestamp("us", "UTC")),
+        *_fields(_REAL, "elapsed_s", "wall_s", "cpu_s", "max_rss_mb"),
+        *_fields(_TEXT, "stdout_tail", "stderr_tail"),
+    ]
+)
+
+_ESTIMATE = [
+    ("n_reps", _WHOLE),
+    *_fields(_REAL, "mean_treatment", "mean_baseline", "mean_diff", "ci_lower", "ci_upper"),
+    ("bootstrap_ci", pa.list_(_REAL)),
+    *_fields(_REAL, "cohens_d", "p_value"),
+]
+_PROVENANCE = [
+    ("run_id", _TEXT),
+    ("measured_in", _TEXTS),
+    ("attempt", _WHOLE),
+    *_fields(
+        _TEXT, "seal", "hypothesis_hash", "workspace_hash", "sandbox", "image_digest", "host_fingerprint"
+    ),
+    *_fields(_TEXT, "git_commit", "baseline_commit", "treatment_commit"),
+    ("seed", _WHOLE),
+    ("round_seeds", pa.list_(_WHOLE)),
+    *_fields(_TEXT, "harness_version", "python_version", "scipy_version", "prefect_version"),
+]
+VERDICTS = pa.schema(
+    [
+        *_fields(_TEXT, "run_id", "hypothesis_id", "verdict", "reason", "action"),
+        ("warnings", _TEXTS),
+        *_ESTIMATE,
+        ("q_value", _REAL),
+        ("estimate", _TEXT),
+        *_fields(_REAL, "gain", "guaranteed_gain"),
+        *_fields(_WHOLE, "n_runs", "n_errors"),
+        *_fields(_TEXT, "duplicate_of", "description"),
+        (
+            "metrics",
+            pa.list_(pa.struct([*_fields(_TEXT, "scenario", "metric", "direction", "role"), *_ESTIMATE])),
+        ),
+        ("provenance", pa.struct(_PROVENANCE)),
+        ("standing", _TEXT),
+    ]
+)
+
+QUESTIONS = pa.schema(
+    [
+        *_fields(_TEXT, "run_id", "hypothesis_id", "seal", "basis", "change", "group"),
+        ("attempt", _WHOLE),
+        ("origin", _TEXT),
+        ("continues", _TEXTS),
+        *_fields(_TEXT, "hypothesis", "sealed", "repository_prefix"),
+    ]
+)
+"""The hypotheses that a sweep measured. `seal` is the SHA-256 of `sealed`, and `hypothesis` is JSON too."""
+
+_FILE = pa.struct([("kind", _TEXT), ("content", pa.large_binary())])
+CHANGES = pa.schema(
+    [*_fields(_TEXT, "hypothesis_id", "path"), *_fields(_FILE, "original", "baseline", "treatment")]
+)
+"""Each file that an arm changes. `original` is the baseline's snapshot without the baseline's own changes."""

@@ -1,0 +1,128 @@
+"""Writing one sweep's results."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from filelock import FileLock
+
+from research.errors import ResearchError
+from research.files import try_lock
+from research.progress import say
+from research.results import Verdict
+from research.spec.fields import is_id
+from research.store import records
+from research.store.folder import RUNS, Folder
+from research.store.records import Manifest, Standing
+
+_PART_BYTES = 2 * 2**20
+"""The newest file of runs is rewritten as it grows, up to this size, so that no tiny files pile up."""
+
+
+def new_run_id() -> str:
+    """Ids sort by time."""
+    return datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
+
+
+@contextmanager
+def exclusive(results: Path) -> Iterator[None]:
+    """One sweep at a time uses a results folder, so that no attempt goes uncounted."""
+    path = results / RUNS / ".lock"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = try_lock(path)
+    except OSError as error:
+        raise ResearchError(
+            f"Cannot write results to {results}: {error.strerror}. Pass --results-dir."
+        ) from None
+    if lock is None:
+        say(f"Waiting for another sweep that is using {results}")
+        lock = FileLock(path)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_in_use(results: Path) -> bool:
+    path = results / RUNS / ".lock"
+    if not os.access(path.parent, os.W_OK):
+        return False
+    if lock := try_lock(path):
+        lock.release()
+    return lock is None
+
+
+class Writer:
+    def __init__(self, results: Path, manifest: Manifest) -> None:
+        self._folder = Folder(results)
+        self._place = f"{RUNS}/{manifest.run_id}"
+        self._part = 0
+        self._rows = pa.Table.from_batches([], records.REPS)
+        self.manifest = manifest
+        self.n_runs = 0
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Keep the manifest's state true, however the sweep ends."""
+        self._update()
+        try:
+            yield
+        except BaseException as error:
+            state = "failed" if isinstance(error, Exception) else "interrupted"
+            with suppress(ResearchError):  # A full disk must not hide the first error.
+                self._update(state=state, error=str(error) or None, finished_at=datetime.now(UTC))
+            raise
+        self._update(state="complete", finished_at=datetime.now(UTC))
+
+    def _update(self, **changes: object) -> None:
+        self.manifest = self.manifest.model_copy(update={"n_runs": self.n_runs, **changes})
+        self._folder.write(f"{self._place}/manifest.json", self.manifest.model_dump_json(indent=2).encode())
+
+    def add_table(self, name: str, schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self._folder.write_table(f"{self._place}/{name}.parquet", pa.Table.from_pylist(rows, schema))
+
+    def add_reps(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        if not rows:
+            return
+        if self._rows.nbytes > _PART_BYTES:
+            self._part, self._rows = self._part + 1, self._rows.slice(0, 0)
+        grown = pa.concat_tables([self._rows, pa.Table.from_pylist(rows, records.REPS)]).combine_chunks()
+        self._folder.write_table(f"{self._place}/reps/{self._part:05}.parquet", grown)
+        self._rows = grown
+        self.n_runs += len(rows)
+
+    def add_verdicts(self, verdicts: Sequence[Verdict], standings: Mapping[str, Standing]) -> None:
+        """`standings` covers the hypotheses that this sweep measured, by seal."""
+        run_id = self.manifest.run_id
+        rows = [
+            verdict.model_dump()
+            | {"run_id": run_id, "standing": standings.get(verdict.provenance.seal or "")}
+            for verdict in verdicts
+        ]
+        self.add_table("verdicts", records.VERDICTS, rows)
+        taken: set[str] = set()
+        for number, verdict in enumerate(verdicts, 1):
+            name = verdict.hypothesis_id
+            own_folder = is_id(name) and name not in taken
+            path = (
+                f"{name}/{verdict.provenance.run_id}.json"
+                if own_folder
+                else f"_malformed/{run_id}-{number}.json"
+            )
+            taken.add(name)
+            if not self._folder.exists(path):
+                self._folder.write(path, verdict.model_dump_json(indent=2).encode(), durable=False)
+        self.manifest = self.manifest.model_copy(
+            update={"verdict_counts": dict(Counter(v.verdict for v in verdicts))}
+        )
+
+    def add_file(self, name: str, content: bytes) -> None:
+        self._folder.write(f"{self._place}/{name}", content, durable=False)

@@ -1,0 +1,172 @@
+"""Stored runs, read as what the decision procedure is given."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from research import stats
+from research.store import records
+from research.store.folder import Folder
+from research.store.reader import Results
+from research.sweep.attempts import Attempt
+from research.sweep.samples import Layout, Rep, Unusable
+from research.sweep.session import Sweep
+
+Fault: TypeAlias = Literal["baseline-broken", "failed", "transport-error"]
+_COLUMNS = [name for name in records.REPS.names if name not in ("stdout_tail", "stderr_tail", "started_at")]
+
+
+@dataclass
+class StoredRound:
+    run_id: str
+    number: int
+    stage: Any
+    seed: int
+    members: set[str] = field(default_factory=set)
+    baseline: dict[int, dict[str, Mapping[str, Any]]] = field(default_factory=lambda: defaultdict(dict))
+    treatments: dict[str, dict[str, Mapping[str, Any]]] = field(default_factory=lambda: defaultdict(dict))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    attempt: Attempt
+    candidate: stats.Candidate
+    fault: tuple[Fault, str] | None
+    n_runs: int
+    n_errors: int
+    seeds: tuple[int, ...]
+    measured_in: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Record:
+    """All that is known in a sweep."""
+
+    evidence: Sequence[Evidence]
+    next_round: int
+    settings: stats.Settings
+
+    @property
+    def candidates(self) -> list[stats.Candidate]:
+        return [evidence.candidate for evidence in self.evidence]
+
+
+@lru_cache(maxsize=512)
+def _rows(root: Path, name: str, _size: int | None) -> list[dict[str, Any]]:
+    """A file only ever changes by growing, so its size tells whether it must be read again."""
+    rows: list[dict[str, Any]] = Folder(root).read_table(name, _COLUMNS).to_pylist()
+    return rows
+
+
+def forget() -> None:
+    _rows.cache_clear()
+
+
+def stored_rounds(sweep: Sweep) -> list[StoredRound]:
+    results = Results(sweep.results)
+    rounds: list[StoredRound] = []
+    for run_id in sorted({sweep.run_id, *(run_id for a in sweep.attempts for run_id in a.continues)}):
+        own: dict[int, StoredRound] = {}
+        for name, size in results.rep_files(run_id).items():
+            for row in _rows(results.path, name, size):
+                # What failed in transport on an earlier night is no answer, and is tried again.
+                if row["status"] == "transport-error" and run_id != sweep.run_id:
+                    continue
+                if (found := own.get(row["round"])) is None:
+                    found = own[row["round"]] = StoredRound(run_id, row["round"], row["stage"], row["seed"])
+                if row["arm"] == "baseline":
+                    found.baseline[row["position"]][row["scenario"]] = row
+                    found.members.update(row["shared_by"])
+                else:
+                    found.treatments[row["hypothesis_id"]][row["scenario"]] = row
+                    found.members.add(row["hypothesis_id"])
+        for _, found in sorted(own.items()):
+            # Sweeps that began apart each counted from zero.
+            found.number = max(found.number, rounds[-1].number + 1 if rounds else 0)
+            rounds.append(found)
+    return rounds
+
+
+def gather(sweep: Sweep) -> Record:
+    rounds = stored_rounds(sweep)
+    by_member: dict[str, list[StoredRound]] = defaultdict(list)
+    for found in rounds:
+        for member in found.members:
+            by_member[member].append(found)
+    rows = (row for rep in baselines(r for r in rounds if r.run_id == sweep.run_id) for row in rep.values())
+    crashes = {row["group"]: row["error"] for row in rows if row["status"] == "failed"}
+    evidence = []
+    for attempt in sweep.attempts:
+        own = [
+            r
+            for r in by_member[attempt.question.id]
+            if r.run_id == sweep.run_id or r.run_id in attempt.continues
+        ]
+        evidence.append(_evidence(attempt, own, crashes.get(attempt.question.group)))
+    any_screened = any(o.stage == "screen" for e in evidence for o in e.candidate.observations)
+    return Record(evidence, rounds[-1].number + 1 if rounds else 0, sweep.settings(any_screened=any_screened))
+
+
+def baselines(rounds: Iterable[StoredRound]) -> list[Rep]:
+    return [rep for found in rounds for _, rep in sorted(found.baseline.items())]
+
+
+def _evidence(attempt: Attempt, rounds: Sequence[StoredRound], baseline_crash: str | None) -> Evidence:
+    question = attempt.question
+    layout = Layout.of(question.hypothesis, baselines(rounds))
+    faults: dict[Fault, str] = {}
+    errors = 0
+
+    def sample(rep: Rep, arm: str, like: stats.Sample | None = None) -> stats.Sample | None:
+        nonlocal errors
+        try:
+            return layout.sample(rep, like)
+        except Unusable as problem:
+            errors += 1
+            if problem.in_transport:
+                faults.setdefault("transport-error", f"The sandbox failed twice. {problem}")
+            else:
+                faults.setdefault(
+                    "baseline-broken" if arm == "baseline" else "failed", f"The {arm} {problem}"
+                )
+            return None
+
+    observations = []
+    baseline_works = False
+    for found in rounds:
+        baseline = [s for rep in baselines([found]) if (s := sample(rep, "baseline")) is not None]
+        baseline_works = baseline_works or bool(baseline)
+        rep = found.treatments.get(question.id, {})
+        treatment = sample(rep, "treatment", baseline[0] if baseline else None)
+        if baseline and treatment is not None:
+            level = next(iter(rep.values()))["level"]
+            observations.append(
+                stats.Observation(found.number, found.stage, treatment, tuple(baseline), level)
+            )
+    if baseline_crash and "failed" in faults:
+        # A workload that fails now and then is not the fault of the treatment that it happened to.
+        faults.setdefault("baseline-broken", f"The baseline {Unusable(baseline_crash)}")
+    if not baseline_works:
+        faults.pop("failed", None)  # Until the baseline has run, the treatment cannot be blamed.
+    order: tuple[Fault, ...] = ("baseline-broken", "failed", "transport-error")
+    fault = next(((kind, faults[kind]) for kind in order if kind in faults), None)
+    return Evidence(
+        attempt=attempt,
+        candidate=stats.Candidate(
+            id=question.id,
+            group=question.group,
+            measures=layout.measures,
+            observations=tuple(observations),
+            attempt=attempt.number,
+            cost=len(question.hypothesis.scenarios),
+            stopped=fault is not None,
+        ),
+        fault=fault,
+        n_runs=sum(len(found.treatments.get(question.id, ())) for found in rounds),
+        n_errors=errors,
+        seeds=tuple(found.seed for found in rounds),
+        measured_in=tuple(dict.fromkeys(found.run_id for found in rounds)),
+    )

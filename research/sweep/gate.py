@@ -1,0 +1,170 @@
+"""What can be refused without spending a sandbox."""
+
+import json
+import posixpath
+import re
+import sys
+import tomllib
+import warnings
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from research import limits
+from research.errors import Rejected
+from research.frozen import Frozen, digest
+from research.spec.hypothesis import Hypothesis, Shared, is_dockerfile
+from research.sweep.questions import Batch, Question, Stopped
+from research.text import brief, some
+from research.workspace.layers import File
+
+_NEWER_SYNTAX = re.compile(
+    r"""\s*(type \w+|(async )?def \w+\[|class \w+\[|except [^(]+,)|.*\b(t|f|rf|fr)["'].*\{"""
+)
+"""Lines that Python 3.12 to 3.14 may accept. The sandbox's Python can be newer than the harness's."""
+
+
+class Ruling(Frozen):
+    stop: Stopped | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class Rulings(Frozen):
+    by_id: dict[str, Ruling]
+
+    def applied_to(self, batch: Batch) -> Batch:
+        ruled = [(question, self.by_id[question.id]) for question in batch.questions]
+        return Batch(
+            questions=tuple(
+                q.model_copy(update={"warnings": r.warnings}) for q, r in ruled if r.stop is None
+            ),
+            stopped=(*batch.stopped, *(ruling.stop for _, ruling in ruled if ruling.stop)),
+        )
+
+
+def key(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> str:
+    """Covers all that `rule` looks at."""
+    return digest([sys.version, [(q.seal, q.position, q.hypothesis) for q in questions], templates])
+
+
+def rule(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> Rulings:
+    by_id = {question.id: question for question in questions}
+    parents = {hypothesis.id: hypothesis for hypothesis in (*templates, *(q.hypothesis for q in questions))}
+    first: dict[str, str] = {}
+    rulings = {}
+    for question in questions:
+        hypothesis, position = question.hypothesis, question.position
+        try:
+            paths = question.changed_paths
+            notes = _warnings(question, paths)
+            _check_change(question, paths)
+            if hypothesis.proposed_by == "model":
+                _check_permissions(question, paths, parents.get(hypothesis.parent or ""), by_id)
+        except Rejected as error:
+            rulings[question.id] = Ruling(stop=Stopped.of(hypothesis, position, "rejected", str(error)))
+            continue
+        twin = first.setdefault(question.seal, question.id)
+        if twin == question.id:
+            rulings[question.id] = Ruling(warnings=notes)
+        else:
+            stop = Stopped.of(hypothesis, position, "duplicate", f"it makes the same change as {twin}")
+            rulings[question.id] = Ruling(stop=stop.model_copy(update={"duplicate_of": twin}))
+    return Rulings(by_id=rulings)
+
+
+def _check_change(question: Question, paths: Sequence[str]) -> None:
+    if not paths and not question.changed_variables:
+        raise Rejected("the treatment has the same files and variables as its baseline")
+    image = question.hypothesis.sandbox_image
+    if (
+        image
+        and is_dockerfile(image)
+        and question.runtime.image_digest
+        and posixpath.normpath(image) in paths
+    ):
+        raise Rejected(
+            f"the treatment changes {image}, but both arms run in one image; make the change in `setup`"
+        )
+    for path in paths:
+        if PurePosixPath(path).suffix.lower() not in (".py", ".json", ".toml"):
+            continue
+        problem = _syntax_problem(path, question.treatment.workspace.file(path))
+        # A file that did not parse before, such as JSON with comments, is read by something else.
+        if (
+            problem
+            and not _syntax_problem(path, question.baseline.workspace.file(path))
+            and not _is_fixture(question, path)
+        ):
+            raise Rejected(f"the file {path} does not parse: {brief(problem)}")
+
+
+def _is_fixture(question: Question, path: str) -> bool:
+    """Commits add broken files on purpose, for their tests."""
+    return question.treatment.commit is not None and bool(_matching(question.hypothesis.protected, [path]))
+
+
+def _syntax_problem(path: str, file: File | None) -> str | None:
+    if file is None or file.kind == "link" or len(file.content) > limits.PARSED_FILE_BYTES:
+        return None
+    try:
+        if path.lower().endswith(".json"):
+            json.loads(file.content)
+        elif path.lower().endswith(".toml"):
+            tomllib.loads(file.content.decode("utf-8-sig"))
+        else:
+            with warnings.catch_warnings(action="ignore"):
+                compile(file.content, path, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        may_be_newer = sys.version_info < (3, 14) and _NEWER_SYNTAX.match((error.text or "")[:1000])
+        return None if may_be_newer else f"{error.msg} (line {error.lineno})"
+    except (ValueError, RecursionError, MemoryError) as error:
+        return str(error) or "it nests too deeply"
+    return None
+
+
+@lru_cache(maxsize=64)
+def _spec(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns)
+
+
+def _matching(patterns: tuple[str, ...], paths: Sequence[str]) -> list[str]:
+    try:
+        return [path for path in paths if _spec(patterns).match_file(path)]
+    except ValueError as error:
+        raise Rejected(f"a pattern in `protected` or `mutable` is wrong: {error}") from None
+
+
+def _check_permissions(
+    question: Question, paths: Sequence[str], parent: Hypothesis | None, questions: Mapping[str, Question]
+) -> None:
+    """A model's candidate cannot change how it is measured."""
+    own = question.hypothesis
+    if parent and (
+        differing := [key for key in Shared.model_fields if getattr(own, key) != getattr(parent, key)]
+    ):
+        raise Rejected(f"a model's proposal must keep its parent's {some(differing)}")
+    if protected := _matching(own.protected, paths):
+        raise Rejected(f"a model's proposal cannot change the protected {some(protected)}")
+    variables = question.changed_variables
+    if own.mutable is not None:
+        allowed = {
+            *_matching(own.mutable, paths),
+            *(v for v in variables if any(fnmatchcase(v, p) for p in own.mutable)),
+        }
+    elif parent and (pinned := questions.get(parent.id)):
+        allowed = {*pinned.changed_paths, *pinned.changed_variables, *parent.space}
+    elif parent:
+        allowed = {*map(posixpath.normpath, parent.treatment.files), *parent.treatment.env, *parent.space}
+    else:
+        allowed = set()
+    if outside := [name for name in (*paths, *variables) if name not in allowed]:
+        raise Rejected(f"a model's proposal may change only what is `mutable`, and {some(outside)} is not")
+
+
+def _warnings(question: Question, paths: Sequence[str]) -> tuple[str, ...]:
+    if protected := _matching(question.hypothesis.protected, paths):
+        return (f"It changes the protected {some(protected)}, so the two arms may not be measured alike.",)
+    return ()

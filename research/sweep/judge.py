@@ -1,0 +1,143 @@
+"""A verdict, a reason and a next action for every entry, by rule."""
+
+from research.frozen import Frozen, digest
+from research.results import Provenance, Verdict, VerdictName
+from research.sandbox import machine
+from research.spec.hypothesis import HARNESS_METRICS
+from research.store.records import Standing
+from research.sweep.attempts import Attempt
+from research.sweep.findings import Finding, Findings
+from research.sweep.questions import Question, Stopped
+from research.sweep.session import Sweep, versions
+
+_ACTIONS: dict[VerdictName, str] = {
+    "winner": "Review the change and apply it: `research export {id}`.",
+    "loser": "Drop it.",
+    "neutral": "Drop it, or set `minEffect` if a smaller gain would matter.",
+    "screened-out": "Drop it, or set `minEffect` if a smaller gain would matter.",
+    "insufficient-data": "Sweep again to continue, with more runs or time if they were capped.",
+    "failed": "Fix the treatment. Its output is in the report.",
+    "baseline-broken": "Fix the baseline or its scenario, then sweep again.",
+    "transport-error": "Run `research doctor`, then sweep again.",
+    "duplicate": "Remove it from the queue, and see the verdict for {twin}.",
+    "rejected": "Fix the change, or remove it from the queue.",
+    "malformed": "Fix the entry in the queue.",
+}
+
+
+class Judgement(Frozen):
+    verdicts: tuple[Verdict, ...]
+    standings: dict[str, Standing]
+    """By seal, for the attempts."""
+    promising: frozenset[str]
+
+
+def judge(sweep: Sweep, findings: Findings) -> Judgement:
+    attempts = [(attempt, findings.by_id[attempt.question.id]) for attempt in sweep.attempts]
+    verdicts, standings = list(sweep.kept), {}
+    for attempt, finding in attempts:
+        verdicts.append(_measured(sweep, attempt, finding))
+        standings[attempt.question.seal] = _standing(sweep, verdicts[-1].verdict, finding)
+    verdicts += [
+        _unmeasured(sweep, entry) for entry in sorted(sweep.stopped, key=lambda entry: entry.position)
+    ]
+    promising = frozenset(
+        attempt.question.id for attempt, finding in attempts if finding.promising and not finding.fault
+    )
+    return Judgement(verdicts=tuple(verdicts), standings=standings, promising=promising)
+
+
+def _standing(sweep: Sweep, verdict: VerdictName, finding: Finding) -> Standing:
+    if verdict == "baseline-broken":
+        return "spent" if finding.stages_run else "void"
+    if verdict in ("insufficient-data", "transport-error") or sweep.flow == "screen":
+        if not finding.measured_in or not (finding.stages_run or verdict == "failed"):
+            return "void"
+        return "open" if "confirm" in finding.stages_run else "screened"
+    return "settled"
+
+
+def _measured(sweep: Sweep, attempt: Attempt, finding: Finding) -> Verdict:
+    question = attempt.question
+    verdict: VerdictName = finding.outcome
+    reason, action = finding.reason, None
+    if finding.fault:
+        verdict, reason = finding.fault
+    elif finding.negated:
+        verdict = "insufficient-data"
+        reason = (
+            f"Every value of {finding.negated} is negative, and only the scenario says lower-is-better. "
+            "It may be negated already, so the better side is unknown."
+        )
+        action = f'Give the metric its own direction: {{"name": "{finding.negated}", "direction": "..."}}.'
+    elif verdict == "insufficient-data" and sweep.flow == "screen" and finding.promising:
+        action = "Confirm it with `research validate`."
+    if attempt.number > 1 and not finding.fault:
+        reason += f" This is attempt {attempt.number}, so the test was stricter."
+    trusted = not finding.fault and not finding.negated
+    return Verdict(
+        hypothesis_id=question.id,
+        verdict=verdict,
+        reason=reason,
+        action=action or _ACTIONS[verdict].format(id=question.id),
+        warnings=(*question.warnings, *_assumed_directions(question, finding)),
+        **dict(finding.overall),
+        q_value=finding.q_value if trusted else None,
+        estimate=None
+        if finding.stage is None
+        else "screening"
+        if finding.stage == "screen"
+        else "confirmation",
+        gain=finding.gain if trusted else None,
+        guaranteed_gain=finding.guaranteed_gain if trusted else None,
+        n_runs=finding.n_runs,
+        n_errors=finding.n_errors,
+        description=question.hypothesis.description,
+        metrics=finding.metrics,
+        provenance=_provenance(sweep).model_copy(
+            update={
+                "measured_in": finding.measured_in,
+                "attempt": attempt.number,
+                "seal": question.seal,
+                "hypothesis_hash": digest(question.hypothesis),
+                "workspace_hash": question.baseline.workspace.base,
+                "sandbox": question.runtime.backend,
+                "image_digest": question.runtime.image_digest,
+                "host_fingerprint": digest([machine.hardware(), question.runtime.fingerprint]),
+                "git_commit": question.git_commit,
+                "baseline_commit": question.baseline.commit,
+                "treatment_commit": question.treatment.commit,
+                "round_seeds": finding.seeds,
+            }
+        ),
+    )
+
+
+def _assumed_directions(question: Question, finding: Finding) -> list[str]:
+    unstated = {
+        m.name for m in question.hypothesis.metrics if m.direction is None and m.name not in HARNESS_METRICS
+    }
+    guardrails = {
+        e.metric: e.direction for e in finding.metrics if e.role == "guardrail" and e.metric in unstated
+    }
+    return [
+        f"The guardrail {name} has no `direction`, and was taken as {way}."
+        for name, way in guardrails.items()
+    ]
+
+
+def _unmeasured(sweep: Sweep, entry: Stopped) -> Verdict:
+    return Verdict(
+        hypothesis_id=entry.id,
+        verdict=entry.verdict,
+        reason=entry.reason,
+        action=_ACTIONS[entry.verdict].format(twin=entry.duplicate_of),
+        duplicate_of=entry.duplicate_of,
+        description=entry.description,
+        provenance=_provenance(sweep),
+    )
+
+
+def _provenance(sweep: Sweep) -> Provenance:
+    named = {f"{name}_version": number for name, number in versions().items()}
+    return Provenance.model_validate({"run_id": sweep.run_id, "seed": sweep.seed, **named})

@@ -1,0 +1,181 @@
+"""Turning queue entries into questions: snapshots, patches, commits, data and the sandbox are fixed here."""
+
+import os
+import posixpath
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from research import limits
+from research.errors import Rejected, TransportError
+from research.home import home
+from research.sandbox import backends, machine
+from research.sandbox.contract import Runtime, RuntimeRequest
+from research.spec.hypothesis import Arm, Hypothesis, is_dockerfile
+from research.spec.project import CONFIG, QUEUE, Project
+from research.spec.queue import Entry, lock_path
+from research.sweep.questions import Batch, Question, Side, Stopped, seals
+from research.workspace import data, git, layers
+from research.workspace.snapshot import snapshot, snapshot_commit
+
+
+def pin(project: Project, entries: Sequence[Entry]) -> Batch:
+    """Raises `TransportError` only if that leaves nothing to run."""
+    if project.options.sandbox:
+        backends.require(project.options.sandbox)
+    pinner = _Pinner(project, [entry.hypothesis for entry in entries if entry.hypothesis])
+    questions, stopped = [], []
+    for entry in entries:
+        name, position, hypothesis = entry.id, entry.position, entry.hypothesis
+        if hypothesis is None:
+            stopped.append(
+                Stopped(id=name, position=position, verdict="malformed", reason=f"{entry.problem}.")
+            )
+            continue
+        try:
+            questions.append(pinner.question(hypothesis, position))
+        except Rejected as error:
+            stopped.append(Stopped.of(hypothesis, position, "rejected", str(error)))
+        except TransportError as error:
+            stopped.append(Stopped.of(hypothesis, position, "transport-error", str(error)))
+    unavailable = [entry.reason for entry in stopped if entry.verdict == "transport-error"]
+    if unavailable and not questions:
+        raise TransportError(unavailable[0])
+    return Batch(questions=tuple(questions), stopped=tuple(stopped))
+
+
+class _Pinner:
+    """Looks at each folder, commit and image once, so that all hypotheses see the same state of it."""
+
+    def __init__(self, project: Project, hypotheses: Sequence[Hypothesis]) -> None:
+        self._project = project
+        self._place = cache(lambda name: (project.root / os.path.expanduser(name)).resolve())  # noqa: PTH111
+        patches = {arm.patch for h in hypotheses for arm in (h.baseline, h.treatment) if arm.patch}
+        spare = (
+            path for kind in ("patch", "diff") for path in (project.root / QUEUE.parent).rglob(f"*.{kind}")
+        )
+        # Adding or editing one hypothesis must not change the workspace of all others.
+        own = (project.queue, project.root / QUEUE, lock_path(project.queue), lock_path(project.root / QUEUE))
+        self._left_out = {
+            *own,
+            project.root / CONFIG,
+            project.results,
+            home(),
+            *spare,
+            *map(self._patch_path, patches),
+        }
+        self._snapshot = cache(lambda root, data: snapshot(root, self._left_out | data))
+        self._snapshot_commit = cache(
+            lambda root, commit, data: snapshot_commit(root, commit, self._left_out | data)
+        )
+        self._commit = cache(git.commit_of)
+        self._head = cache(git.head)
+        self._prefix = cache(git.prefix)
+        self._fingerprint = cache(data.fingerprint)
+        self._runtime = cache(self._pin_runtime)
+
+    def question(self, hypothesis: Hypothesis, position: int) -> Question:
+        root = self._place(hypothesis.workspace)
+        if not root.is_dir():
+            raise Rejected(f"the workspace {root} is not a folder")
+        if unset := [name for name in hypothesis.secrets if not os.environ.get(name)]:
+            raise Rejected(f"the secret {unset[0]} is not set in the environment")
+        mounts = self._mounts(hypothesis, root)
+        sources = frozenset(mounts.values())
+        baseline = self._side("baseline", hypothesis.baseline, root, sources)
+        treatment = self._side("treatment", hypothesis.treatment, root, sources)
+        image = hypothesis.sandbox_image
+        runtime = self._runtime(
+            image, root, baseline.workspace.base if image and is_dockerfile(image) else ""
+        )
+        if isinstance(runtime, TransportError):
+            raise runtime.with_traceback(None)
+        outside = {
+            "data": {place: self._fingerprint(source) for place, source in mounts.items()},
+            "gpus": _gpus(hypothesis),
+        }
+        settings = self._project.options.sealed
+        return Question(
+            hypothesis=hypothesis,
+            position=position,
+            baseline=baseline,
+            treatment=treatment,
+            runtime=runtime,
+            mounts=mounts,
+            repository_prefix=self._prefix(root),
+            git_commit=self._head(root),
+            **seals(hypothesis, baseline, treatment, runtime=runtime, outside=outside, settings=settings),
+        )
+
+    def _patch_path(self, name: str) -> Path:
+        beside_queue = self._project.queue.parent / name
+        return (
+            beside_queue
+            if beside_queue.is_file() and not self._place(name).exists()
+            else Path(self._place(name))
+        )
+
+    def _side(self, name: str, arm: Arm, root: Path, mounted: frozenset[Path]) -> Side:
+        try:
+            commit = self._commit(root, arm.git_ref) if arm.git_ref else None
+            base = self._snapshot_commit(root, commit, mounted) if commit else self._snapshot(root, mounted)
+            patch = self._read_patch(arm.patch) if arm.patch else None
+            workspace = layers.lay(base, files=arm.files, patch=patch, prefix=self._prefix(root))
+        except Rejected as error:
+            raise Rejected(f"the {name} does not apply: {error}") from None
+        return Side(workspace=workspace, env=arm.env, commit=commit)
+
+    def _read_patch(self, name: str) -> bytes:
+        if "\n" in name:
+            raise Rejected("`patch` names a file; save the diff in one")
+        path = self._patch_path(name)
+        if not path.is_file():
+            raise Rejected(f"there is no patch file {path}")
+        if path.stat().st_size > limits.QUEUE_BYTES:
+            raise Rejected(f"{path} is over {limits.QUEUE_BYTES // limits.MIB} MiB")
+        return path.read_bytes()
+
+    def _mounts(self, hypothesis: Hypothesis, root: Path) -> dict[str, Path]:
+        mounts = {}
+        for place, name in hypothesis.data.items():
+            source = self._place(name)
+            if not source.exists():
+                raise Rejected(f"the data {source} does not exist")
+            private = (root, self._project.results, home() / "server", Path.home())
+            if any(folder.is_relative_to(source) for folder in private):
+                raise Rejected(
+                    f"the data {source} holds the workspace, results or your home; name a folder within it"
+                )
+            if place == name and source.is_relative_to(root):
+                place = source.relative_to(root).as_posix()
+            place = os.path.expanduser(place)  # noqa: PTH111
+            mounts[posixpath.normpath(place) if place.startswith("/") else _inner_place(place)] = source
+        return mounts
+
+    def _pin_runtime(self, image: str | None, root: Path, tree: str) -> Runtime | TransportError:
+        project = self._project
+        request = RuntimeRequest(
+            image=image, project=project.root, workspace=root, tree=tree, private=(root, project.results)
+        )
+        try:
+            return backends.choose(project.options.sandbox, image).pin(request)
+        except TransportError as error:
+            return error
+
+
+def _inner_place(place: str) -> str:
+    try:
+        return layers.inside(place.rstrip("/"))
+    except Rejected:
+        raise Rejected(
+            f'the data {place} lies outside the workspace; give it a place, as in {{"data": "{place}"}}'
+        ) from None
+
+
+def _gpus(hypothesis: Hypothesis) -> list[str]:
+    wanted = hypothesis.resources.gpus
+    if wanted > len(machine.gpus()):
+        raise TransportError(
+            f"`resources.gpus` asks for {wanted}, and this machine has {len(machine.gpus())} NVIDIA GPUs."
+        )
+    return machine.gpu_fingerprint() if wanted else []

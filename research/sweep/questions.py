@@ -1,0 +1,123 @@
+"""A hypothesis with every input pinned by content, and its seal."""
+
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
+
+from research import __version__
+from research.frozen import Frozen, digest
+from research.sandbox.contract import Runtime
+from research.spec.hypothesis import Hypothesis
+from research.workspace.layers import Workspace
+
+Refusal: TypeAlias = Literal["malformed", "rejected", "duplicate", "transport-error"]
+
+
+class Side(Frozen):
+    """One arm, as it will run."""
+
+    workspace: Workspace
+    env: dict[str, str]
+    commit: str | None = None
+
+    @property
+    def content(self) -> dict[str, Any]:
+        return {"snapshot": self.workspace.base, "layer": self.workspace.layer, "env": self.env}
+
+
+class Question(Frozen):
+    hypothesis: Hypothesis
+    position: int
+    baseline: Side
+    treatment: Side
+    runtime: Runtime
+    mounts: dict[str, Path]
+    repository_prefix: str
+    git_commit: str | None
+    group: str
+    """Equal for hypotheses that can share baseline runs."""
+    basis: str
+    """The seal without the statistical settings, which `validate` may choose after `screen`."""
+    seal: str
+    sealed: dict[str, Any]
+    change: str
+    """Recognises the same change on another day's workspace, or under another id."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return self.hypothesis.id
+
+    @property
+    def changed_paths(self) -> list[str]:
+        return self.treatment.workspace.differences(self.baseline.workspace)
+
+    @property
+    def changed_variables(self) -> list[str]:
+        return sorted({name for name, _ in self.treatment.env.items() ^ self.baseline.env.items()})
+
+
+class Stopped(Frozen):
+    """An entry that gets its verdict without a run."""
+
+    id: str
+    position: int
+    verdict: Refusal
+    reason: str
+    description: str = ""
+    duplicate_of: str | None = None
+
+    @classmethod
+    def of(cls, hypothesis: Hypothesis, position: int, verdict: Refusal, cause: str) -> Self:
+        reason = cause[0].upper() + cause[1:].removesuffix(".") + "."
+        return cls(
+            id=hypothesis.id,
+            position=position,
+            verdict=verdict,
+            reason=reason,
+            description=hypothesis.description,
+        )
+
+
+class Batch(Frozen):
+    """Every entry of a queue is in one of these."""
+
+    questions: tuple[Question, ...] = ()
+    stopped: tuple[Stopped, ...] = ()
+
+
+def seals(
+    hypothesis: Hypothesis,
+    baseline: Side,
+    treatment: Side,
+    *,
+    runtime: Runtime,
+    outside: dict[str, Any],
+    settings: dict[str, object],
+) -> dict[str, Any]:
+    """`outside` holds fingerprints of what runs use but the workspace lacks: data folders and GPUs.
+
+    Ids, descriptions and tags cannot change a result, so they are not sealed.
+    """
+    group = {
+        "harness": __version__,
+        "sandbox": {"backend": runtime.backend, "fingerprint": runtime.fingerprint},
+        "baseline": baseline.content,
+        "scenarios": [s.model_dump(mode="json", exclude={"description"}) for s in hypothesis.scenarios],
+        **hypothesis.model_dump(mode="json", include={"setup", "resources", "network"}),
+        "secrets": sorted(hypothesis.secrets),
+        **outside,
+    }
+    basis = group | {
+        "treatment": treatment.content,
+        **hypothesis.model_dump(mode="json", include={"metrics"}),
+    }
+    sealed = basis | {"settings": settings}
+    change = [treatment.workspace.layer, treatment.env, treatment.commit, hypothesis.metrics[0].name]
+    commands = [scenario.command for scenario in hypothesis.scenarios]
+    return {
+        "group": digest(group),
+        "basis": digest(basis),
+        "seal": digest(sealed),
+        "sealed": sealed,
+        "change": digest([change, baseline.workspace.layer, baseline.env, commands]),
+    }

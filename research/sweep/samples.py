@@ -1,0 +1,118 @@
+"""Which numbers a hypothesis measures, and where they are in a stored run."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+from research import stats
+from research.spec.hypothesis import HARNESS_METRICS, Hypothesis, Metric, Scenario
+from research.text import brief, some
+
+Rep: TypeAlias = Mapping[str, Mapping[str, Any]]
+"""One arm's rows in one round, by scenario."""
+
+
+class Unusable(Exception):
+    """A rep has no sample. The message is the rest of a sentence that starts with the arm."""
+
+    def __init__(self, message: str, *, in_transport: bool = False) -> None:
+        super().__init__(message if message.endswith((".", "?")) else message + ".")
+        self.in_transport = in_transport
+
+
+def higher_is_better(scenario: Scenario, metric: Metric) -> bool:
+    if metric.direction:
+        return metric.direction == "higher-is-better"
+    if metric.name in HARNESS_METRICS:
+        return False
+    if scenario.metrics_from and scenario.metrics_from.lists_benchmarks:
+        return metric.name == "ops"  # All else that these tools report is a time.
+    return scenario.direction != "lower-is-better"
+
+
+def amount(value: float | str | None) -> stats.Amount | None:
+    if isinstance(value, str):
+        return stats.Amount(float(value.removesuffix("%")) / 100, relative=True)
+    return None if value is None else stats.Amount(value)
+
+
+@dataclass(frozen=True)
+class Layout:
+    scenarios: tuple[str, ...]
+    measures: tuple[stats.Measure, ...]
+    places: tuple[tuple[str, str | None], ...]
+    """For each measure, its scenario and its benchmark."""
+
+    @classmethod
+    def of(cls, hypothesis: Hypothesis, baselines: Iterable[Rep]) -> Self:
+        """Each benchmark in the baseline's first output is a scenario."""
+        baselines = list(baselines)
+        measures, places = [], []
+        for scenario in hypothesis.scenarios:
+            listed = (rep[scenario.id]["benchmarks"] for rep in baselines if scenario.id in rep)
+            benchmarks = [name for name, _ in next(filter(None, listed), ())]
+            for metric in hypothesis.metrics:
+                for benchmark in benchmarks if benchmarks and metric.name not in HARNESS_METRICS else [None]:
+                    places.append((scenario.id, benchmark))
+                    measures.append(
+                        stats.Measure(
+                            scenario=scenario.id if benchmark is None else f"{scenario.id}/{benchmark}",
+                            metric=metric.name,
+                            higher_is_better=higher_is_better(scenario, metric),
+                            primary=metric is hypothesis.metrics[0],
+                            min_effect=amount(metric.min_effect),
+                            guardrail=amount(metric.guardrail),
+                        )
+                    )
+        return cls(tuple(scenario.id for scenario in hypothesis.scenarios), tuple(measures), tuple(places))
+
+    def sample(self, rep: Rep, like: stats.Sample | None = None) -> stats.Sample | None:
+        """`None` if the rep was cut short. `like` is the baseline's sample, whose cases this one must have too."""
+        for scenario, row in sorted(rep.items(), key=lambda item: item[1]["status"] != "failed"):
+            if row["status"] == "transport-error":
+                raise Unusable(row["error"], in_transport=True)
+            if row["status"] == "failed":
+                raise Unusable(self._in(scenario) + row["error"])
+        tables = {scenario: dict(row["benchmarks"]) for scenario, row in rep.items()}
+        values = [
+            self._value(rep[scenario], tables[scenario], benchmark, measure.metric, like[i] if like else None)
+            for i, (measure, (scenario, benchmark)) in enumerate(zip(self.measures, self.places, strict=True))
+            if scenario in rep
+        ]
+        return tuple(values) if len(values) == len(self.measures) else None
+
+    def _in(self, scenario: str) -> str:
+        return f"(scenario {brief(scenario, 60)}) " if len(self.scenarios) > 1 else ""
+
+    def _value(
+        self,
+        row: Mapping[str, Any],
+        benchmarks: Mapping[str, Any],
+        benchmark: str | None,
+        metric: str,
+        like: stats.Value | None,
+    ) -> stats.Value:
+        where = self._in(row["scenario"])
+        if metric in HARNESS_METRICS:
+            if row[metric] is None:
+                raise Unusable(
+                    f"This sandbox cannot measure {metric}; see docs/sandboxes.md", in_transport=True
+                )
+            return float(row[metric])
+        if reason := dict(row["unreadable"]).get(metric):
+            raise Unusable(f"{where}printed no metric {brief(metric, 60)!r}: {reason}")
+        if benchmark is not None:
+            if benchmark not in benchmarks:
+                raise Unusable(f"{where}lost the benchmark {brief(benchmark, 100)!r}")
+            return float(dict(benchmarks[benchmark])[metric])
+        cases = dict(row["cases"]).get(metric)
+        value: stats.Value | None = dict(row["metrics"]).get(metric) if cases is None else dict(cases)
+        if value is None:
+            raise Unusable(f"{where}printed no metric {brief(metric, 60)!r}")
+        if like is not None and isinstance(like, Mapping) != isinstance(value, Mapping):
+            raise Unusable(f"{where}and the baseline do not both print {brief(metric, 60)!r} by case")
+        if isinstance(like, Mapping) and isinstance(value, Mapping) and like.keys() != value.keys():
+            raise Unusable(
+                f"{where}has other cases than the baseline: {some(sorted(like.keys() ^ value.keys()))}"
+            )
+        return value

@@ -1,0 +1,131 @@
+"""Opening a sweep in the store: which verdicts stand, what is left to measure, and with which seed."""
+
+import json
+import platform
+import secrets
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from research import __version__, stats
+from research.frozen import Frozen, canonical, digest
+from research.results import Verdict
+from research.sandbox import machine
+from research.spec.options import Options
+from research.spec.project import Project
+from research.store import records
+from research.store.reader import Results
+from research.store.records import Manifest
+from research.store.writer import Writer, exclusive, new_run_id
+from research.sweep.attempts import Attempt, look_up
+from research.sweep.questions import Batch, Question, Stopped
+from research.workspace import layers
+
+
+class Sweep(Frozen):
+    """What tasks are given. The runs themselves are read from the store."""
+
+    results: Path
+    run_id: str
+    series: str
+    flow: str
+    seed: int
+    options: Options
+    attempts: tuple[Attempt, ...]
+    kept: tuple[Verdict, ...]
+    stopped: tuple[Stopped, ...]
+    seal: str
+    """Over the attempts, with their numbers."""
+
+    def settings(self, *, any_screened: bool) -> stats.Settings:
+        given = self.options.model_dump(include={"alpha", "reps", "max_reps", "top_k"}, exclude_none=True)
+        skips_screening = self.flow == "compare" or (self.flow == "validate" and not any_screened)
+        return stats.Settings(**given, screening=not skips_screening, confirming=self.flow != "screen")
+
+
+@cache
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("scipy", "prefect")}
+    return {"harness": __version__, "python": platform.python_version(), **libraries}
+
+
+@contextmanager
+def open_sweep(project: Project, batch: Batch, flow: str) -> Iterator[tuple[Sweep, Writer]]:
+    options = project.options
+    with exclusive(project.results):
+        results, run_id = Results(project.results), new_run_id()
+        kept, attempts = look_up(
+            results, batch.questions, run_id=run_id, fresh=options.fresh or flow == "plan"
+        )
+        # With the same seed, a resumed sweep plans the same rounds, and finds its last runs in the task cache.
+        resumed = max((attempt.origin for attempt in attempts if attempt.origin != run_id), default=None)
+        earlier = results.manifest(resumed) if resumed else None
+        seed = options.seed if options.seed is not None else earlier.seed if earlier else secrets.randbits(32)
+        manifest = Manifest(
+            run_id=run_id,
+            series=earlier.series if earlier else run_id,
+            flow=flow,
+            state="running",
+            seal=digest(sorted(question.seal for question in batch.questions)),
+            seed=seed,
+            settings=options.model_dump(mode="json"),
+            versions=versions(),
+            host={"name": socket.gethostname(), **machine.hardware()},
+            git_commit=next((question.git_commit for question in batch.questions), None),
+            started_at=datetime.now(UTC),
+        )
+        sweep = Sweep(
+            results=project.results,
+            run_id=run_id,
+            series=manifest.series,
+            flow=flow,
+            seed=seed,
+            options=options,
+            attempts=tuple(attempts),
+            kept=tuple(kept),
+            stopped=batch.stopped,
+            seal=digest([(a.question.id, a.question.seal, a.number, a.origin) for a in attempts]),
+        )
+        writer = Writer(project.results, manifest)
+        with writer.recording():
+            if flow != "plan":  # It measures no change, so it is no attempt at one.
+                _record_questions(writer, attempts)
+            yield sweep, writer
+
+
+def _record_questions(writer: Writer, attempts: Sequence[Attempt]) -> None:
+    run_id = writer.manifest.run_id
+    begun = (attempt.question for attempt in attempts if attempt.origin == run_id)
+    writer.add_table("changes", records.CHANGES, [row for question in begun for row in _changes(question)])
+    rows = [
+        attempt.question.model_dump(include={"seal", "basis", "change", "group", "repository_prefix"})
+        | attempt.model_dump(include={"origin", "continues"})
+        | {
+            "run_id": run_id,
+            "hypothesis_id": attempt.question.id,
+            "attempt": attempt.number,
+            "hypothesis": json.dumps(
+                attempt.question.hypothesis.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+            ),
+            "sealed": canonical(attempt.question.sealed),
+        }
+        for attempt in attempts
+    ]
+    writer.add_table("questions", records.QUESTIONS, rows)
+
+
+def _changes(question: Question) -> Iterator[dict[str, Any]]:
+    baseline, treatment = question.baseline.workspace, question.treatment.workspace
+    original = layers.lay(baseline.base, files={})
+    for path in sorted({*treatment.differences(original), *treatment.differences(baseline)}):
+        files = {
+            "original": original.file(path),
+            "baseline": baseline.file(path),
+            "treatment": treatment.file(path),
+        }
+        yield {"hypothesis_id": question.id, "path": path.encode(errors="replace").decode(), **files}

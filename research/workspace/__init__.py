@@ -1,0 +1,1 @@
+"""Folders named by their content: snapshots of a project, and the changes laid over them."""

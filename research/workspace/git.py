@@ -1,0 +1,79 @@
+"""The few things that the harness asks of git. None of them writes to the user's repository."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from research.errors import Rejected
+from research.text import brief
+
+
+def git(
+    folder: Path,
+    *arguments: str | Path,
+    stdin: bytes = b"",
+    ok: int = 0,
+    env: Mapping[str, str] | None = None,
+) -> bytes:
+    """Git's output, or `Rejected` with its reason. `ok` is a further exit code that means success."""
+    if shutil.which("git") is None:
+        raise Rejected("git is not installed")
+    # A hook or a CI job may export GIT_DIR and its kin, which would point git at another repository.
+    inherited = {
+        k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith("GIT_CONFIG")
+    }
+    done = subprocess.run(
+        ["git", *arguments],
+        cwd=folder,
+        input=stdin,
+        capture_output=True,
+        check=False,
+        env=inherited
+        | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        | dict(env or {}),
+    )
+    if done.returncode not in (0, ok):
+        lines = done.stderr.decode(errors="replace").splitlines()
+        raise Rejected(brief("; ".join(line.partition(": ")[2] or line for line in lines if line), 400))
+    return done.stdout
+
+
+def line(folder: Path, *arguments: str) -> str:
+    return os.fsdecode(git(folder, *arguments)).removesuffix("\n")
+
+
+def paths(output: bytes) -> list[str]:
+    return [os.fsdecode(path) for path in output.split(b"\0") if path]
+
+
+def commit_of(folder: Path, ref: str) -> str:
+    try:
+        return line(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    except Rejected as error:
+        raise Rejected(f"git finds no commit {ref!r}: {error}") from None
+
+
+def head(folder: Path) -> str | None:
+    try:
+        return commit_of(folder, "HEAD")
+    except Rejected:
+        return None
+
+
+def prefix(folder: Path) -> str:
+    """The folder's path within its repository, with a closing slash; empty at the top or outside one."""
+    try:
+        return line(folder, "rev-parse", "--show-prefix")
+    except Rejected:
+        return ""
+
+
+def outside_any_repository(folder: Path) -> dict[str, str]:
+    """Variables under which git treats the folder as plain files, whatever the user has configured."""
+    return {
+        "GIT_CEILING_DIRECTORIES": str(folder.parent),
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }

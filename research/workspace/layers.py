@@ -1,0 +1,142 @@
+"""An arm's files: a snapshot, and a layer made of its patch and its `files`."""
+
+import hashlib
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from research.errors import Rejected
+from research.files import scratch
+from research.frozen import Frozen
+from research.workspace import git, trees
+from research.workspace.snapshot import listing_of
+
+
+class File(NamedTuple):
+    kind: str
+    content: bytes
+
+
+class Workspace(Frozen):
+    """Names a run's files by content. A layer lists only what really differs from its base."""
+
+    base: str
+    layer: str
+
+    def entry(self, path: str) -> str:
+        return trees.listing(self.layer).get(path) or trees.listing(self.base).get(path, trees.DELETED)
+
+    def file(self, path: str) -> File | None:
+        tree = self.layer if path in trees.listing(self.layer) else self.base
+        return file_in(tree, path)
+
+    def differences(self, other: "Workspace") -> list[str]:
+        paths = {*trees.listing(self.layer), *trees.listing(other.layer)}
+        if self.base != other.base:
+            paths |= {
+                path for path, _ in trees.listing(self.base).items() ^ trees.listing(other.base).items()
+            }
+        return sorted(path for path in paths if self.entry(path) != other.entry(path))
+
+
+def file_in(tree: str, path: str) -> File | None:
+    entry = trees.listing(tree).get(path, trees.DELETED)
+    return None if entry == trees.DELETED else File(entry.partition(":")[0], trees.read(tree, path))
+
+
+def inside(path: str) -> str:
+    """The path in its plain form, if it stays in the workspace."""
+    plain = posixpath.normpath(path.replace("\\", "/"))
+    parts = PurePosixPath(plain).parts
+    if not parts or path.endswith("/"):
+        raise Rejected(f"{path!r} names a folder, not a file")
+    if plain.startswith(("/", "~/")) or parts[0] == ".." or re.match(r"[A-Za-z]:/", plain):
+        raise Rejected(f"the path {path!r} leaves the workspace")
+    if ".git" in parts:
+        raise Rejected(f"the path {path!r} is inside .git, which runs do not get")
+    if any(len(os.fsencode(part)) > 255 for part in parts):
+        raise Rejected(f"the path {path!r} has a name longer than 255 bytes")
+    return plain
+
+
+def lay(base: str, *, files: Mapping[str, str], patch: bytes | None = None, prefix: str = "") -> Workspace:
+    """`prefix` is the workspace's folder in its repository, with which git starts the paths in a patch."""
+    changes: dict[str, File | None] = {}
+    if patch is not None:
+        key = ["patch", base, hashlib.sha256(patch).hexdigest(), prefix]
+        patched = trees.remembered(key, lambda: _store(base, _apply(base, patch, prefix)))
+        changes = {path: file_in(patched, path) for path in trees.listing(patched)}
+    for name, text in files.items():
+        path = inside(name)
+        was = changes.get(path) or File(trees.listing(base).get(path, "").partition(":")[0], b"")
+        changes[path] = File("exec" if was.kind == "exec" else "file", text.encode())
+    return Workspace(base=base, layer=_store(base, changes))
+
+
+@lru_cache(maxsize=8)
+def _folders(tree: str) -> frozenset[str]:
+    return frozenset(folder for path in trees.listing(tree) for folder in _parents(path))
+
+
+def _parents(path: str) -> list[str]:
+    return [path[: match.start()] for match in re.finditer("/", path)]
+
+
+def _check_place(base: str, path: str, changes: Mapping[str, File | None]) -> None:
+    if path in _folders(base):
+        raise Rejected(f"{path!r} is a folder in the workspace")
+    for parent in _parents(path):
+        entry = trees.listing(base).get(parent, "")
+        if entry.startswith("link"):
+            raise Rejected(
+                f"the path {path!r} goes through the link {parent!r}, which may leave the workspace"
+            )
+        if entry or changes.get(parent):
+            raise Rejected(f"the path {path!r} goes through {parent!r}, which is a file")
+
+
+def _store(base: str, changes: Mapping[str, File | None]) -> str:
+    entries = {}
+    for path, file in changes.items():
+        _check_place(base, path, changes)
+        entry = trees.describe(*file) if file else trees.DELETED
+        if entry != trees.listing(base).get(path, trees.DELETED):
+            entries[path] = entry
+    kept = {path: file for path, file in changes.items() if file}
+    return trees.store(entries, lambda path, place: trees.put(place, *kept[path]))
+
+
+def _apply(base: str, patch: bytes, prefix: str) -> dict[str, File | None]:
+    """Let git apply the patch to copies of only the files that it names."""
+    patch = patch.removeprefix(b"\xef\xbb\xbf")
+    with scratch() as work:
+        plain = git.outside_any_repository(work)
+        named: set[str] = set()
+        for direction in ((), ("--reverse",)):  # Only the reverse names the source of a rename.
+            counts = git.git(work, "apply", "--numstat", "-z", *direction, stdin=patch, env=plain)
+            named |= {inside(row.split("\t", 2)[2]) for row in git.paths(counts)}
+        top = prefix if all(path.startswith(prefix) for path in named) else ""
+        paths = [path.removeprefix(top) for path in named]
+        for path in paths:
+            _check_place(base, path, {})
+            if file := file_in(base, path):
+                trees.put(work / top / path, *file)
+        try:
+            git.git(work, "apply", "--whitespace=nowarn", stdin=patch, env=plain)
+        except Rejected as error:
+            if patch.count(b"\r\n") < patch.count(b"\n"):
+                raise
+            raise Rejected(
+                f"{error}. The patch has CRLF line ends; save it with those of the files"
+            ) from None
+        found = listing_of(work / top)
+        result: dict[str, File | None] = dict.fromkeys(paths)
+        for path, entry in found.items():
+            place = work / top / path
+            kind = entry.partition(":")[0]
+            result[path] = File(kind, os.fsencode(place.readlink()) if kind == "link" else place.read_bytes())
+        return result

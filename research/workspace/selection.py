@@ -1,0 +1,158 @@
+"""Which of a folder's files belong in its snapshot."""
+
+import os
+import re
+import stat
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from research import limits
+from research.errors import Rejected, ResearchError
+from research.text import some
+from research.workspace import git
+
+_NEVER = re.compile(r"(^|/)(\.git|\.env|\.env\.[^/]*|\.envrc|[^/]+\.env|research-results)(/|$)")
+_CACHES = re.compile(r"(^|/)(__pycache__|\.(mypy|pytest|ruff)_cache|\.DS_Store)(/|$)")
+_MARKS_FOLDER = re.compile(r"(.+/)(?:_runs/[^/]+/manifest\.json|pyvenv\.cfg)")
+"""A file that shows its folder to hold results or a virtual environment, whatever that is called."""
+
+
+def select(root: Path, left_out: Collection[Path]) -> dict[str, os.stat_result]:
+    """What git tracks or does not ignore. Outside a repository, what `.gitignore` does not ignore."""
+    skipped = relative(root, left_out)
+    paths = _tracked(root) if _in_repository(root) else _walk(root, skipped)
+    own_output = _own_output()
+    links = _LinkedFolders(root)
+    found: dict[str, os.stat_result] = {}
+    for path in keep(paths, skipped):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            status = os.lstat(f"{root}/{path}")
+            is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+            if (
+                is_file
+                and (status.st_dev, status.st_ino) not in own_output
+                and not links[path.rpartition("/")[0]]
+            ):
+                found[path] = status
+    if sum(status.st_size for status in found.values()) > limits.WORKSPACE_BYTES:
+        sizes: Counter[str] = Counter()
+        for path, status in found.items():
+            sizes[path.partition("/")[0]] += status.st_size
+        raise _too_large(root, f"{limits.WORKSPACE_BYTES // limits.GIB} GiB", sizes)
+    return found
+
+
+def relative(root: Path, places: Iterable[Path]) -> frozenset[str]:
+    return frozenset(p.relative_to(root).as_posix() for p in places if p.is_relative_to(root) and p != root)
+
+
+def keep(paths: Iterable[str], skipped: Collection[str]) -> list[str]:
+    paths = [path for path in paths if not _NEVER.search(path) and not _CACHES.search(path)]
+    marked = {match[1] for path in paths if (match := _MARKS_FOLDER.fullmatch(path))}
+    left_out = {*skipped, *(folder.rstrip("/") for folder in marked)}
+    verdicts: dict[str, bool] = {"": False}
+
+    def is_out(folder: str) -> bool:
+        if folder not in verdicts:
+            verdicts[folder] = folder in left_out or is_out(folder.rpartition("/")[0])
+        return verdicts[folder]
+
+    return [path for path in paths if path not in left_out and not is_out(path.rpartition("/")[0])]
+
+
+class _LinkedFolders(dict[str, bool]):
+    """Whether a folder that git still lists has become a link, behind which lie files from elsewhere."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__({"": False})
+        self._root = root
+
+    def __missing__(self, folder: str) -> bool:
+        self[folder] = self[folder.rpartition("/")[0]] or (self._root / folder).is_symlink()
+        return self[folder]
+
+
+def _in_repository(root: Path) -> bool:
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return False
+    try:
+        # A folder that its repository ignores would otherwise be empty.
+        return not git.prefix(root) or not git.git(root, "check-ignore", ".", ok=1)
+    except Rejected as error:
+        raise _unlistable(root, error) from None
+
+
+def _tracked(root: Path) -> list[str]:
+    try:
+        tracked = git.paths(git.git(root, "ls-files", "-z", "--stage"))
+        others = git.paths(git.git(root, "ls-files", "-z", "--others", "--exclude-standard"))
+    except Rejected as error:
+        raise _unlistable(root, error) from None
+    paths = list(dict.fromkeys(entry.partition("\t")[2] for entry in tracked)) + others
+    nested = [entry.partition("\t")[2] for entry in tracked if entry.startswith("160000")]
+    nested += [path.rstrip("/") for path in others if path.endswith("/")]
+    for folder in nested:
+        if (root / folder / ".git").exists():
+            paths += [f"{folder}/{path}" for path in _tracked(root / folder)]
+    _check_count(root, paths)
+    return paths
+
+
+def _walk(root: Path, skipped: Collection[str]) -> list[str]:
+    paths: list[str] = []
+    for path in _descend(root, "", [], skipped):
+        paths.append(path)
+        _check_count(root, paths)
+    return paths
+
+
+def _descend(
+    root: Path, base: str, rules: list[tuple[str, GitIgnoreSpec]], skipped: Collection[str]
+) -> Iterator[str]:
+    folder = root / base
+    if base and (folder / "pyvenv.cfg").exists():
+        return
+    if (ignore := folder / ".gitignore").is_file():
+        lines = ignore.read_text("utf-8-sig", errors="replace").splitlines()
+        rules = [(base, GitIgnoreSpec.from_lines(lines)), *rules]
+    with os.scandir(folder) as scan:
+        entries = list(scan)
+    for entry in entries:
+        path = base + entry.name
+        suffix = "/" if entry.is_dir(follow_symlinks=False) else ""
+        opinions = (spec.check_file(path.removeprefix(top) + suffix).include for top, spec in rules)
+        if path in skipped or _NEVER.search(path) or next((o for o in opinions if o is not None), False):
+            continue
+        yield from _descend(root, path + "/", rules, skipped) if suffix else [path]
+
+
+def _own_output() -> set[tuple[int, int]]:
+    """`research sweep > out.json` must not change the workspace that it measures."""
+    files = set()
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            status = os.fstat(descriptor)
+            files.add((status.st_dev, status.st_ino))
+    return files
+
+
+def _check_count(root: Path, paths: list[str]) -> None:
+    if len(paths) > limits.WORKSPACE_FILES:
+        counts = Counter(path.partition("/")[0] for path in paths)
+        raise _too_large(root, f"{limits.WORKSPACE_FILES:,} files", counts)
+
+
+def _too_large(root: Path, limit: str, weights: Counter[str]) -> ResearchError:
+    largest = some(name for name, _ in weights.most_common(3))
+    return ResearchError(
+        f"The workspace {root} holds over {limit}, mostly in {largest}. "
+        "Mount large folders with `data`, list them in .gitignore, or name a smaller `workspace`."
+    )
+
+
+def _unlistable(root: Path, error: Rejected) -> ResearchError:
+    return ResearchError(f"git cannot list the files of {root}: {error}")

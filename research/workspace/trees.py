@@ -1,0 +1,122 @@
+"""The cache of trees: folders that never change, each named by the hash of its listing.
+
+A snapshot is a tree. So is a layer: the files that an arm changes, whose listing also names what it deletes.
+"""
+
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeAlias
+
+from research.files import scratch, write_atomically
+from research.frozen import digest
+from research.home import state_dir
+
+Listing: TypeAlias = Mapping[str, str]
+"""Path to `kind:sha256`, where the kind is `file`, `exec` or `link`; or to `DELETED`."""
+DELETED = "deleted"
+UNPRIVILEGED = 65534
+"""Under root, sandboxed commands run as this user, who must own the files that they are to change."""
+MTIME = 946_684_800
+"""Every file in a tree has this time, so that what `make` or Python's bytecode cache do follows from content."""
+
+
+def kind_of(mode: int) -> str:
+    return "link" if stat.S_ISLNK(mode) else "exec" if mode & stat.S_IXUSR else "file"
+
+
+def describe(kind: str, content: bytes) -> str:
+    return f"{kind}:{hashlib.sha256(content).hexdigest()}"
+
+
+def describe_file(path: Path, mode: int) -> str:
+    if stat.S_ISLNK(mode):
+        return describe("link", os.fsencode(path.readlink()))
+    with path.open("rb") as file:
+        return f"{kind_of(mode)}:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def location(tree: str) -> Path:
+    return state_dir("cache", "trees") / tree
+
+
+def folder(tree: str) -> Path:
+    return location(tree) / "files"
+
+
+@lru_cache(maxsize=256)
+def listing(tree: str) -> Listing:
+    entries: Listing = json.loads((location(tree) / "listing.json").read_bytes())
+    return entries
+
+
+def read(tree: str, path: str) -> bytes:
+    """A file's content or a link's target. Links are never followed, since they may point at the host."""
+    place = folder(tree) / path
+    return os.fsencode(place.readlink()) if place.is_symlink() else place.read_bytes()
+
+
+def put(place: Path, kind: str, content: bytes) -> None:
+    place.parent.mkdir(parents=True, exist_ok=True)
+    if kind == "link":
+        place.symlink_to(os.fsdecode(content))
+    else:
+        place.write_bytes(content)
+        place.chmod(0o755 if kind == "exec" else 0o644)
+
+
+def touch(tree: str) -> bool:
+    """Mark a tree as in use, if it is there."""
+    try:
+        os.utime(location(tree))
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def store(entries: Listing, write: Callable[[str, Path], None]) -> str:
+    """Make the tree with this listing unless it exists, calling `write(path, place)` for each file."""
+    tree = digest(entries)
+    if touch(tree):
+        return tree
+    with scratch() as work:
+        files = work / "tree" / "files"
+        files.mkdir(parents=True)
+        for path, entry in entries.items():
+            if entry != DELETED:
+                write(path, files / path)
+        hand_over(files, mtime=MTIME)
+        (work / "tree" / "listing.json").write_text(json.dumps(entries))
+        try:
+            (work / "tree").rename(location(tree))
+        except OSError:
+            if not touch(tree):  # Otherwise another process made the same tree first.
+                raise
+    return tree
+
+
+def hand_over(root: Path, *, mtime: int | None = None) -> None:
+    """Give a folder's contents to the user that sandboxed commands run as."""
+    is_root = os.geteuid() == 0
+    for parent, folders, names in os.walk(root):
+        os.chmod(parent, 0o755)  # noqa: PTH101
+        for path in (parent, *(f"{parent}/{name}" for name in (*folders, *names))):
+            if is_root:
+                os.lchown(path, UNPRIVILEGED, UNPRIVILEGED)
+            if mtime is not None:
+                os.utime(path, (mtime, mtime), follow_symlinks=False)
+
+
+def remembered(key: object, make: Callable[[], str]) -> str:
+    """The tree that `make` gave for this key before, or else gives now."""
+    note = state_dir("cache", "notes") / digest(key)
+    if note.exists() and touch(tree := note.read_text()):
+        os.utime(note)
+        return tree
+    tree = make()
+    write_atomically(note, tree.encode())
+    return tree

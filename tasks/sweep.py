@@ -1,0 +1,81 @@
+"""The other five tasks, as the sweep has them."""
+
+from collections.abc import Sequence
+
+from research.tasks.policy import stage
+
+from research.spec import space
+from research.spec.hypothesis import Hypothesis
+from research.store.reader import Results
+from research.sweep import findings, gate, ranking, schedule
+from research.sweep import judge as rules
+from research.sweep.questions import Question
+from research.sweep.session import Sweep
+from research.text import count
+
+
+def _given_runs(sweep: Sweep, *more: object) -> tuple[str, object]:
+    """The key of what follows from a sweep's stored runs. It stays the same when a killed sweep is resumed."""
+    results = Results(sweep.results)
+    run_ids = sorted({sweep.run_id, *(run_id for attempt in sweep.attempts for run_id in attempt.continues)})
+    files = [results.rep_files(run_id) for run_id in run_ids]
+    resumed_at = sweep.run_id if files[-1] else None  # Transport errors count only in their own sweep.
+    return sweep.series, [sweep.seal, sweep.flow, sweep.seed, list(filter(None, files)), resumed_at, more]
+
+
+@stage(
+    "propose",
+    key=lambda parents, queue, n, seed: ("propose", [parents, queue if parents else None, n, seed]),
+    title=lambda parents, **_: f"propose from {count(len(parents), 'space')}",
+)
+def propose(
+    parents: Sequence[Hypothesis], queue: Sequence[Hypothesis], n: int | None, seed: int
+) -> space.Variants:
+    """Expand parameter spaces into variants that the queue lacks."""
+    return space.expand(parents, queue if parents else (), n=n, seed=seed)
+
+
+@stage(
+    "static-gate",
+    key=lambda questions, templates: ("static-gate", gate.key(questions, templates)),
+    title=lambda questions, **_: f"static-gate: {count(len(questions), 'hypothesis', 'hypotheses')}",
+)
+def static_gate(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> gate.Rulings:
+    """Stop what needs no sandbox to be refused."""
+    return gate.rule(questions, templates)
+
+
+@stage(
+    "rank",
+    key=lambda sweep, runs_left, pilot: _given_runs(sweep, runs_left, pilot),
+    title=lambda **_: "rank: who gets more runs",
+)
+def rank(sweep: Sweep, runs_left: int | None, pilot: bool) -> schedule.Rounds:
+    """Choose the next rounds. There are none when every question is answered or the budget is spent."""
+    return schedule.next_rounds(sweep, runs_left, pilot=pilot)
+
+
+@stage("aggregate", key=_given_runs, title=lambda **_: "aggregate: effects and intervals")
+def aggregate(sweep: Sweep) -> findings.Findings:
+    """Estimate every effect from the stored runs."""
+    return findings.aggregate(sweep)
+
+
+@stage(
+    "judge",
+    key=lambda sweep, found: (sweep.series, sweep.run_id),
+    title=lambda **_: "judge: verdicts and next actions",
+)
+def judge(sweep: Sweep, found: findings.Findings) -> rules.Judgement:
+    """Give every entry a verdict, a reason and a next action."""
+    return rules.judge(sweep, found)
+
+
+@stage(
+    "rank",
+    key=lambda sweep, judgement: (sweep.series, sweep.run_id),
+    title=lambda **_: "rank: final order",
+)
+def rank_verdicts(sweep: Sweep, judgement: rules.Judgement) -> rules.Judgement:
+    """Order the winners by what their intervals guarantee."""
+    return ranking.rank(judgement)
