@@ -61,6 +61,22 @@ def doctor(style: str | None, queue: Path | None, sandbox: str | None) -> int:
     return int(any(check.state == "problem" for check in checks))
 
 
+@click.command()
+@click.option(
+    "--older-than", metavar="DAYS", type=click.FloatRange(min=0), default=0, help="Keep what was used since."
+)
+def gc(older_than: float) -> None:
+    """Free snapshots, set-ups and cached images. Results are never touched."""
+    from research import caches, limits
+    from research.errors import ResearchError
+    from research.home import home
+
+    freed = caches.collect(older_than * caches.DAY)
+    if freed is None:
+        raise ResearchError("A sweep is using the caches. Try again when it has finished.")
+    click.echo(f"Freed {freed / limits.MIB:,.1f} MiB in {home()}.")
+
+
 @click.group()
 def server() -> None:
     """Manage the local Prefect server."""
