@@ -1,0 +1,5 @@
+"""The commands that read stored results."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()
