@@ -96,7 +96,7 @@ def fit(runs: Runs) -> Fit:
     if len(repeats):
         # The crowd is wider than the noise when most changes do something.
         repeat_sd = _spread(repeats)
-        alike = alike and 0 < sd <= repeat_sd * (1.3 + 15 / len(repeats) ** 1.5)
+        alike = alike and 0 < sd <= repeat_sd * (1.6 + 15 / len(repeats) ** 1.5)
         sd = sd if alike else repeat_sd
     if alike and sd:
         offsets = (runs.baseline - centre[runs.baseline_rounds])[crowded[runs.baseline_rounds]]
@@ -119,7 +119,7 @@ def _against_crowd(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: i
     members = np.concatenate([typical, np.ones(len(runs.baseline), dtype=bool)])
     level = _medians(values[members], rounds[members], size)
     counts, split = np.bincount(runs.owners), len(runs.values)
-    odds = min(0.1, 1.0 / len(counts))
+    odds = min(0.15, 2.5 / len(counts))
     for _ in range(3):
         residuals = (values - level[rounds]) / sd
         means = np.bincount(runs.owners, residuals[:split]) / counts
@@ -128,18 +128,25 @@ def _against_crowd(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: i
         trust *= _ordinary(residuals, 0.002)
         weight = np.bincount(rounds, trust, size) + 1e-9
         level = level + sd * np.bincount(rounds, trust * residuals, size) / weight
-        noise = residuals[:split] - ((1 - ordinary) * means)[runs.owners]
-        df = max(1.0, split - float(np.sum(1 - ordinary)) - size / 2)
-        sd *= math.sqrt(float(np.sum(np.minimum(noise * noise, CLIP**2))) / df) or 1.0
+        # An arm that is different shows its noise about its own mean, and an ordinary one about zero.
+        about_zero = np.minimum(residuals**2, CLIP**2)
+        about_own = np.minimum((residuals[:split] - means[runs.owners]) ** 2, CLIP**2)
+        squares = about_zero[split:].sum() + about_own.sum()
+        squares += ordinary[runs.owners] @ (about_zero[:split] - about_own)
+        df = max(1.0, len(values) - float(np.sum(1 - ordinary)) - size)
+        sd *= math.sqrt(squares / df) or 1.0
     offsets = (runs.baseline - level[runs.baseline_rounds]) / sd
     centre = _baseline_offset(offsets)
     offset = float(np.mean(offsets[np.abs(offsets - centre) <= max(CLIP, np.min(np.abs(offsets - centre)))]))
     # A rep that sets its round's level alone says nothing about the crowd.
     evidence = float(np.sum(np.maximum(0, 1 - 1 / np.maximum(weight, 1))[runs.baseline_rounds]))
-    apart = 1 - float(_ordinary(np.array([offset * math.sqrt(evidence)]), 0.05)[0])
+    apart = 1 - float(_ordinary(np.array([offset * math.sqrt(evidence)]), 0.02)[0])
+    # Each run is compared with the others in its round, not with itself.
+    whole = weight[runs.rounds]
+    others = np.maximum(whole - trust[:split], np.minimum(whole, 0.5))
     return Fit(
-        gains=runs.values - level[runs.rounds] - apart * offset * sd,
-        reference_variance=1 / np.maximum(weight, 1)[runs.rounds] + apart / max(evidence, 1),
+        gains=(runs.values - level[runs.rounds]) * whole / others - apart * offset * sd,
+        reference_variance=1 / np.maximum(others, 1) + apart / max(evidence, 1),
         sd=sd,
         df=df,
         repeats=repeats,

@@ -25,10 +25,12 @@ SOUGHT = 1.8
 """The gain that screening looks for when no smaller `minEffect` is given, in standard deviations."""
 SOUGHT_IF_COARSE = 1.0
 """A pass rate cannot move by two standard deviations, and one failure says little."""
-DROP = 2.0
+DROP = 1.8
 """The log odds against the sought gain at which a candidate is dropped."""
-PROMOTE = 0.5
+PROMOTE = 0.3
 """The log odds for it at which one is promoted, beyond the log of the number of candidates."""
+SINK = 0.15
+"""How fast that bar sinks with the information gathered."""
 SMALL_QUEUE = 16
 """Up to this many candidates, runs are cheap enough to be more patient and to prove milder harm."""
 
@@ -81,12 +83,14 @@ def _gather(members: Sequence[Candidate]) -> tuple[Runs, list[float], list[float
         if candidate.measures is not measures:
             measures, deciding = candidate.measures, primaries(candidate.measures)
         for seen in candidate.rounds("screen"):
-            rows = [reps(seen, index, "screen") for index in deciding]
+            for index in deciding:
+                value = seen.treatment[index]
+                values.append(value if isinstance(value, float) else reps(seen, index, "screen")[0])
             # Candidates that different sweeps began may share a round's number, but not its runs.
-            place = places.setdefault((seen.round, rows[0][1]), len(places))
+            mark = seen.baseline[0][index]
+            place = places.setdefault((seen.round, mark if isinstance(mark, float) else None), len(places))
             if place == len(baselines):
-                baselines.append([row[1:] for row in rows])
-            values += [row[0] for row in rows]
+                baselines.append([reps(seen, index, "screen")[1:] for index in deciding])
             owners.append(owner)
             rounds.append(place)
     ours = np.array(values).reshape(-1, len(deciding)).T
@@ -146,8 +150,10 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, St
     score = total(z) / counts
 
     fewest = _fewest_runs(len(members), model, step)
-    spent = counts >= np.minimum(settings.max_reps, 10 + 40 / sought**2)
-    promising = (odds > PROMOTE + math.log(max(len(members), 10))) | (spent & (odds > 0))
+    # The bar sinks with every run, so that the last few candidates do not keep a baseline busy.
+    bar = PROMOTE + math.log(max(len(members), 10)) - SINK * counts * sought**2
+    spent = counts >= np.minimum(settings.max_reps, 4 + 24 / sought**2)
+    promising = odds > np.where(spent, 0, np.maximum(bar, 0))
     harmful = (far_runs == counts) & (counts > 1) & (small | (score < -5))
     dropped = spent | ((odds < -DROP) & (counts >= fewest))
     codes = np.where(promising, 1, np.where(harmful, 3, 2 * dropped))
