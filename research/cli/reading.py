@@ -1,5 +1,152 @@
 """The commands that read stored results."""
 
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from research.cli.options import options, output_format
+from research.errors import ResearchError
+
+if TYPE_CHECKING:
+    from research.store.reader import Results
+
+_STDOUT = Path("-")
+_where = options("queue", "results_dir")
+_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Path)
+
+
+def _results(place: dict[str, Any]) -> "Results":
+    from research.spec.project import Project
+    from research.store.reader import Results
+
+    return Results(Project.locate(**place).results)
+
+
+def _tell(message: str) -> None:
+    from research.text import printable
+
+    click.echo(printable(message), err=True)
+
+
+def _chosen_run(results: "Results", run: str | None) -> str:
+    """Someone who asks for last night's sweep must not take an older one for it."""
+    run_id, newest = results.resolve(run), results.run_ids()[-1]
+    if run is None and newest != run_id and (manifest := results.status(newest)).flow != "plan":
+        _tell(f"This is the last sweep with verdicts. The newer {newest} has none ({manifest.state}).")
+    return run_id
+
+
+def _write(path: Path, content: bytes) -> None:
+    from research.files import write_atomically
+
+    if path == _STDOUT:
+        click.echo(content, nl=False)
+        return
+    try:
+        if path.exists() and not path.is_file():  # A device or a pipe must not be replaced.
+            path.write_bytes(content)
+        else:
+            write_atomically(path.resolve(), content)
+    except OSError as error:
+        raise ResearchError(f"Cannot write {path}: {error.strerror}. Name another file with -o.") from None
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option(
+    "-o", "--output", type=_FILE, help="By default, report.html in the sweep's folder. - is stdout."
+)
+@_where
+def report(run: str | None, output: Path | None, **place: Any) -> None:
+    """Write a sweep's report as one HTML file, and print its path.
+
+    RUN is any unique part of a sweep's id. By default, it is the last sweep with verdicts.
+    """
+    from research.report.page import render
+    from research.store.folder import RUNS
+
+    results = _results(place)
+    run_id = _chosen_run(results, run)
+    output = output or results.path / RUNS / run_id / "report.html"
+    _write(output, render(results, run_id).encode())
+    if output != _STDOUT:
+        click.echo(output)
+
+
+@click.group()
+def runs() -> None:
+    """List the sweeps so far, or show one."""
+
+
+@runs.command("list")
+@_where
+@output_format
+def list_runs(style: str | None, **place: Any) -> None:
+    """List every sweep, newest first."""
+    from research.cli.output import show
+    from research.report import listings
+
+    show(*listings.sweeps(_results(place)), style)
+
+
+@runs.command("show")
+@click.argument("run", required=False)
+@_where
+@output_format
+def show_run(run: str | None, style: str | None, **place: Any) -> None:
+    """Show one sweep and its verdicts.
+
+    RUN is any unique part of a sweep's id. By default, it is the last sweep with verdicts.
+    """
+    from research.cli.output import chosen, show
+    from research.report import listings, tables
+    from research.store.reader import as_verdicts
+    from research.text import markdown, printable
+
+    results = _results(place)
+    manifest = results.status(_chosen_run(results, run))
+    verdicts = as_verdicts(results.verdicts(manifest.run_id))
+    if (style := chosen(style)) != "json":
+        as_text = markdown if style == "markdown" else printable
+        click.echo(as_text(listings.summary(manifest)) + "\n" * bool(verdicts))
+    if verdicts or style == "json":
+        show({**dict(manifest), "verdicts": verdicts}, tables.verdicts(verdicts), style)
+
+
+@click.command()
+@click.argument("hypothesis_id", metavar="ID")
+@_where
+@output_format
+def history(hypothesis_id: str, style: str | None, **place: Any) -> None:
+    """Show one hypothesis across sweeps, oldest first."""
+    from research.cli.output import show
+    from research.report import listings
+
+    show(*listings.history(_results(place), hypothesis_id), style)
+
+
+@click.command()
+@click.argument("hypothesis_id", metavar="ID")
+@click.option("--run", metavar="RUN", help="By default, the newest sweep that has a verdict for ID.")
+@click.option("-o", "--output", type=_FILE, default="-", help="By default, stdout.")
+@click.option("--force", is_flag=True, help="Export it even though it is not a winner.")
+@_where
+def export(hypothesis_id: str, run: str | None, output: Path, force: bool, **place: Any) -> None:
+    """Write a winner as a patch for `git apply`.
+
+    Variables to set are listed on stderr and in the patch's comment. If the change is only to variables,
+    the patch is only that comment.
+    """
+    from research.report import patch
+
+    made = patch.export(_results(place), hypothesis_id, run, force=force)
+    _write(output, made.content())
+    if output != _STDOUT or not sys.stdout.isatty():  # A terminal has just shown the comment.
+        if made.verdict.verdict != "winner":
+            _tell(f"WARNING: its verdict is {made.verdict.verdict}.")
+        _tell("\n".join(made.advice()))
+
+
+COMMANDS: tuple[click.Command, ...] = (report, runs, history, export)

@@ -4,14 +4,28 @@ import json
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+from pydantic import ValidationError
 
 from research.errors import ResearchError
 from research.results import Verdict
 from research.store import records
 from research.store.folder import RUNS, Folder, damaged
 from research.store.records import Manifest
+from research.store.writer import is_in_use
+
+SWEEPS = pa.schema(
+    [
+        *((name, pa.string()) for name in ("run_id", "flow", "state", "error")),
+        *((name, pa.timestamp("us", "UTC")) for name in ("started_at", "finished_at")),
+        ("n_runs", pa.int64()),
+        ("verdict_counts", pa.map_(pa.string(), pa.int64())),
+        ("seed", pa.int64()),
+        *((name, pa.string()) for name in ("git_commit", "seal", "series")),
+    ]
+)
 
 
 class Results:
@@ -27,23 +41,33 @@ class Results:
             name for name in self.folder.sizes(RUNS) if self.folder.exists(f"{RUNS}/{name}/manifest.json")
         ]
 
+    def some_run_ids(self) -> list[str]:
+        """As `run_ids`, but to have none is an error."""
+        if ids := self.run_ids():
+            return ids
+        if self.path.is_dir():
+            problem = "holds no sweep"
+        else:
+            problem = "is not a folder" if self.path.exists() else "does not exist"
+        raise ResearchError(f"{self.path} {problem}. Run `research sweep`, or pass --results-dir.")
+
     def resolve(self, run_id: str | None = None) -> str:
+        """The whole id. Where no sweep has finished, the default is the newest."""
         if run_id and "/" not in run_id and self.folder.exists(f"{RUNS}/{run_id}/manifest.json"):
             return run_id
-        ids = self.run_ids()
+        ids = self.some_run_ids()
         if run_id in (None, "latest"):
-            for candidate in reversed(ids):
-                if self.folder.exists(f"{RUNS}/{candidate}/verdicts.parquet"):
-                    return candidate
-            raise ResearchError(
-                f"{self.path} holds no finished sweep. Run `research sweep`, or pass --results-dir."
-            )
+            finished = (name for name in reversed(ids) if self.has_verdicts(name))
+            return next(finished, ids[-1])
         matches = [candidate for candidate in ids if str(run_id) in candidate]
         if len(matches) != 1:
             raise ResearchError(
                 f"{run_id!r} matches {len(matches)} sweeps in {self.path}. See `research runs list`."
             )
         return matches[0]
+
+    def has_verdicts(self, run_id: str) -> bool:
+        return self.folder.exists(f"{RUNS}/{run_id}/verdicts.parquet")
 
     def manifest(self, run_id: str | None = None) -> Manifest:
         name = f"{RUNS}/{self.resolve(run_id)}/manifest.json"
@@ -58,35 +82,56 @@ class Results:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(self.path / name, error) from None
 
+    def status(self, run_id: str | None = None) -> Manifest:
+        """The manifest, with what a sweep that is running, or was killed, has not written into it."""
+        manifest = self.manifest(run_id)
+        if manifest.state != "running":
+            return manifest
+        alive = manifest.run_id == self.run_ids()[-1] and is_in_use(self.path)
+        if not alive and (manifest := self.manifest(manifest.run_id)).state != "running":
+            return manifest  # It ended between the two looks.
+        n_runs = self.reps(manifest.run_id, ["round"]).num_rows
+        return manifest.model_copy(update={"state": "running" if alive else "interrupted", "n_runs": n_runs})
+
+    def runs(self) -> pa.Table:
+        """One row for each sweep, oldest first."""
+        return pa.Table.from_pylist([dict(self.status(name)) for name in self.some_run_ids()], SWEEPS)
+
     def verdicts(self, run_id: str | None = None) -> pa.Table:
-        """A sweep's verdicts, best first."""
-        return self.table([self.manifest(run_id).run_id], "verdicts", records.VERDICTS)
+        """A sweep's verdicts, best first. One that did not finish has none."""
+        manifest = self.manifest(run_id)
+        if manifest.verdict_counts and not self.has_verdicts(manifest.run_id):
+            raise damaged(self.path / RUNS / manifest.run_id / "verdicts.parquet", OSError("it is missing"))
+        return self.table([manifest.run_id], "verdicts", records.VERDICTS)
 
     def reps(self, run_id: str | None = None, columns: Sequence[str] | None = None) -> pa.Table:
         """The sandbox runs that a sweep made."""
-        parts = [
-            self.folder.read_table(name, columns) for name in self.rep_files(self.manifest(run_id).run_id)
-        ]
-        return _joined(parts, records.REPS, columns)
+        return self._joined(self.rep_files(self.manifest(run_id).run_id), records.REPS, columns)
+
+    def questions(self, run_id: str | None = None) -> pa.Table:
+        """The hypotheses that a sweep measured, each with what its seal covers."""
+        return self.table([self.manifest(run_id).run_id], "questions", records.QUESTIONS)
+
+    def changes(self, run_id: str | None = None) -> pa.Table:
+        """The files changed by the attempts that began in a sweep."""
+        return self.table([self.manifest(run_id).run_id], "changes", records.CHANGES)
 
     def history(self, hypothesis_id: str) -> pa.Table:
-        """One hypothesis's verdict in every sweep, oldest first."""
-        import pyarrow.compute as pc  # Slow to import, and a sweep has no need of it.
-
-        parts: list[pa.Table] = []
+        """One hypothesis's verdict in every sweep, oldest first, with `started_at` and `kept`."""
+        rows = []
         known: set[str] = set()
-        for run_id in self.run_ids():
-            ids = self.table([run_id], "verdicts", records.VERDICTS, ["hypothesis_id"])["hypothesis_id"]
-            if pc.any(mask := pc.equal(ids, hypothesis_id)).as_py():
-                parts.append(self.verdicts(run_id).filter(mask))
-            elif not parts and len(known) < 10_000:
-                known.update(ids.to_pylist())
-        if not parts:
-            hint = "".join(
-                f" Did you mean {near!r}?" for near in get_close_matches(hypothesis_id, known, n=1)
-            )
-            raise ResearchError(f"{self.path} holds no verdict for {hypothesis_id!r}.{hint}")
-        return pa.concat_tables(parts)
+        for run_id in self.some_run_ids():
+            started_at = self.manifest(run_id).started_at
+            table = self.verdicts(run_id)
+            ids = table["hypothesis_id"].to_pylist()
+            known.update(ids)
+            for row in rows_at(table, (i for i, name in enumerate(ids) if name == hypothesis_id)):
+                rows.append(row | {"started_at": started_at, "kept": row["provenance"]["run_id"] != run_id})
+        if not rows:
+            raise no_verdict(str(self.path), hypothesis_id, known)
+        return pa.Table.from_pylist(
+            rows, pa.schema([*records.VERDICTS, SWEEPS.field("started_at"), ("kept", pa.bool_())])
+        )
 
     def rep_files(self, run_id: str) -> dict[str, int | None]:
         sizes = self.folder.sizes(f"{RUNS}/{run_id}/reps")
@@ -99,16 +144,36 @@ class Results:
     ) -> pa.Table:
         """One kind of table from several sweeps. A sweep that lacks it adds no rows."""
         names = (f"{RUNS}/{run_id}/{name}.parquet" for run_id in run_ids)
-        return _joined(
-            [self.folder.read_table(n, columns) for n in names if self.folder.exists(n)], schema, columns
-        )
+        return self._joined(filter(self.folder.exists, names), schema, columns)
+
+    def _joined(self, names: Iterable[str], schema: pa.Schema, columns: Sequence[str] | None) -> pa.Table:
+        if unknown := [name for name in columns or () if name not in schema.names]:
+            raise ResearchError(f"There is no column {unknown[0]!r}. Choose from {', '.join(schema.names)}.")
+        wanted = pa.schema([schema.field(name) for name in columns or schema.names])
+        parts = []
+        for name in names:
+            parts.append(self.folder.read_table(name, wanted.names))
+            if not parts[-1].schema.equals(wanted):
+                raise damaged(
+                    self.path / name, ValueError(f"its columns are not those of format {records.FORMAT}")
+                )
+        return pa.concat_tables(parts) if parts else pa.Table.from_batches([], wanted)
 
 
-def _joined(parts: Sequence[pa.Table], schema: pa.Schema, columns: Sequence[str] | None) -> pa.Table:
-    if parts:
-        return pa.concat_tables(parts)
-    return pa.Table.from_batches([], pa.schema([schema.field(name) for name in columns or schema.names]))
+def rows_at(table: pa.Table, indices: Iterable[int]) -> list[dict[str, Any]]:
+    """Unlike `Table.take`, it does without `pyarrow.compute`, which is slow to import."""
+    return [table.slice(index, 1).to_pylist()[0] for index in indices]
+
+
+def no_verdict(place: str, hypothesis_id: str, known: Iterable[str]) -> ResearchError:
+    hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(hypothesis_id, known, n=1))
+    return ResearchError(
+        f"{place} holds no verdict for {hypothesis_id!r}.{hint or ' See `research runs show`.'}"
+    )
 
 
 def as_verdicts(table: pa.Table) -> list[Verdict]:
-    return [Verdict.model_validate(row) for row in table.to_pylist()]
+    try:
+        return [Verdict.model_validate(row) for row in table.to_pylist()]
+    except ValidationError as error:
+        raise damaged(Path(RUNS, str(table["run_id"][0]), "verdicts.parquet"), error) from None

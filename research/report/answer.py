@@ -1,0 +1,77 @@
+"""What the top of a sweep's report says: the outcome, and what to do next."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from research.report.failures import FAULTS
+from research.report.record import Entry, Record
+from research.text import count
+
+_NEED_A_PERSON = (
+    "baseline-broken",
+    "transport-error",
+    "insufficient-data",
+    "failed",
+    "malformed",
+    "rejected",
+)
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    winners: Sequence[Entry]
+    counts: Counter[str]
+    warnings: Sequence[tuple[str, Sequence[Entry]]]
+    """Each with those that it is about. A winner's come first."""
+    actions: Sequence[tuple[str, Sequence[Entry]]]
+    n_kept: int
+
+
+def of(record: Record) -> Answer:
+    counts = Counter(entry.outcome for entry in record.entries)
+    winners = [entry for entry in record.entries if entry.outcome == "winner"]
+    warnings, actions = defaultdict(list), defaultdict(list)
+    for entry in record.entries:
+        for warning in entry.verdict.warnings if entry.verdict else ():
+            warnings[warning].append(entry)
+    for outcome in _NEED_A_PERSON:
+        for entry in record.entries:
+            if entry.verdict and entry.outcome == outcome:
+                actions[entry.verdict.action].append(entry)
+    return Answer(
+        headline=_headline(record, counts, winners),
+        winners=winners,
+        counts=counts,
+        warnings=list(warnings.items()),
+        actions=list(actions.items()),
+        n_kept=sum(entry.kept for entry in record.entries),
+    )
+
+
+def _headline(record: Record, counts: Counter[str], winners: Sequence[Entry]) -> str:
+    manifest, total = record.manifest, counts.total()
+    if manifest.flow == "plan":
+        return "The baseline, measured alone"
+    if not record.verdicts:
+        endings = {"running": "is still running", "failed": "stopped on an error"}
+        return f"No verdicts: this sweep {endings.get(manifest.state, 'was interrupted')}"
+    if len(winners) == 1:
+        return (
+            f"{winners[0].id} is a winner"
+            if total == 1
+            else f"{winners[0].id} is the one winner of {total:,}"
+        )
+    if winners:
+        return f"{len(winners):,} of {total:,} changes are winners"
+    if not any(entry.verdict and entry.outcome not in FAULTS and entry.runs for entry in record.entries):
+        return "The baseline is broken" if counts["baseline-broken"] else "Nothing could be judged"
+    if manifest.flow == "screen":
+        return f"{count(total, 'change')} screened, none confirmed yet"
+    if undecided := counts["insufficient-data"]:
+        return f"No winner yet: {undecided:,} of {total:,} undecided"
+    if total == 1:
+        finding = "is worse" if counts["loser"] else "was not shown to help"
+        return f"{record.entries[0].id} {finding}"
+    return f"None of {total:,} changes was shown to help"

@@ -1,0 +1,113 @@
+"""What a measured hypothesis changed, read from the results alone."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import pyarrow as pa
+
+from research.results import Verdict
+from research.store.folder import RUNS, damaged
+from research.store.reader import Results, rows_at
+from research.workspace.layers import File
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A row of questions.parquet."""
+
+    id: str
+    """As it was then: a kept verdict may have been renamed since."""
+    seal: str
+    group: str
+    attempt: int
+    origin: str
+    sweeps: tuple[str, ...]
+    """Those that may hold its runs."""
+    repository_prefix: str
+    workspace: str
+    description: str
+    metrics: tuple[str, ...]
+    """The first one decides."""
+    commands: Mapping[str, list[str]]
+    guardrails: Mapping[str, float | str]
+    baseline_env: Mapping[str, str]
+    treatment_env: Mapping[str, str]
+    changes_files: bool
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> Self:
+        hypothesis, sealed = json.loads(row["hypothesis"]), json.loads(row["sealed"])
+        return cls(
+            id=row["hypothesis_id"],
+            seal=row["seal"],
+            group=row["group"],
+            attempt=row["attempt"],
+            origin=row["origin"],
+            sweeps=(*row["continues"], row["run_id"]),
+            repository_prefix=row["repository_prefix"],
+            workspace=hypothesis.get("workspace", "."),
+            description=hypothesis["description"],
+            metrics=tuple(metric["name"] for metric in sealed["metrics"]),
+            commands={scenario["id"]: scenario["command"] for scenario in sealed["scenarios"]},
+            guardrails={m["name"]: m["guardrail"] for m in sealed["metrics"] if m["guardrail"] is not None},
+            baseline_env=sealed["baseline"]["env"],
+            treatment_env=sealed["treatment"]["env"],
+            changes_files=sealed["baseline"]["layer"] != sealed["treatment"]["layer"],
+        )
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """A row of changes.parquet. `None` is a file that is not there."""
+
+    path: str
+    original: File | None
+    baseline: File | None
+    treatment: File | None
+
+
+class Changes:
+    """Follows verdicts back to the sweeps that recorded their changes, and reads each of those once."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._present = frozenset(results.run_ids())
+        self.asked_in = cache(self._read_questions)
+        self._changed_in = cache(self._read_changes)
+
+    def asked(self, verdict: Verdict) -> Asked | None:
+        """`None` if it was stopped before any run, or the sweep that decided it has been deleted."""
+        seal = verdict.provenance.seal
+        return self.asked_in(verdict.provenance.run_id).get(seal) if seal else None
+
+    def files(self, asked: Asked) -> list[FileChange] | None:
+        """`None` if their record, in the sweep in which the attempt began, has been deleted."""
+        if asked.origin not in self._present:
+            return None
+        table, places = self._changed_in(asked.origin)
+        if asked.changes_files and asked.id not in places:
+            return None
+        return [
+            FileChange(
+                row["path"], *(row[arm] and File(**row[arm]) for arm in ("original", "baseline", "treatment"))
+            )
+            for row in rows_at(table, places.get(asked.id, ()))
+        ]
+
+    def _read_questions(self, run_id: str) -> dict[str, Asked]:
+        rows = self._results.questions(run_id).to_pylist() if run_id in self._present else []
+        try:
+            return {row["seal"]: Asked.of(row) for row in rows}
+        except (ValueError, LookupError, TypeError) as error:
+            raise damaged(self._results.path / RUNS / run_id / "questions.parquet", error) from None
+
+    def _read_changes(self, run_id: str) -> tuple[pa.Table, Mapping[str, list[int]]]:
+        table = self._results.changes(run_id)
+        places = defaultdict(list)
+        for index, name in enumerate(table["hypothesis_id"].to_pylist()):
+            places[name].append(index)
+        return table, places

@@ -1,0 +1,52 @@
+"""What every report shares: the page's frame, its style, and templates in which text stays text."""
+
+import re
+import shlex
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from research import text
+from research.report import tables, wording
+
+
+def _shown(value: object) -> object:
+    if value is None:
+        return ""
+    return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _with_code(sentence: str) -> Markup:
+    """The harness's own sentences put commands between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text.printable(sentence))))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("research.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        brief=text.brief,
+        code=_with_code,
+        commit=wording.commit,
+        counted=text.count,
+        duration=wording.duration,
+        moment=wording.moment,
+        number=tables.number,
+        shell=shlex.join,
+        whole="{:,}".format,
+    )
+    return environment
+
+
+def render(template: str, **context: object) -> str:
+    """`template` extends frame.html, which wants a `title` and the sweep's `manifest`."""
+    return _environment().get_template(template).render(context)

@@ -1,0 +1,157 @@
+"""A hypothesis's change as a patch for `git apply`."""
+
+import os
+import posixpath
+import shlex
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from research.errors import Rejected, ResearchError
+from research.report.changes import Asked, Changes, FileChange
+from research.results import Verdict
+from research.store.folder import RUNS
+from research.store.reader import Results, as_verdicts, no_verdict
+from research.text import brief, printable
+from research.workspace import git
+from research.workspace.layers import File
+
+_MODES = {"file": b"100644", "exec": b"100755", "link": b"120000"}
+
+
+@dataclass(frozen=True)
+class Patch:
+    verdict: Verdict
+    notes: Sequence[str]
+    """What someone who applies it must know."""
+    variables: Sequence[str]
+    """Shell lines that give the treatment's environment."""
+    diff: bytes
+
+    def content(self) -> bytes:
+        """Git skips the comment. Each of its lines is marked, so that none can pass for part of the diff."""
+        verdict = self.verdict
+        lines = [
+            f"{verdict.hypothesis_id}: {verdict.description}",
+            f"Verdict: {verdict.verdict}. {verdict.reason}",
+            f"Sweep {verdict.provenance.run_id}, seal {verdict.provenance.seal}",
+            *self.advice(),
+        ]
+        comment = "".join(f"# {part}\n" for line in lines for part in printable(line).split("\n"))
+        return comment.encode() + self.diff
+
+    def advice(self) -> list[str]:
+        lines = [*(f"WARNING: {warning}" for warning in self.verdict.warnings), *self.notes]
+        if self.variables:
+            lines.append("It also needs these variables:" if self.diff else "To get its effect, set:")
+        return [*lines, *(f"  {line}" for line in self.variables)]
+
+
+def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, force: bool = False) -> Patch:
+    """Without `run_id`, from the newest sweep that has a verdict for it."""
+    verdict = _verdict(results, hypothesis_id, run_id)
+    if verdict.provenance.seal is None:
+        raise ResearchError(
+            f"{brief(hypothesis_id)} never ran, so no change is recorded. "
+            f"Its verdict is {verdict.verdict}: {verdict.reason}"
+        )
+    if verdict.verdict != "winner" and not force:
+        raise ResearchError(
+            f"{hypothesis_id} is not a winner. Its verdict is {verdict.verdict}: {verdict.reason} "
+            "Pass --force to export it anyway."
+        )
+    changes = Changes(results)
+    asked = changes.asked(verdict)
+    files = changes.files(asked) if asked else None
+    if asked is None or files is None:
+        raise ResearchError(
+            f"The change of {hypothesis_id} is recorded in {results.path / RUNS}/"
+            f"{asked.origin if asked else verdict.provenance.run_id}, which is missing or incomplete. "
+            "Restore it, or sweep again with --fresh."
+        )
+    changed = [change for change in files if change.original != change.treatment]
+    prefix, place = _place(asked, verdict)
+    try:
+        diff = _diff(changed, prefix) if changed else b""
+    except Rejected as error:
+        raise ResearchError(f"Cannot make the patch: {error}.") from None
+    return Patch(verdict, _notes(verdict, files, place if changed else None), _variables(asked), diff)
+
+
+def _verdict(results: Results, hypothesis_id: str, run_id: str | None) -> Verdict:
+    known: set[str] = set()
+    for sweep in [results.resolve(run_id)] if run_id else reversed(results.some_run_ids()):
+        table = results.verdicts(sweep)
+        ids = table["hypothesis_id"].to_pylist()
+        if hypothesis_id in ids:
+            return as_verdicts(table.slice(ids.index(hypothesis_id), 1))[0]
+        known.update(ids)
+    raise no_verdict(f"The sweep {sweep}" if run_id else str(results.path), hypothesis_id, known)
+
+
+def _place(asked: Asked, verdict: Verdict) -> tuple[str, str]:
+    """What paths start with, and the folder in which they are right."""
+    if asked.repository_prefix or verdict.provenance.git_commit:
+        return asked.repository_prefix, "at the top of the repository"
+    workspace = posixpath.normpath(asked.workspace)
+    if workspace.startswith(("/", "~")) or workspace.partition("/")[0] == "..":
+        return "", f"in {workspace}"
+    return "" if workspace == "." else f"{workspace}/", "in the project's folder"
+
+
+def _notes(verdict: Verdict, files: Sequence[FileChange], place: str | None) -> list[str]:
+    source = verdict.provenance
+    notes = []
+    if place is None:
+        notes.append(f"{verdict.hypothesis_id} changes no file of the project, so there is nothing to apply.")
+    else:
+        commit = source.baseline_commit or source.git_commit
+        notes.append(f"Apply it with `git apply` {place}." + f" It was measured at {commit}." * bool(commit))
+    if any(change.baseline != change.original for change in files):
+        notes.append(
+            "Its baseline changed files too, so the gain is over that, not over the project as it was."
+        )
+    return notes
+
+
+def _variables(asked: Asked) -> list[str]:
+    """All of the treatment's, since it was never measured without those that the baseline has too."""
+    return [
+        *(f"export {name}={_quoted(value)}" for name, value in sorted(asked.treatment_env.items())),
+        *(f"unset {name}" for name in sorted(asked.baseline_env.keys() - asked.treatment_env.keys())),
+    ]
+
+
+def _octal(data: bytes) -> str:
+    return "".join(f"\\{byte:03o}" for byte in data)
+
+
+def _quoted(value: str) -> str:
+    if value.isprintable():
+        return shlex.quote(value)
+    plain = (c if c.isprintable() and c not in "\\'" else _octal(os.fsencode(c)) for c in value)
+    return f"$'{''.join(plain)}'"
+
+
+def _commit(branch: str, files: dict[str, File | None]) -> bytes:
+    """In the format of git fast-import, which stores bytes as they are: no filter or line-end rule applies."""
+    parts = [f"commit refs/heads/{branch}\ncommitter research <> 0 +0000\ndata 0\n".encode()]
+    for path, file in files.items():
+        if file:
+            name = _octal(path.encode()).encode()
+            parts.append(b'M %s inline "%s"\ndata %d\n' % (_MODES[file.kind], name, len(file.content)))
+            parts += [file.content, b"\n"]
+    return b"".join(parts)
+
+
+def _diff(changes: Sequence[FileChange], prefix: str) -> bytes:
+    before = _commit("before", {prefix + change.path: change.original for change in changes})
+    after = _commit("after", {prefix + change.path: change.treatment for change in changes})
+    with tempfile.TemporaryDirectory(prefix="research-export-") as name:
+        folder = Path(name)
+        plain = git.outside_any_repository(folder) | {"GIT_DIR": name}
+        git.git(folder, "init", "--bare", "--template=", env=plain)
+        git.git(folder, "-c", "core.ignoreCase=false", "fast-import", stdin=before + after, env=plain)
+        arguments = ("diff-tree", "--patch", "--binary", "before", "after", "--")
+        return git.git(folder, "-c", f"core.attributesFile={os.devnull}", *arguments, env=plain)

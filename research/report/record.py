@@ -1,0 +1,116 @@
+"""One sweep's verdicts, joined with the questions and runs behind them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from research.report.changes import Asked, Changes
+from research.results import Verdict
+from research.store import records
+from research.store.reader import Results, as_verdicts, rows_at
+
+_HEAVY = ("stdout_tail", "stderr_tail", "shared_by")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Run:
+    """A row of reps/*.parquet, without its output."""
+
+    row: Mapping[str, Any]
+    index: int
+
+    @property
+    def sweep(self) -> str:
+        return str(self.row["run_id"])
+
+    @property
+    def stage(self) -> str:
+        return str(self.row["stage"])
+
+    @property
+    def started_at(self) -> datetime:
+        moment: datetime = self.row["started_at"]
+        return moment
+
+    def value(self, scenario: str, metric: str) -> float | None:
+        """`scenario` is as a verdict names it: a benchmark's is `scenario/benchmark`."""
+        row = self.row
+        if row["status"] != "ok":
+            return None
+        if scenario != row["scenario"]:
+            benchmarks = {f"{row['scenario']}/{name}": values for name, values in row["benchmarks"]}
+            return dict(benchmarks.get(scenario, ())).get(metric)
+        if cases := dict(row["cases"]).get(metric):
+            return float(sum(value for _, value in cases) / len(cases))
+        measured = {name: row[name] for name in ("wall_s", "cpu_s", "max_rss_mb")}
+        value: float | None = (dict(row["metrics"]) | measured).get(metric)
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One hypothesis. It has no verdict in a sweep that did not finish."""
+
+    id: str
+    anchor: str
+    verdict: Verdict | None
+    asked: Asked | None
+    runs: Sequence[Run]
+    baseline: Sequence[Run]
+    """Every baseline run of its group, in the sweeps that measured it."""
+    kept: bool
+
+    @property
+    def outcome(self) -> str:
+        return self.verdict.verdict if self.verdict else "unfinished"
+
+
+class Record:
+    def __init__(self, results: Results, run_id: str) -> None:
+        self.manifest = results.status(run_id)
+        self.changes = Changes(results)
+        self._results = results
+        self._present = frozenset(results.run_ids())
+        self._arms: dict[str, dict[tuple[str, str | None], list[Run]]] = {}
+        self._baselines: dict[tuple[str, tuple[str, ...]], list[Run]] = {}
+        self._tails: dict[str, Any] = {}
+        self.verdicts = as_verdicts(results.verdicts(run_id))
+        self.entries = list(self._entries())
+        self.own_runs = [run for runs in self.arms(self.manifest.run_id).values() for run in runs]
+
+    def _entries(self) -> Iterator[Entry]:
+        run_id = self.manifest.run_id
+        pairs: list[tuple[Verdict | None, Asked | None]] = [(v, self.changes.asked(v)) for v in self.verdicts]
+        pairs = pairs or [(None, asked) for asked in self.changes.asked_in(run_id).values()]
+        for number, (verdict, asked) in enumerate(pairs, 1):
+            runs, baseline = self._runs_of(asked) if asked else ([], [])
+            name = verdict.hypothesis_id if verdict else asked.id if asked else ""
+            kept = verdict is not None and verdict.provenance.run_id != run_id
+            yield Entry(name, f"h{number}", verdict, asked, runs, baseline, kept)
+
+    def _runs_of(self, asked: Asked) -> tuple[list[Run], list[Run]]:
+        def runs(name: str | None) -> list[Run]:
+            return [run for sweep in asked.sweeps for run in self.arms(sweep).get((asked.group, name), ())]
+
+        if (key := (asked.group, asked.sweeps)) not in self._baselines:
+            self._baselines[key] = runs(None)
+        return runs(asked.id), self._baselines[key]
+
+    def arms(self, run_id: str) -> Mapping[tuple[str, str | None], list[Run]]:
+        """A sweep's runs by group and hypothesis, where `None` is the group's baseline."""
+        if run_id not in self._arms:
+            columns = [name for name in records.REPS.names if name not in _HEAVY]
+            rows = self._results.reps(run_id, columns).to_pylist() if run_id in self._present else []
+            self._arms[run_id] = defaultdict(list)
+            for index, row in enumerate(rows):
+                self._arms[run_id][row["group"], row["hypothesis_id"]].append(Run(row, index))
+        return self._arms[run_id]
+
+    def output(self, run: Run) -> dict[str, str]:
+        """The end of each stream that the run wrote to."""
+        if run.sweep not in self._tails:
+            self._tails[run.sweep] = self._results.reps(run.sweep, ["stderr_tail", "stdout_tail"])
+        [row] = rows_at(self._tails[run.sweep], [run.index])
+        return {name.removesuffix("_tail"): text for name, text in row.items() if text and text.strip()}

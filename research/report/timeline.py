@@ -1,0 +1,113 @@
+"""Runs over time: a small plot for each hypothesis and scenario, with the baseline's runs behind it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from markupsafe import Markup
+
+from research.report import gains
+from research.report.plots import Axis, Plot, Point, Tick
+from research.report.record import Entry, Record, Run
+from research.report.wording import duration, tick_labels
+
+MOST_PANELS = 18
+MOST_SCENARIOS = 3
+MOST_DOTS = 300
+
+
+@dataclass(frozen=True)
+class Panel:
+    entry: Entry | None
+    """`None` for a baseline that ran alone."""
+    subject: str
+    svg: Markup
+    ticks: Sequence[Tick]
+    span: str
+    n_sweeps: int
+    thinned: bool
+
+
+@dataclass(frozen=True)
+class Timeline:
+    panels: Sequence[Panel]
+    left_out: int
+    """Hypotheses that ran, and have no panel."""
+
+
+def draw(record: Record) -> Timeline:
+    # Confirmed results come first. Within each kind, the ranking holds.
+    ran = sorted(
+        (entry for entry in record.entries if any(run.row["status"] == "ok" for run in entry.runs)),
+        key=lambda entry: all(run.stage != "confirm" for run in entry.runs),
+    )
+    every = (panel for entry in ran for panel in _panels(entry, entry.runs, entry.baseline))
+    if not record.entries:
+        groups = record.arms(record.manifest.run_id).values()
+        every = (panel for baseline in groups for panel in _panels(None, [], baseline))
+    panels = list(islice(every, MOST_PANELS))
+    return Timeline(panels, len(set(ran) - {panel.entry for panel in panels}))
+
+
+def _measures(entry: Entry | None, runs: Sequence[Run]) -> list[tuple[str, str, str]]:
+    """Scenario, metric and direction. Without a verdict to name them, they are what the runs hold."""
+    if entry and entry.verdict and (effects := gains.deciding(entry.verdict)):
+        return [(e.scenario, e.metric, e.direction.replace("-", " ")) for e in effects]
+    found = {}
+    for row in (run.row for run in runs if run.row["status"] == "ok"):
+        places = {f"{row['scenario']}/{name}": values for name, values in row["benchmarks"]}
+        for scenario, values in (places or {row["scenario"]: row["metrics"] + row["cases"]}).items():
+            printed = next((name for name, _ in values), "wall_s")
+            found[scenario] = entry.asked.metrics[0] if entry and entry.asked else printed
+    return [(scenario, metric, "") for scenario, metric in found.items()]
+
+
+def _clock(runs: Sequence[Run]) -> tuple[Callable[[Run], float], list[float]]:
+    """Seconds of measuring, without the pauses between sweeps, and the time at which each sweep ends."""
+    offsets, ends = {}, [0.0]
+    for sweep in sorted({run.sweep for run in runs}):
+        times = [run.started_at.timestamp() for run in runs if run.sweep == sweep]
+        offsets[sweep] = min(times) - ends[-1]
+        ends.append(max(times) - offsets[sweep])
+    return lambda run: run.started_at.timestamp() - offsets[run.sweep], ends[1:]
+
+
+def _panels(entry: Entry | None, runs: Sequence[Run], baseline: Sequence[Run]) -> Iterator[Panel]:
+    time_of, ends = _clock([*baseline, *runs])
+    measures = _measures(entry, runs or baseline)
+    for scenario, metric, direction in measures[:MOST_SCENARIOS]:
+        ours, theirs = (
+            [(run, (time_of(run), v)) for run in arm if (v := run.value(scenario, metric)) is not None]
+            for arm in (runs, baseline)
+        )
+        if not (ours if entry else theirs):
+            continue
+        y = Axis.around(value for _, (_, value) in ours + theirs)
+        plot, values = Plot(Axis.around([0, ends[-1]], 0.03), y), y.round_values(4)
+        plot.rules("grid", "y", values)
+        plot.rules("zero rough", "x", ends[:-1])
+        for _, point in _thinned(theirs):
+            plot.dot("small baseline", point)
+        for run, point in _thinned(ours):
+            plot.dot(f"arm {entry and entry.outcome}", point, hollow=run.stage == "screen")
+        subject = metric if len(measures) == 1 else f"{metric} in {scenario}"
+        if len(measures) > MOST_SCENARIOS:
+            subject += f" (one of {len(measures):,} scenarios)"
+        yield Panel(
+            entry=entry,
+            subject=", ".join(filter(None, [subject, direction])),
+            svg=plot.svg("The value of each run, in order of time"),
+            ticks=[Tick(y.place(v), label) for v, label in zip(values, tick_labels(values), strict=True)],
+            span=duration(ends[-1]),
+            n_sweeps=len(ends),
+            thinned=max(len(ours), len(theirs)) > MOST_DOTS,
+        )
+
+
+def _thinned(dots: Sequence[tuple[Run, Point]]) -> Sequence[tuple[Run, Point]]:
+    """Evenly, but with the extremes, since a spike is what a reader looks for."""
+    if len(dots) <= MOST_DOTS:
+        return dots
+    extremes = [pick(dots, key=lambda dot: dot[1][1]) for pick in (min, max)]
+    return [*dots[:: math.ceil(len(dots) / MOST_DOTS)], *extremes]
