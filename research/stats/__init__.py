@@ -2,6 +2,7 @@
 
 from research.stats.conclusions import conclude
 from research.stats.describe import bootstrap_mean_diff_ci, cohens_d
+from research.stats.forecasting import Forecast, forecast
 from research.stats.model import (
     MIN_ROUNDS,
     Amount,
@@ -17,6 +18,7 @@ from research.stats.model import (
     Stage,
     Value,
 )
+from research.stats.noise import Noise, assess_noise
 from research.stats.schedule import next_rounds
 from research.stats.simulation import Simulation, simulate
 
@@ -26,7 +28,9 @@ __all__ = [
     "Candidate",
     "Conclusion",
     "Effect",
+    "Forecast",
     "Measure",
+    "Noise",
     "Observation",
     "Outcome",
     "Round",
@@ -35,9 +39,11 @@ __all__ = [
     "Simulation",
     "Stage",
     "Value",
+    "assess_noise",
     "bootstrap_mean_diff_ci",
     "cohens_d",
     "conclude",
+    "forecast",
     "next_rounds",
     "simulate",
 ]

@@ -29,8 +29,10 @@ SOUGHT = 1.1
 """The gain that is sought when no `minEffect` is given, in standard deviations of a round's gain."""
 GIVE_UP = 2.0
 """The log odds against that gain at which a candidate is called neutral."""
+GIVE_UP_IF_SCREENED = 4.0
+"""Most candidates that screening promotes are real, so it takes more to give one up."""
 PATIENCE = 30
-"""The rounds spent on a doubt that the user did not ask to have settled."""
+"""The most rounds for which a scenario that merely looks worse holds up a win."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +74,7 @@ def _effect_size(gains: list[float]) -> float:
 
 def _without_spikes(gains: list[float]) -> list[float]:
     centre = median(gains)
-    reach = 8 * median([abs(gain - centre) for gain in gains])
+    reach = 6 * median([abs(gain - centre) for gain in gains])
     return [gain for gain in gains if abs(gain - centre) <= reach] if reach else gains
 
 
@@ -86,7 +88,8 @@ def _hopeless(overall: Reading, wanted: float | None, lead: float) -> bool:
         return False
     sizes = _effect_size(gains), _effect_size(_without_spikes(gains))
     size = max(math.copysign(1, lead) * size if lead else abs(size) for size in sizes)
-    return n >= PATIENCE or n * SOUGHT * (SOUGHT / 2 - size) > GIVE_UP or (bounds.constant and not size)
+    enough = GIVE_UP_IF_SCREENED if lead else GIVE_UP
+    return n * SOUGHT * (SOUGHT / 2 - size) > enough or (bounds.constant and not size)
 
 
 def _suspicious(scenario: Reading, count: int) -> bool:

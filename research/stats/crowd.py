@@ -18,7 +18,11 @@ Ints: TypeAlias = NDArray[np.intp]
 MIN_CROWD = 5
 MAD_TO_SD = 1.4826
 CLIP = 3.5
-"""Residuals count as at most this many standard deviations, so one wild arm cannot hide the rest."""
+"""A run counts as at most this many standard deviations, so that no spike decides alone."""
+WILD = 0.003
+"""The prior odds that a run is a spike, or that an arm is far noisier than the rest."""
+TRIMMED = 1.03
+"""Makes up for the normal tails that lose weight with the spikes."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,6 +46,8 @@ class Fit:
     df: float
     repeats: int
     """How many runs repeat an arm. Without them, noise cannot be told from real differences."""
+    doubt: float
+    """The chance that the crowd is better than the baseline, which only more baseline reps can settle."""
 
 
 def _medians(values: Floats, groups: Ints, size: int) -> Floats:
@@ -104,10 +110,11 @@ def fit(runs: Runs) -> Fit:
             return _against_crowd(runs, (np.abs(deviations) < 2.5 * sd)[runs.owners], sd, len(repeats))
     return Fit(
         gains=runs.values - anchor[runs.rounds],
-        reference_variance=1 / np.bincount(runs.baseline_rounds)[runs.rounds],
+        reference_variance=bool(sd) / np.bincount(runs.baseline_rounds)[runs.rounds],
         sd=sd,
         df=max(1.0, len(repeats) / 2),
         repeats=len(repeats),
+        doubt=1.0,
     )
 
 
@@ -119,28 +126,26 @@ def _against_crowd(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: i
     members = np.concatenate([typical, np.ones(len(runs.baseline), dtype=bool)])
     level = _medians(values[members], rounds[members], size)
     counts, split = np.bincount(runs.owners), len(runs.values)
-    odds = min(0.15, 2.5 / len(counts))
     for _ in range(3):
         residuals = (values - level[rounds]) / sd
         means = np.bincount(runs.owners, residuals[:split]) / counts
-        ordinary = _ordinary(means * np.sqrt(counts), odds)
-        trust = np.concatenate([ordinary[runs.owners], np.ones(len(runs.baseline))])
-        trust *= _ordinary(residuals, 0.002)
+        scatter = np.bincount(runs.owners, (residuals[:split] - means[runs.owners]) ** 2)
+        # The scatter of an arm about its own mean, in standard errors of what the common noise gives.
+        calm = _ordinary(np.maximum(0, np.sqrt(scatter) - np.sqrt(counts - 1) + 1) * (counts > 1), WILD)
+        ordinary = calm * _ordinary(means * np.sqrt(counts), min(0.15, 2.5 / len(counts)))
+        trust = np.concatenate([ordinary[runs.owners], _ordinary(residuals[split:], WILD)])
         weight = np.bincount(rounds, trust, size) + 1e-9
         level = level + sd * np.bincount(rounds, trust * residuals, size) / weight
-        # An arm that is different shows its noise about its own mean, and an ordinary one about zero.
-        about_zero = np.minimum(residuals**2, CLIP**2)
-        about_own = np.minimum((residuals[:split] - means[runs.owners]) ** 2, CLIP**2)
-        squares = about_zero[split:].sum() + about_own.sum()
-        squares += ordinary[runs.owners] @ (about_zero[:split] - about_own)
-        df = max(1.0, len(values) - float(np.sum(1 - ordinary)) - size)
-        sd *= math.sqrt(squares / df) or 1.0
+        # An arm that is different still shows the noise about its own mean.
+        different = calm - ordinary
+        df = max(1.0, float(trust.sum() + different @ (counts - 1)) - size)
+        sd *= TRIMMED * math.sqrt((trust @ residuals**2 + different @ scatter) / df) or 1.0
     offsets = (runs.baseline - level[runs.baseline_rounds]) / sd
-    centre = _baseline_offset(offsets)
-    offset = float(np.mean(offsets[np.abs(offsets - centre) <= max(CLIP, np.min(np.abs(offsets - centre)))]))
+    distances = np.abs(offsets - _baseline_offset(offsets))
+    offset = float(np.mean(offsets[distances <= max(CLIP, distances.min())]))
     # A rep that sets its round's level alone says nothing about the crowd.
-    evidence = float(np.sum(np.maximum(0, 1 - 1 / np.maximum(weight, 1))[runs.baseline_rounds]))
-    apart = 1 - float(_ordinary(np.array([offset * math.sqrt(evidence)]), 0.02)[0])
+    evidence = float(np.sum((1 - 1 / np.maximum(weight, 1))[runs.baseline_rounds]))
+    apart = 1 - float(_ordinary(np.array([offset * math.sqrt(evidence)]), 0.1 if offset < 0 else 0.01)[0])
     # Each run is compared with the others in its round, not with itself.
     whole = weight[runs.rounds]
     others = np.maximum(whole - trust[:split], np.minimum(whole, 0.5))
@@ -150,4 +155,5 @@ def _against_crowd(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: i
         sd=sd,
         df=df,
         repeats=repeats,
+        doubt=apart if offset < 0 else 0.0,
     )

@@ -7,7 +7,7 @@ in a random place, and for symmetric noise of unequal variance. No variance is b
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from research.stats.model import MIN_ROUNDS
@@ -15,6 +15,8 @@ from research.stats.series import Series, mean, variance
 
 ROUNDING = 1e-13
 """Relative differences below this are floating-point error."""
+WINDFALL = 1.5
+"""A spike lies this many times the range of the other rounds beyond them."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,8 +59,8 @@ def look_level(level: float, n: int, *, only_look: bool = False) -> float:
     more than `level`. The constants come from simulation, over levels and ratios of variance.
     """
     if only_look:
-        return level * min(0.6, 1.15 * math.pow(level, 0.17))
-    return level * min(0.25, 0.55 * math.pow(level, 0.25)) * MIN_ROUNDS / n
+        return level * min(0.55, 1.1 * math.pow(level, 0.17))
+    return level * min(0.2, 0.5 * math.pow(level, 0.25)) * MIN_ROUNDS / n
 
 
 def _t_margin(series: Series, gains: Sequence[float], tail: float) -> tuple[float, float]:
@@ -113,42 +115,71 @@ def _recurrence(n: int) -> float:
     return float(betaincinv(2, n - 1, 0.95))
 
 
-def estimate(series: Series, earlier: Series, level: float, *, only_look: bool = False) -> Estimate:
-    """Each bound is wrong with a chance of at most `level`, whenever the rounds stop.
-
-    The `earlier` rounds, which selected the candidate, can only widen the interval.
-    """
+def _bounds(series: Series, earlier: Series, level: float, tail: float) -> Estimate:
     gains = series.gains
     n, gain = len(gains), mean(gains)
-    if n < 2:
-        return Estimate(gain=gain)
-    tail = look_level(level, max(n, MIN_ROUNDS), only_look=only_look)
     by_rounds, df = _t_margin(series, gains, tail)
     by_cases = case_margin(series, variance(gains) / n, level)
-    margin = max(math.hypot(by_rounds, by_cases), ROUNDING * abs(series.baseline[0]))
+    margin = max(math.hypot(by_rounds, by_cases), ROUNDING * abs(series.baseline[0]) * bool(gain))
     below = above = margin
     arms = [series.treatment, series.baseline]
     if not series.cases:
         arms = [series.treatment + earlier.treatment, series.baseline]
+        margin = max(margin, grid_margin(grid_step(arms), n, level))
         seen = gains + earlier.gains
-        grid, rate = grid_margin(grid_step(arms), n, level), _recurrence(len(seen))
-        below = max(margin, grid, rate * (gain - min(seen)))
-        above = max(margin, grid, rate * (max(seen) - gain))
+        rate = _recurrence(len(seen))
+        below, above = max(margin, rate * (gain - min(seen))), max(margin, rate * (max(seen) - gain))
     facing_zero = below if gain > 0 else above
     t = t_quantile(tail, df) * abs(gain) / facing_zero if facing_zero else 0.0
-    constant = all(len(set(arm)) == 1 for arm in arms)
-    if constant and not gain and margin == below:
-        below = above = by_cases
-    result = Estimate(
+    return Estimate(
         gain=gain,
         lower=gain - below,
         upper=gain + above,
         tail=t_tail(t, df) / tail,
-        constant=constant,
+        constant=all(len(set(arm)) == 1 for arm in arms),
         limited_by_cases=by_rounds < by_cases / 4,
-        stalled=not series.cases and max(margin, grid) < gain <= below,
+        stalled=margin < gain <= below,
     )
-    return result if n >= MIN_ROUNDS else result.including_zero()
+
+
+def _without_windfalls(series: Series, side: int) -> Series | None:
+    """The series without up to three rounds whose gain lies far out on that side, if there are any."""
+    gains = [side * gain for gain in series.gains]
+    ordered = sorted(gains)
+    for count in range(max(MIN_ROUNDS, len(gains) - 3), len(gains)):
+        rest = ordered[:count]
+        if ordered[count] - rest[-1] > WINDFALL * (rest[-1] - rest[0]) > 0:
+            kept = [place for place, gain in enumerate(gains) if gain <= rest[-1]]
+            return Series(
+                [series.treatment[i] for i in kept], [series.baseline[i] for i in kept], series.cases
+            )
+    return None
+
+
+def estimate(series: Series, earlier: Series, level: float, *, only_look: bool = False) -> Estimate:
+    """Each bound is wrong with a chance of at most `level`, whenever the rounds stop.
+
+    The `earlier` rounds, which selected the candidate, can only widen the interval. A spike in the
+    baseline inflates the variance, but a gain that holds without that round holds with it, so each
+    bound may leave out the spikes that speak for it. It never leaves out one that speaks against it.
+    """
+    n = len(series.treatment)
+    if n < 2:
+        return Estimate(gain=mean(series.gains))
+    tail = look_level(level, max(n, MIN_ROUNDS), only_look=only_look)
+    result = _bounds(series, earlier, level, tail)
+    if n < MIN_ROUNDS:
+        return result.including_zero()
+    for side in (1, -1):
+        if rest := _without_windfalls(series, side):
+            other = _bounds(rest, earlier, level, tail)
+            if side > 0 and other.lower > result.lower:
+                result = replace(result, lower=other.lower)
+            elif side < 0 and other.upper < result.upper:
+                result = replace(result, upper=other.upper)
+            if side * other.gain > 0:
+                result = replace(result, tail=min(result.tail, other.tail))
+    return result
 
 
 def p_value(series: Series) -> float | None:

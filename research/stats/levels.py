@@ -10,8 +10,8 @@ from research.stats.model import Candidate
 
 SPARE = 0.1
 """The part of alpha that is held back, so that a latecomer never finds it all spent."""
-MOST_RESERVED = 0.5
-"""The most that is kept for candidates that still wait for their turn."""
+MOST_YIELDED = 0.5
+"""The most of alpha that running confirmations leave to candidates that are new."""
 
 
 def attempt_factor(attempt: int) -> float:
@@ -30,10 +30,6 @@ def _own_share(candidate: Candidate) -> float:
     return min(levels, default=0.0) / attempt_factor(candidate.attempt)
 
 
-def _room(alpha: float, waiting: int, total: int) -> float:
-    return alpha * (1 - SPARE) * (1 - min(MOST_RESERVED, waiting / total))
-
-
 def admit(
     newcomers: Sequence[Candidate],
     claims: Mapping[str, float],
@@ -42,8 +38,13 @@ def admit(
     waiting: int,
     alpha: float,
 ) -> dict[str, float]:
-    """Levels for a first confirmation round: what is free, in proportion to `claims`."""
-    free = _room(alpha, waiting, len(everyone)) - sum(map(_own_share, everyone))
+    """Levels for a first confirmation round: what is free, in proportion to `claims`.
+
+    Those that are still `waiting` for their turn keep their part, so a queue that takes many nights does
+    not get a whole alpha on each.
+    """
+    unconfirmed = sum(candidate.level is None for candidate in everyone)
+    free = (alpha * (1 - SPARE) - sum(map(_own_share, everyone))) * (1 - waiting / unconfirmed)
     total = sum(claims[candidate.id] for candidate in newcomers)
     least = alpha * SPARE / len(everyone)
     return {
@@ -71,6 +72,6 @@ def renew(
     growth = min(
         held / sum(share for name, share in own.items() if name not in winners),
         max(1.0, (held - spent) / running_own),
-        _room(alpha, unstarted, len(everyone)) / running_own,
+        alpha * (1 - SPARE) * (1 - min(MOST_YIELDED, unstarted / len(everyone))) / running_own,
     )
     return {candidate.id: _level(candidate, own[candidate.id] * growth, alpha) for candidate in running}

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from research.stats.model import Candidate, Round, Stage
 
@@ -40,13 +40,17 @@ class Layout:
         self._seed = seed
         self._first_index = first_index
 
-    def screen(self, candidates: Sequence[Candidate]) -> None:
-        """One more run of each, mixed so that every block is a fair sample of the queue."""
+    def screen(self, candidates: Sequence[Candidate], anchored: Collection[str] = ()) -> None:
+        """One more run of each, mixed so that every block is a fair sample of the queue.
+
+        The blocks of `anchored` groups get enough baseline reps to be judged by those alone.
+        """
         mixed = list(candidates)
         random.Random(_number(self._seed, "blocks", self._first_index)).shuffle(mixed)
         for block in _blocks(mixed):
             opening = not block[0].observations and len(mixed) <= 3 * BLOCK
-            if chosen := self._affordable(block, baselines=2 if opening and len(block) > 1 else 1):
+            baselines = math.isqrt(len(block)) if block[0].group in anchored else 1
+            if chosen := self._affordable(block, baselines=max(baselines, 1 + (opening and len(block) > 1))):
                 random.Random(_number(self._seed, self._first_index, len(self.rounds))).shuffle(chosen)
                 self._add("screen", block[0].group, chosen, {})
 
@@ -68,6 +72,7 @@ class Layout:
     def _affordable(self, block: Sequence[Candidate], *, baselines: int) -> list[str | None]:
         """Pay for as many arms of the block as the budget allows."""
         cost = max(candidate.cost for candidate in block)
+        baselines = int(max(1, min(baselines, self.left / cost - len(block))))
         room = int(min(len(block), self.left / cost - baselines))
         if room < 1:
             return []

@@ -36,6 +36,8 @@ class Waiting:
     harmful: list[Candidate]
     passed_over: list[Candidate]
     """They would be chosen but for `top_k`."""
+    places: int
+    """How many more may be confirmed."""
 
 
 def waiting(candidates: Sequence[Candidate], screened: Mapping[str, Standing], settings: Settings) -> Waiting:
@@ -65,7 +67,9 @@ def waiting(candidates: Sequence[Candidate], screened: Mapping[str, Standing], s
     ranked = sorted(promising + direct, key=score, reverse=True)
     proven = sum(c.id in screened and screened[c.id].status == "harmful" for c in confirmed)
     spare = max(0, min(MOST_HARMFUL - proven, places - len(ranked)))
-    return Waiting(unstarted, undecided, ranked[:places], sorted(harmful, key=score)[:spare], ranked[places:])
+    return Waiting(
+        unstarted, undecided, ranked[:places], sorted(harmful, key=score)[:spare], ranked[places:], places
+    )
 
 
 def _rounds_at_once(done: int, settings: Settings) -> int:
@@ -104,8 +108,8 @@ def _admit(
 ) -> None:
     """Start to confirm as many of `ready` as the budget can see through, and at least one."""
     count = max(1, sum(cost <= layout.left for cost in _confirmation_costs(ready, settings)))
-    if _least_costs(ready, settings) <= layout.left < _confirmation_costs(ready, settings)[0] * 2:
-        count = len(ready)
+    if len(ready) < MIN_CROWD and _least_costs(ready, settings) <= layout.left:
+        count = len(ready)  # A few that fit in the fewest rounds share a baseline rather than wait.
     newcomers = ready[:count]
     claims = {c.id: 1.0 for c in newcomers} | {c.id: HARMFUL_CLAIM for c in queue.harmful}
     behind = sum(map(len, (queue.unstarted, queue.undecided, queue.chosen, queue.harmful))) - count
@@ -158,13 +162,17 @@ def next_rounds(
     if len(intake) < min(MIN_CROWD, len(queue.unstarted)):
         intake = []
     if intake or (queue.undecided and (spare >= 0 or not chosen)):
-        layout.screen(intake + queue.undecided)
+        anchored = {c.group for c in queue.undecided if screened[c.id].pool.needs_baseline}
+        layout.screen(intake + queue.undecided, anchored)
     elif ready:
         _admit(candidates, queue, ready, settings, layout)
-    elif queue.unstarted and not any(candidate.observations for candidate in candidates):
+    elif queue.unstarted and queue.places and not screened:
         # The budget is too small to screen, but every night must get somewhere.
-        if settings.confirming:
-            _admit(candidates, queue, queue.unstarted, settings, layout)
-        else:
+        if not settings.confirming:
             layout.screen(queue.unstarted[:1])
+        elif (
+            len(queue.unstarted) == len(candidates)
+            or _least_costs(queue.unstarted[:1], settings) <= layout.left
+        ):
+            _admit(candidates, queue, queue.unstarted[: queue.places], settings, layout)
     return layout.rounds

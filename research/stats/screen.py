@@ -31,6 +31,8 @@ PROMOTE = 0.3
 """The log odds for it at which one is promoted, beyond the log of the number of candidates."""
 SINK = 0.15
 """How fast that bar sinks with the information gathered."""
+DOUBT = 0.25
+"""The chance that the crowd beats the baseline at which more baseline reps are bought."""
 SMALL_QUEUE = 16
 """Up to this many candidates, runs are cheap enough to be more patient and to prove milder harm."""
 
@@ -45,6 +47,8 @@ class Pool:
     df: float
     step: float
     """The resolution of a coarse metric, or zero."""
+    needs_baseline: bool
+    """The crowd may not stand in for the baseline."""
     settled: bool
     """The noise is known well enough that a dropped candidate should not come back."""
 
@@ -111,7 +115,7 @@ def _sought(members: Sequence[Candidate], model: Fit, step: float, scales: Seque
     """The gain to look for in each candidate, in standard deviations."""
     if not model.sd:
         return np.full(len(members), SOUGHT)
-    usual = SOUGHT_IF_COARSE if step > 1.5 * model.sd else SOUGHT
+    usual = SOUGHT_IF_COARSE if step > 1.8 * model.sd else SOUGHT
     measures, size, sizes = None, usual, []
     for candidate in members:
         if candidate.measures is not measures:
@@ -122,9 +126,9 @@ def _sought(members: Sequence[Candidate], model: Fit, step: float, scales: Seque
     return np.array(sizes, dtype=np.float64) / (1 + 1 / model.df)
 
 
-def _fewest_runs(size: int, model: Fit, step: float) -> int:
+def _fewest_runs(size: int, model: Fit, runs: Runs) -> int:
     """Before a candidate can be dropped."""
-    if size < MIN_CROWD or (step and not model.sd):
+    if size < MIN_CROWD or (not model.sd and set(np.abs(runs.values)) <= {0, 1}):
         return 3
     return 2 if size < 2 * MIN_CROWD or not model.sd else 1
 
@@ -149,16 +153,27 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, St
     odds = total(counted * each / (1 + model.reference_variance))
     score = total(z) / counts
 
-    fewest = _fewest_runs(len(members), model, step)
+    fewest = _fewest_runs(len(members), model, runs)
     # The bar sinks with every run, so that the last few candidates do not keep a baseline busy.
     bar = PROMOTE + math.log(max(len(members), 10)) - SINK * counts * sought**2
     spent = counts >= np.minimum(settings.max_reps, 4 + 24 / sought**2)
     promising = odds > np.where(spent, 0, np.maximum(bar, 0))
     harmful = (far_runs == counts) & (counts > 1) & (small | (score < -5))
-    dropped = spent | ((odds < -DROP) & (counts >= fewest))
+    # A test in small steps overshoots its bar less, so it needs a lower one to miss as rarely.
+    dropped = spent | ((odds < -DROP - 0.8 * (SOUGHT - sought)) & (counts >= fewest))
+    if np.ptp(runs.baseline) == 0 and len(runs.baseline) > 1:
+        # Against a constant baseline a steady gain counts, however noisy other candidates are.
+        steady = total(runs.values > runs.baseline[0]) == counts
+        promising |= steady & (counts > 2)
+        dropped &= ~steady | spent
     codes = np.where(promising, 1, np.where(harmful, 3, 2 * dropped))
     pool = Pool(
-        factors=factors, sd=model.sd, df=model.df, step=step, settled=model.repeats >= 8 or bool(codes.all())
+        needs_baseline=model.doubt > DOUBT and model.sd > 0,
+        factors=factors,
+        sd=model.sd,
+        df=model.df,
+        step=step,
+        settled=model.repeats >= 8 or bool(codes.all()),
     )
     errors = np.sqrt(total(1 + model.reference_variance)) / counts
     columns = codes.tolist(), score.tolist(), (total(model.gains) / counts).tolist(), errors.tolist()

@@ -38,12 +38,12 @@ def _screening_reading(candidate: Candidate, standing: Standing, alpha: float) -
     parts = [series_of(candidate, index, "screen") for index in primaries(candidate.measures)]
     series = combine(parts, pool.factors)
     gains = series.gains
-    n, gain, tail = len(gains), mean(gains), alpha / 25
+    n, gain, tail = len(gains), mean(gains), alpha / 10
     own = variance(gains) / n if n > 1 else 0.0
     margin = max(
         t_quantile(tail, pool.df) * pool.sd * standing.error,
         t_quantile(alpha / 2, max(2, n - 1)) * math.sqrt(own),
-        0.0 if series.cases else grid_margin(pool.step, n, tail),
+        0.0 if series.cases else min(pool.step, grid_margin(pool.step, n, tail)),
     )
     margin = math.hypot(margin, case_margin(series, own, tail))
     lower, upper = min(gain, standing.gain - margin), max(gain, standing.gain + margin)
