@@ -65,10 +65,14 @@ def _headline(record: Record, counts: Counter[str], winners: Sequence[Entry]) ->
         )
     if winners:
         return f"{len(winners):,} of {total:,} changes are winners"
-    if not any(entry.verdict and entry.outcome not in FAULTS and entry.runs for entry in record.entries):
+    measured = sum(
+        entry.verdict is not None and entry.verdict.n_reps > 0 and entry.outcome not in FAULTS
+        for entry in record.entries
+    )
+    if not measured:
         return "The baseline is broken" if counts["baseline-broken"] else "Nothing could be judged"
     if manifest.flow == "screen":
-        return f"{count(total, 'change')} screened, none confirmed yet"
+        return f"{count(measured, 'change')} screened, none confirmed yet"
     if undecided := counts["insufficient-data"]:
         return f"No winner yet: {undecided:,} of {total:,} undecided"
     if total == 1:

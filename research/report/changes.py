@@ -56,7 +56,9 @@ class Asked:
             guardrails={m["name"]: m["guardrail"] for m in sealed["metrics"] if m["guardrail"] is not None},
             baseline_env=sealed["baseline"]["env"],
             treatment_env=sealed["treatment"]["env"],
-            changes_files=sealed["baseline"]["layer"] != sealed["treatment"]["layer"],
+            changes_files=any(
+                sealed["baseline"][part] != sealed["treatment"][part] for part in ("snapshot", "layer")
+            ),
         )
 
 

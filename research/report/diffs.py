@@ -45,7 +45,7 @@ def of_file(change: FileChange) -> Diff:
     before, after = change.baseline, change.treatment
     notes = []
     if before is None or after is None:
-        notes.append(f"new {_KINDS[after.kind]}" if after else "deleted")
+        notes.append(f"new {_KINDS[after.kind].removeprefix('plain ')}" if after else "deleted")
     elif before.kind != after.kind:
         notes.append(f"{_KINDS[before.kind]} to {_KINDS[after.kind]}")
     contents = [file.content if file else b"" for file in (before, after)]
@@ -88,7 +88,7 @@ def _hunks(before: File | None, after: File | None) -> Iterator[Line]:
 
     for group in matcher.get_grouped_opcodes(_CONTEXT):
         if start := head + group[0][3]:
-            yield Line("note", f"Line {start + 1:,}")
+            yield Line("note", f"From line {start + 1:,}")
         for tag, old_start, old_end, new_start, new_end in group:
             yield from lines("same" if tag == "equal" else "removed", old[old_start:old_end])
             if tag != "equal":

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from research.report.record import Entry, Record, Run
 
 MOST_SHOWN = 50
-_TAIL = 4000
 FAULTS = ("failed", "baseline-broken", "transport-error")
 
 
@@ -39,8 +38,7 @@ def gather(record: Record) -> Failures:
     for run in runs[:MOST_SHOWN]:
         asked = blamed[run][0].asked if blamed[run] else None
         command = asked.commands.get(run.row["scenario"], []) if asked else []
-        tails = {name: "…" * (len(text) > _TAIL) + text[-_TAIL:] for name, text in record.output(run).items()}
-        shown.append(Failure(blamed[run], run, command, tails))
+        shown.append(Failure(blamed[run], run, command, record.output(run)))
     return Failures(shown, len(runs) - len(shown))
 
 

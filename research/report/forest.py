@@ -12,9 +12,11 @@ from research.report.gains import Gain
 from research.report.plots import Axis, Plot, Tick
 from research.report.record import Entry
 
-MOST_ROWS = 60
+MOST_ROWS = 50
+_ESTIMATES_IN_A_CROWD = 8
 _TICK_GAP = 13
 """In percent of the axis: what a label needs on a phone."""
+_SMALLEST, _LARGEST = 1e-9, 1e9
 
 
 @dataclass(frozen=True)
@@ -22,61 +24,72 @@ class Row:
     entry: Entry
     gain: Gain
     screening: bool
+    is_share: bool
 
 
 @dataclass(frozen=True)
 class Forest:
     rows: Sequence[Row]
-    left_out: int
+    crowd: Sequence[Row]
+    """Those that share the last line, from the worst to the best."""
     svg: Markup
     ticks: Sequence[Tick]
+    zero: float
     compressed: bool
-    unscaled: bool
-    """Some baseline is about zero."""
 
 
 def draw(entries: Sequence[Entry]) -> Forest | None:
     rows = [
-        Row(entry, gain, entry.verdict.estimate == "screening")
+        Row(entry, gain, verdict.estimate == "screening", gains.is_share(verdict))
         for entry in entries
-        if entry.verdict and (gain := gains.of_verdict(entry.verdict))
+        if (verdict := entry.verdict) and (gain := gains.of_verdict(verdict))
     ]
     if not rows:
         return None
-    shown = _chosen(rows)
-    x = _axis([row.gain for row in shown])
-    plot, values = Plot(x, Axis(len(shown) - 0.5, -0.5)), _tick_values(x)
+    shown, crowd = _split(rows)
+    x = _axis([row.gain for row in (*shown, *crowd[:1], *crowd[-1:])])
+    plot, values = Plot(x, Axis(len(shown) + bool(crowd) - 0.5, -0.5)), _tick_values(x)
     plot.rules("grid", "x", values)
     plot.rules("zero", "x", [0])
     for y, row in enumerate(shown):
         unbounded = math.isinf(row.gain.low) or math.isinf(row.gain.high)
         style = f"range {row.entry.outcome}{' rough' * row.screening}{' open' * unbounded}"
-        plot.line(style, (max(row.gain.low, x.low), y), (min(row.gain.high, x.high), y))
+        plot.line(style, (x.clipped(row.gain.low), y), (x.clipped(row.gain.high), y))
     for y, row in enumerate(shown):
-        plot.dot(f"large {row.entry.outcome}", (row.gain.value, y), hollow=row.screening)
+        plot.dot(f"large {row.entry.outcome}", (x.clipped(row.gain.value), y), hollow=row.screening)
+    for row in {
+        (row.entry.outcome, round(x.place(x.clipped(row.gain.value)) * 2)): row for row in crowd
+    }.values():
+        at = x.clipped(row.gain.value)
+        plot.line(f"open {row.entry.outcome}", (at, len(shown) - 0.2), (at, len(shown) + 0.2))
     return Forest(
         rows=shown,
-        left_out=len(rows) - len(shown),
+        crowd=crowd,
         svg=plot.svg("The gain and interval of each hypothesis, as listed beside the plot"),
         ticks=[Tick(x.place(value), gains.percent(value)) for value in values],
+        zero=x.place(0),
         compressed=x.linear_width is not None,
-        unscaled=any(row.entry.verdict and not gains.is_share(row.entry.verdict) for row in shown),
     )
 
 
-def _chosen(rows: Sequence[Row]) -> list[Row]:
-    """Winners in their rank, then the rest by gain. Where not all fit, confirmed and large effects stay."""
-    winners = [row for row in rows if row.entry.outcome == "winner"][:MOST_ROWS]
+def _split(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
+    """Winners in their rank, then the rest by gain. Where not all fit, the confirmed and the best stay."""
+    winners = [row for row in rows if row.entry.outcome == "winner"]
     others = [row for row in rows if row.entry.outcome != "winner"]
-    others.sort(key=lambda row: (row.screening, -abs(row.gain.value)))
-    return winners + sorted(others[: MOST_ROWS - len(winners)], key=lambda row: -row.gain.value)
+    others.sort(key=lambda row: (row.screening, -row.gain.value))
+    room = len(rows)
+    if room > MOST_ROWS:
+        confirmed = sum(not row.screening for row in rows)
+        room = min(MOST_ROWS, confirmed + _ESTIMATES_IN_A_CROWD) if confirmed else MOST_ROWS
+    kept = sorted(others[: max(0, room - len(winners))], key=lambda row: -row.gain.value)
+    return winners[:room] + kept, sorted((winners + others)[room:], key=lambda row: row.gain.value)
 
 
 def _axis(shown: Sequence[Gain]) -> Axis:
     """Linear, unless the largest effects would squeeze the typical one into a dot."""
-    ends = [[end for end in (gain.low, gain.value, gain.high) if math.isfinite(end)] for gain in shown]
+    ends = [[end for end in (gain.low, gain.value, gain.high) if abs(end) < _LARGEST] for gain in shown]
     values = [0.0, *(end for own in ends for end in own)]
-    reaches = sorted(filter(None, (max(map(abs, own)) for own in ends)))
+    reaches = sorted(reach for own in ends if (reach := max(map(abs, own), default=0.0)) > _SMALLEST)
     if not reaches:
         return Axis(-0.1, 0.1)
     typical = median(reaches[: len(reaches) // 2 + 1])

@@ -19,7 +19,7 @@ def _shown(value: object) -> object:
 
 def _with_code(sentence: str) -> Markup:
     """The harness's own sentences put commands between backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text.printable(sentence))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text.printable(sentence)))))
 
 
 @cache

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from research.results import MetricEffect, Verdict
 
 
-def percent(share: float, sign: str = "+") -> str:
+def percent(share: float, sign: str = "+", *, decimals: int = 0) -> str:
     value = 100 * share + 0.0
     if not value:
         return "0%"
-    digits = ",.0f" if 10 <= abs(value) < 1e7 else ".2g"
+    digits = f",.{decimals}f" if 9.95 <= abs(value) < 1e7 else f".{2 + decimals}g"
     return f"{value:{sign}{digits}}%".replace("-", "\N{MINUS SIGN}")
 
 
@@ -38,7 +38,10 @@ class Gain:
             return "unbounded" if math.isinf(self.high) else f"at most {percent(self.high)}"
         if math.isinf(self.high):
             return f"at least {percent(self.low)}"
-        return f"{percent(self.low)} to {percent(self.high)}"
+        ends = percent(self.low), percent(self.high)
+        if self.low != self.high and ends[0] == ends[1]:
+            ends = percent(self.low, decimals=2), percent(self.high, decimals=2)
+        return " to ".join(ends)
 
 
 def deciding(verdict: Verdict) -> list[MetricEffect]:

@@ -21,6 +21,8 @@ from matplotlib.transforms import Bbox, BboxTransform
 
 Point: TypeAlias = tuple[float, float]
 _SIDE = 1000
+_LARGEST = 1e300
+"""Leaves room to compute with an axis's length."""
 _MARKS = re.compile(r'<g id="marks-(\d+)">\s*<path d="([^"]*)"')
 _SETTINGS: Any = {
     "path.simplify": False,
@@ -48,14 +50,18 @@ class Axis:
 
     @classmethod
     def around(cls, values: Iterable[float], margin: float = 0.1) -> "Axis":
-        low, high = min(values := list(values)), max(values)
-        room = (high * margin - low * margin) or abs(high) * margin or 1.0
+        values = list(map(cls(-_LARGEST, _LARGEST).clipped, values))
+        low, high = min(values), max(values)
+        room = max((high - low) * margin or abs(high) * margin or 1.0, 1 / _LARGEST)
         return cls(low - room, high + room)
 
     def scaled(self, value: float) -> float:
         if self.linear_width is None:
             return value
         return math.asinh(value / self.linear_width)
+
+    def clipped(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
 
     def place(self, value: float) -> float:
         low, high = self.scaled(self.low), self.scaled(self.high)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 
 from markupsafe import Markup
 
@@ -12,7 +12,7 @@ from research.report.plots import Axis, Plot, Point, Tick
 from research.report.record import Entry, Record, Run
 from research.report.wording import duration, tick_labels
 
-MOST_PANELS = 18
+MOST_PANELS = 12
 MOST_SCENARIOS = 3
 MOST_DOTS = 300
 
@@ -37,16 +37,23 @@ class Timeline:
 
 
 def draw(record: Record) -> Timeline:
-    # Confirmed results come first. Within each kind, the ranking holds.
-    ran = sorted(
-        (entry for entry in record.entries if any(run.row["status"] == "ok" for run in entry.runs)),
-        key=lambda entry: all(run.stage != "confirm" for run in entry.runs),
+    ran = [entry for entry in record.entries if any(run.row["status"] == "ok" for run in entry.runs)]
+    # The first few of each verdict take turns, so that many winners do not hide every loser.
+    kinds = (kind for _, kind in groupby(ran, lambda entry: entry.outcome))
+    turns = {
+        entry: n // (3 if entry.outcome == "winner" else 1) for kind in kinds for n, entry in enumerate(kind)
+    }
+    every = (
+        panel
+        for entry in sorted(ran, key=turns.__getitem__)
+        for panel in _panels(entry, entry.runs, entry.baseline)
     )
-    every = (panel for entry in ran for panel in _panels(entry, entry.runs, entry.baseline))
     if not record.entries:
         groups = record.arms(record.manifest.run_id).values()
         every = (panel for baseline in groups for panel in _panels(None, [], baseline))
     panels = list(islice(every, MOST_PANELS))
+    rank = {entry: n for n, entry in enumerate(ran)}
+    panels.sort(key=lambda panel: rank[panel.entry] if panel.entry else 0)
     return Timeline(panels, len(set(ran) - {panel.entry for panel in panels}))
 
 
@@ -87,10 +94,10 @@ def _panels(entry: Entry | None, runs: Sequence[Run], baseline: Sequence[Run]) -
         plot, values = Plot(Axis.around([0, ends[-1]], 0.03), y), y.round_values(4)
         plot.rules("grid", "y", values)
         plot.rules("zero rough", "x", ends[:-1])
-        for _, point in _thinned(theirs):
-            plot.dot("small baseline", point)
-        for run, point in _thinned(ours):
-            plot.dot(f"arm {entry and entry.outcome}", point, hollow=run.stage == "screen")
+        for _, (time, value) in _thinned(theirs):
+            plot.dot("small baseline", (time, y.clipped(value)))
+        for run, (time, value) in _thinned(ours):
+            plot.dot(f"arm {entry and entry.outcome}", (time, y.clipped(value)), hollow=run.stage == "screen")
         subject = metric if len(measures) == 1 else f"{metric} in {scenario}"
         if len(measures) > MOST_SCENARIOS:
             subject += f" (one of {len(measures):,} scenarios)"

@@ -1,0 +1,89 @@
+"""Numbers that a sweep rarely gives, and which must not cost it its report."""
+
+import math
+import re
+
+import pytest
+
+from research.report import diffs, forest, gains
+from research.report.changes import FileChange
+from research.report.plots import Axis, Plot
+from research.report.record import Entry
+from research.report.wording import duration, tick_labels
+from research.results import MetricEffect, Verdict
+from research.workspace.layers import File
+
+
+def verdict(baseline, difference, lower, upper, *, direction="higher-is-better", unit=None):
+    numbers = {"mean_baseline": baseline, "mean_diff": difference, "ci_lower": lower, "ci_upper": upper}
+    effect = MetricEffect(scenario="s", metric="m", direction=direction, role="primary", **numbers)
+    gain = difference / (unit or abs(baseline)) * (1 if direction == "higher-is-better" else -1)
+    return Verdict.model_construct(
+        verdict="neutral", estimate="confirmation", gain=gain, metrics=(effect,), **numbers
+    )
+
+
+def test_a_gain_is_positive_when_better():
+    gain = gains.of_verdict(verdict(10, -2, -3, None, direction="lower-is-better"))
+    assert (gain.words, gain.interval) == ("20% better", "at most +30%")
+    assert gains.of_verdict(verdict(-10, 2, 1, 3)).interval == "+10% to +30%"
+    assert gains.of_verdict(verdict(10, 0, -1, 3, direction="lower-is-better")).low == pytest.approx(-0.3)
+
+
+def test_a_baseline_of_zero_has_no_percentages():
+    assert gains.is_share(verdict(10, 2, 1, 3))
+    assert not gains.is_share(verdict(0, 2, 1, 3, unit=2))
+    assert gains.of_effect(verdict(0, 2, 1, 3, unit=2).metrics[0]) is None
+
+
+@pytest.mark.parametrize(
+    "effects",
+    [
+        [(0, 0, 0)],
+        [(1, None, None)],
+        [(8.2, 7, 9), (-0.84, -0.9, -0.8), (0.001, -0.01, 0.01), (0, -0.01, 0.01)],
+        [(1e300, 1e299, None), (1e-300, 0, 1e-299), (0.1, 0, 0.2)],
+    ],
+)
+def test_every_effect_is_drawn_within_the_plot(effects):
+    drawn = forest.draw([Entry("h", "h", verdict(1, *effect), None, [], [], False) for effect in effects])
+    places = [float(x) for x in re.findall(r"[ML] (\S+) ", drawn.svg)]
+    assert all(0 <= place <= 1000 for place in places)
+    assert re.search(r'"dot large neutral" d="([^"]*)', drawn.svg)[1].count("M") == len(effects)
+    assert "0%" in [tick.label for tick in drawn.ticks]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [0],
+        [5, 5],
+        [-1.7e308, 1.7e308],
+        [0, 5e-324],
+        [1e9, 1e9 + 3],
+        [1e-7, 3e-7],
+        [0.1, 0.1 + 1e-17],
+        [1e16, 1e16 + 2],
+    ],
+)
+def test_any_values_get_an_axis_with_distinct_labels(values):
+    axis = Axis.around(values)
+    ticks = axis.round_values(4)
+    assert len(set(tick_labels(ticks))) == len(ticks)
+    assert all(math.isfinite(axis.place(tick)) for tick in ticks)
+    plot = Plot(axis, axis)
+    plot.dot("a", (axis.clipped(values[0]), axis.clipped(values[-1])))
+    assert re.search(r'd="M [\d.]+ [\d.]+ L', plot.svg("label"))
+
+
+def test_labels():
+    assert tick_labels([0, 200_000, 400_000]) == ["0", "200k", "400k"]
+    assert tick_labels([0.25, 0.3]) == ["0.25", "0.30"]
+    assert [duration(s) for s in (0.004, 1.26, 59.7, 7260)] == ["4 ms", "1.3 s", "1 min 0 s", "2 h 1 min"]
+
+
+def test_a_huge_change_is_cut_and_says_so():
+    old, new = (File("file", b"".join(b"%d\n" % (n * step) for n in range(100_000))) for step in (2, 3))
+    lines = diffs.of_file(FileChange("data", old, old, new)).lines
+    assert len(lines) == diffs.MOST_LINES + 1
+    assert lines[-1].text.startswith("Cut at")
