@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, ParamSpec, TypeVar
 
+import httpx
 from prefect import Flow, get_run_logger
 from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
@@ -24,10 +25,12 @@ class _ResearchFlow(Flow[P, R]):
             placed = self.with_options(result_storage=caches.tasks())
             try:
                 return Flow.__call__(placed, *args, **kwargs)
-            except RuntimeError as error:
-                if "Failed to reach API" not in str(error):
-                    raise
-                raise _unreachable() from None
+            except httpx.HTTPError as error:
+                raise _server_trouble(error) from None
+            except RuntimeError as error:  # Prefect's first request wraps what went wrong in this.
+                if isinstance(error.__cause__, httpx.HTTPError):
+                    raise _server_trouble(error.__cause__) from None
+                raise
 
 
 def flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
@@ -35,11 +38,22 @@ def flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
     return lambda function: _ResearchFlow(function, name=name, persist_result=False)
 
 
-def _unreachable() -> ResearchError:
-    return ResearchError(
-        f"No Prefect server answers at {get_current_settings().api.url}. "
-        "Start it, or unset PREFECT_API_URL to use a local one."
+def _server_trouble(error: httpx.HTTPError) -> ResearchError:
+    url = get_current_settings().api.url
+    if not isinstance(error, httpx.HTTPStatusError):
+        fix = (
+            "Run the command again"
+            if url and server.is_local(url)
+            else "Start it, or unset PREFECT_API_URL to use a local one"
+        )
+        return ResearchError(f"No Prefect server answers at {url}. {fix}.")
+    refused = error.response.status_code in (401, 403)
+    fix = (
+        "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY"
+        if refused
+        else "Check PREFECT_API_URL, and the server's log"
     )
+    return ResearchError(f"The Prefect server at {url} answered {error.response.status_code}. {fix}.")
 
 
 @contextmanager
@@ -72,7 +86,13 @@ def _quiet() -> Iterator[None]:
     def not_prefect(record: logging.LogRecord) -> bool:
         return not record.name.startswith("prefect")
 
+    def says_more_than_its_state(record: logging.LogRecord) -> bool:
+        return not str(record.msg).startswith(("Finished in state Completed", "Finished in state Cached"))
+
     with ExitStack() as stack:
+        task_log = logging.getLogger("prefect.task_runs")
+        task_log.addFilter(says_more_than_its_state)
+        stack.callback(task_log.removeFilter, says_more_than_its_state)
         for handler in logging.getLogger().handlers:
             if isinstance(handler, PrefectConsoleHandler):
                 handler.addFilter(not_prefect)

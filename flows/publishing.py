@@ -1,18 +1,20 @@
 """What a sweep tells people at its start and its end: in the terminal, the store and the Prefect UI."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from prefect.artifacts import create_markdown_artifact
 
 from research import caches
 from research.progress import say
 from research.report import tables
+from research.results import Verdict
 from research.sandbox import machine
 from research.spec.project import Project
 from research.store.folder import RUNS
+from research.store.reader import Results
 from research.store.writer import Writer
 from research.sweep import evidence
-from research.sweep.judge import Judgement
 from research.sweep.session import Sweep
 from research.text import count, markdown
 
@@ -29,6 +31,10 @@ def announce(sweep: Sweep) -> None:
     }
     summary = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
     say(f"{count(sum(parts.values()), 'hypothesis', 'hypotheses')}: {summary}.")
+    announce_sandboxes(sweep)
+
+
+def announce_sandboxes(sweep: Sweep) -> None:
     for label in dict.fromkeys(attempt.question.runtime.label for attempt in sweep.attempts):
         say(f"Sandbox: {label}.")
     if sweep.attempts and sweep.options.jobs > len(machine.cpus()):
@@ -37,9 +43,9 @@ def announce(sweep: Sweep) -> None:
         )
 
 
-def publish(project: Project, sweep: Sweep, writer: Writer, judgement: Judgement) -> None:
-    verdicts = judgement.verdicts
-    writer.add_verdicts(verdicts, judgement.standings)
+def publish(project: Project, sweep: Sweep, writer: Writer, verdicts: Sequence[Verdict]) -> None:
+    evidence.forget()
+    caches.finish(sweep.series)
     place = project.results / RUNS / sweep.run_id
     tally = ", ".join(f"{number:,} {name}" for name, number in Counter(v.verdict for v in verdicts).items())
     summary = f"{tally}, in {count(writer.n_runs, 'sandbox run')}."
@@ -55,6 +61,10 @@ def publish(project: Project, sweep: Sweep, writer: Writer, judgement: Judgement
         key=f"{sweep.flow}-verdicts",
         description=summary,
     )
-    say(f"{summary} Results: {project.show(place)}")
-    evidence.forget()
-    caches.finish(sweep.series)
+    if sweep.attempts:
+        from research.report import page  # It takes longer to import than a cached sweep takes to run.
+
+        writer.add_file("report.html", page.render(Results(project.results), sweep.run_id).encode())
+        say(f"{summary}\nReport: {project.show(place / 'report.html')}")
+    else:
+        say(f"{summary}\nResults: {project.show(place)}")

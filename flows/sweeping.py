@@ -34,21 +34,17 @@ def admit(project: Project, queue: Queue) -> Batch:
 def measure(project: Project, queue: Queue, name: str) -> Judgement:
     """The pipeline."""
     started = time.monotonic()
-    with (
-        progress_in_the_ui(),
-        caches.in_use(),
-        open_sweep(project, admit(project, queue), name) as (sweep, writer),
-    ):
-        announce(sweep)
-        with running(sweep, writer, started) as runner:
-            while sweep.attempts and (
-                rounds := tasks.rank(sweep, runner.budget.runs_left(), runner.budget.needs_pilot).items
-            ):
-                runner.run(rounds)
-        findings = tasks.aggregate(sweep)
-        judgement = tasks.judge(sweep, findings)
-        judgement = tasks.rank_verdicts(sweep, judgement)
-        publish(project, sweep, writer, judgement)
+    with progress_in_the_ui(), caches.in_use():
+        batch = admit(project, queue)
+        with open_sweep(project, batch, name) as (sweep, writer):
+            announce(sweep)
+            with running(sweep, writer, started) as runner:
+                while sweep.attempts and (rounds := tasks.rank(sweep, runner.budget.allowance()).items):
+                    runner.run(rounds)
+            findings = tasks.aggregate(sweep)
+            judgement = tasks.rank_verdicts(sweep, tasks.judge(sweep, findings))
+            writer.add_verdicts(judgement.verdicts, judgement.standings)
+        publish(project, sweep, writer, judgement.verdicts)
     return judgement
 
 

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from research.errors import ResearchError
-    from research.results import MetricEffect, Plan, Proposals, Provenance, Screening, Verdict
+    from research.results import Comparison, MetricEffect, Plan, Proposals, Provenance, Screening, Verdict
     from research.spec.hypothesis import Hypothesis
     from research.stats import bootstrap_mean_diff_ci, cohens_d
     from research.store.reader import Results
 
 __all__ = [
+    "Comparison",
     "Hypothesis",
     "MetricEffect",
     "Plan",

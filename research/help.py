@@ -13,5 +13,6 @@ HELP = {
     "top_k": "The most hypotheses to confirm. By default, all that are promising.",
     "max_runs": "Stop within this many sandbox runs. The next sweep continues.",
     "max_time": "Start no run after this long, such as 90s, 20m or 8h. The next sweep continues.",
+    "rounds": "How many pairs of baseline runs to make. By default, 12.",
     "n_proposals": "How many variants to append. By default, a grid of up to 64, or else 16 samples.",
 }

@@ -104,6 +104,18 @@ class Screening(Frozen):
     reason: str
 
 
+class Comparison(Verdict):
+    """The verdict on one revision against another."""
+
+    answer: str
+    """`faster`, `slower` or `no difference` (for a metric that is no time, `better` or `worse`), or `unknown`."""
+    baseline_commit: str
+    treatment_commit: str | None
+    """`None` for the working tree."""
+    within_tolerance: bool = False
+    """It is shown worse, but by less than the tolerance."""
+
+
 class Proposals(Frozen):
     appended: tuple[str, ...]
     rejected: int
@@ -120,11 +132,15 @@ class Plan(Frozen):
     n_runs: int = 0
     mean: float | None = None
     noise: float | None = None
-    """The standard deviation of one run."""
-    seed_honoured: bool = False
-    drifts: bool = False
-    spikes: bool = False
+    """The standard deviation of a run, without what all runs of its round share."""
+    pairing_helps: bool = False
+    drift: float | None = None
+    """From the first round to the last, if there is evidence of any."""
+    n_spikes: int = 0
     smallest_effect: float | None = None
+    """The smallest gain that is found nine times in ten, in the metric's unit."""
+    smallest_min_effect: float | None = None
+    """About the smallest that `minEffect` can ask for within `max_reps`."""
     runs: tuple[int, int, int] | None = None
     """Sandbox runs that these hypotheses will probably take: low, typical and high."""
     seconds: tuple[float, float, float] | None = None

@@ -47,12 +47,12 @@ def static_gate(questions: Sequence[Question], templates: Sequence[Hypothesis]) 
 
 @stage(
     "rank",
-    key=lambda sweep, runs_left, pilot: _given_runs(sweep, runs_left, pilot),
+    key=lambda sweep, allowance: _given_runs(sweep, allowance),
     title=lambda **_: "rank: who gets more runs",
 )
-def rank(sweep: Sweep, runs_left: int | None, pilot: bool) -> schedule.Rounds:
+def rank(sweep: Sweep, allowance: schedule.Allowance) -> schedule.Rounds:
     """Choose the next rounds. There are none when every question is answered or the budget is spent."""
-    return schedule.next_rounds(sweep, runs_left, pilot=pilot)
+    return schedule.next_rounds(sweep, allowance)
 
 
 @stage("aggregate", key=_given_runs, title=lambda **_: "aggregate: effects and intervals")

@@ -1,6 +1,15 @@
+import json
 import os
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
+
+from research import Results, server
+
+SCORE = ["sh", "-c", 'echo "{\\"score\\": ${SCORE:-100}}"']
 
 
 def pytest_collection_modifyitems(items):
@@ -16,13 +25,119 @@ def pytest_sessionfinish(session):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
+def pytest_configure(config):
+    """Prefect reads its settings as it is imported, and tests must not reach the user's own server."""
+    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+        del os.environ[name]
+    os.environ["PREFECT_PROFILES_PATH"] = str(config.rootpath / "build" / "no-profiles.toml")
+    os.environ["DO_NOT_TRACK"] = "1"
+    if not os.environ.get("RESEARCH_TEST_IMAGE"):
+        os.environ["DOCKER_HOST"] = f"unix://{config.rootpath}/build/no-engine.sock"
+
+
 @pytest.fixture(scope="session", autouse=True)
 def research_home(tmp_path_factory):
-    """Keeps tests away from the user's own state and Prefect server."""
-    from research import server
-
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RESEARCH_HOME", str(home))
         yield home
         server.stop()
+
+
+class Lab:
+    """A user's project. By default a hypothesis prints the score in its SCORE variable, and the baseline 100."""
+
+    def __init__(self, root):
+        self.root = root
+        self.queue = root / "hypotheses" / "queue.json"
+        self.queue.parent.mkdir(parents=True)
+        self.results = Results(root / "research-results")
+
+    @staticmethod
+    def entry(name, score=None, *, script=None, **more):
+        return {
+            "id": name,
+            "description": f"A change that the tests call {name}.",
+            "treatment": {"env": {"SCORE": score} if score is not None else {"NAME": name}},
+            "scenarios": [{"id": "main", "command": ["sh", "-c", script] if script else SCORE}],
+            "metrics": ["score"],
+        } | more
+
+    def write(self, *entries):
+        self.queue.write_text(json.dumps(entries, indent=1))
+
+    def file(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def git(self, *arguments):
+        identity = [
+            "-c",
+            "user.name=Test",
+            "-c",
+            "user.email=test@example.invalid",
+            "-c",
+            "commit.gpgsign=false",
+        ]
+        done = subprocess.run(
+            ["git", *identity, *arguments], cwd=self.root, check=True, capture_output=True, text=True
+        )
+        return done.stdout.strip()
+
+    def commit(self, **files):
+        if not (self.root / ".git").exists():
+            self.git("init", "-b", "main")
+        for name, content in files.items():
+            self.file(name, content)
+        self.git("add", "-A")
+        self.git("commit", "--allow-empty", "-m", "Change")
+        return self.git("rev-parse", "HEAD")
+
+    def run(self, flow="sweep", **options):
+        """Call a flow, and give its rows by id."""
+        from research import flows
+
+        return {row.hypothesis_id: row for row in getattr(flows, flow)(self.queue, **options)}
+
+    def reps(self):
+        """The runs of the last sweep, finished or not."""
+        return self.results.reps(self.results.run_ids()[-1]).to_pylist()
+
+    def start(self, *arguments, **env):
+        command = [Path(sys.executable).with_name("research"), *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        return subprocess.Popen(
+            command, cwd=self.root, env=os.environ | env, text=True, start_new_session=True, **pipes
+        )
+
+    def cli(self, *arguments, **env):
+        with self.start(*arguments, **env) as process:
+            stdout, stderr = process.communicate(timeout=300)
+        assert "Traceback" not in stderr, stderr
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path / "my prøject")
+
+
+@pytest.fixture(params=["bubblewrap", pytest.param("docker", marks=pytest.mark.docker)])
+def either_sandbox(request, lab):
+    image = os.environ.get("RESEARCH_TEST_IMAGE", "unused")
+    lab.file("research.toml", f'sandboxImage = "{image}"\n[sweep]\nsandbox = "{request.param}"\n')
+    return request.param
+
+
+@pytest.fixture
+def wait_until():
+    def wait(condition, seconds=90):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        return value
+
+    return wait

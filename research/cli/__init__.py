@@ -5,12 +5,19 @@ import sys
 import click
 
 from research import __version__
-from research.cli import measuring, reading, setting_up
+from research.cli import comparing, measuring, reading, setting_up
 from research.errors import ResearchError
 
 _SECTIONS = {
     "Get started": (setting_up.demo, setting_up.init, setting_up.doctor),
-    "Measure": (measuring.sweep, measuring.screen, measuring.validate, measuring.propose),
+    "Measure": (
+        measuring.sweep,
+        measuring.screen,
+        measuring.validate,
+        measuring.propose,
+        measuring.plan,
+        comparing.compare,
+    ),
     "Read results": reading.COMMANDS,
     "Maintain": (setting_up.server, setting_up.gc),
 }

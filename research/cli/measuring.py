@@ -117,3 +117,18 @@ def propose(style: str | None, queue: Path | None, n_proposals: int | None, seed
     proposals = flows.propose(queue, n_proposals=n_proposals, seed=seed)
     show(proposals, Table(["appended"], [[name] for name in proposals.appended]), style)
     return 0 if proposals.appended else 1
+
+
+@click.command()
+@options("queue", "rounds", "results_dir", "sandbox", "jobs", "seed", "top_k", *CONFIRMING, "max_time")
+@output_format
+def plan(style: str | None, rounds: int | None, **settings: Any) -> int:
+    """Measure the noise, and say what a sweep can find and will cost."""
+    _preflight(settings)
+    from research import flows
+    from research.cli.output import show
+    from research.report import tables
+
+    plans = flows.plan(rounds=rounds, **settings)
+    show(plans, tables.plans(plans), style)
+    return int(any(plan.problem for plan in plans))

@@ -24,6 +24,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "max_runs": _COUNT,
     "max_time": {"metavar": "TIME"},
     "n_proposals": _COUNT,
+    "rounds": {"type": click.IntRange(min=3), "metavar": "N"},
 }
 _SHORT = {"jobs": ["-j"], "n_proposals": ["-n"]}
 

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from research.results import Screening, Verdict
+from research.results import Plan, Screening, Verdict
 from research.text import markdown, printable
 
 _STYLES = {
@@ -89,3 +89,8 @@ def screenings(items: Sequence[Screening]) -> Table:
         for s in items
     ]
     return Table(("hypothesis", "gain", "reps", "verdict", "reason"), rows, numeric=("gain", "reps"))
+
+
+def plans(items: Sequence[Plan]) -> Table:
+    rows = [(plan.scenario, plan.metric, number(plan.mean), plan.summary) for plan in items]
+    return Table(("scenario", "metric", "baseline", "forecast"), rows, numeric=("baseline",))

@@ -18,6 +18,7 @@ SCRIPT = files("research.sandbox").joinpath("supervisor.sh").read_text()
 STDOUT, STDERR = 1, 2
 _START_SECONDS = 120
 _REPORT_BYTES = 2**16
+_COUNTER = re.compile(rb" ([\w. ]+) (\d+)\n")
 _SIGXFSZ_EXIT = 128 + 25
 
 
@@ -175,8 +176,9 @@ def supervise(
     outcome = Outcome(
         exit_code=exit_code, exceeded=exceeded, stdout=parts[1][-keep:], stderr=stderr, wall_s=wall_s
     )
-    return Report(outcome, _counters(mark + b" before", parts[0]), _counters(mark + b" after", parts[2]))
+    return Report(outcome, _counters(mark, parts[0]), _counters(mark, parts[2]))
 
 
-def _counters(prefix: bytes, text: bytes) -> dict[str, int]:
-    return {name.decode(): int(value) for name, value in re.findall(prefix + rb" ([\w. ]+) (\d+)\n", text)}
+def _counters(mark: bytes, text: bytes) -> dict[str, int]:
+    matches = filter(None, map(_COUNTER.match, text.split(mark)[1:]))
+    return {match[1].decode(): int(match[2]) for match in matches}

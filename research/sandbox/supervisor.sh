@@ -10,7 +10,7 @@ _r_newline='
 _r_report() {
   for _r_file in $_r_counters; do
     [ -r "$_r_file" ] && while read -r _r_line; do
-      echo "$_r_token $1 ${_r_file##*/} $_r_line"
+      echo "$_r_token ${_r_file##*/} $_r_line"
     done <"$_r_file"
   done
 }
@@ -36,7 +36,7 @@ while read -r _r_token _r_input; do
   else
     # Stdin closes when the harness dies, and then nothing may run on.
     (read -r _r_line <&3; kill -9 -1) &
-    _r_report before
+    _r_report
     (
       { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
       while [ "$1" != -- ]; do export "$1"; shift; done
@@ -47,7 +47,7 @@ while read -r _r_token _r_input; do
   fi
   echo "$_r_token exit $?"
   { kill -9 -1; wait; } 2>/dev/null
-  _r_report after
+  _r_report
   echo "$_r_token done"
   echo "$_r_token done" >&2
 done

@@ -83,10 +83,14 @@ def _variable(name: str) -> str:
     return name
 
 
+def words(line: str) -> list[str]:
+    """The argument vector that does what a shell would do with this line."""
+    return ["sh", "-c", line] if re.search(r"[|&;<>$*`\n]|^\w+=", line) else shlex.split(line)
+
+
 def _vector(value: object) -> object:
     if isinstance(value, str):
-        words = ["sh", "-c", value] if re.search(r"[|&;<>$*`\n]", value) else shlex.split(value)
-        raise ValueError(f"must be an array of arguments, not one string; write {json.dumps(words)}")
+        raise ValueError(f"must be an array of arguments, not one string; write {json.dumps(words(value))}")
     return value
 
 

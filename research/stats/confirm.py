@@ -56,15 +56,19 @@ class Judgement:
         return len(self.overall.series.treatment)
 
 
-def _read(candidate: Candidate, series: Series, earlier: Series, settings: Settings) -> Reading:
-    level = candidate.level or settings.alpha / 2
+def _read(
+    candidate: Candidate, series: Series, earlier: Series, settings: Settings, among: int = 1
+) -> Reading:
+    level = (candidate.level or settings.alpha / 2) / among
     only_look = len(series.treatment) == settings.reps
     return Reading(series, estimate(series, earlier, level, only_look=only_look))
 
 
 def read_measure(candidate: Candidate, index: int, settings: Settings) -> Reading:
+    """The scenarios share the level, so that having many does not veto a real gain by chance."""
+    among = len(primaries(candidate.measures)) if candidate.measures[index].primary else 1
     series, earlier = series_of(candidate, index, "confirm"), series_of(candidate, index, "screen")
-    return _read(candidate, series, earlier, settings)
+    return _read(candidate, series, earlier, settings, among)
 
 
 def _effect_size(gains: list[float]) -> float:
@@ -95,7 +99,7 @@ def _hopeless(overall: Reading, wanted: float | None, lead: float) -> bool:
 def _suspicious(scenario: Reading, count: int) -> bool:
     """Whether a scenario looks worse, so that a few more rounds may show it."""
     gains = scenario.series.gains
-    return _effect_size(gains) * math.sqrt(len(gains)) < -t_quantile(0.2 / count, len(gains) - 1)
+    return _effect_size(gains) * math.sqrt(len(gains)) < -t_quantile(0.35 / count, len(gains) - 1)
 
 
 def _guardrails(candidate: Candidate, settings: Settings) -> tuple[int | None, int | None]:

@@ -58,9 +58,8 @@ def look_level(level: float, n: int, *, only_look: bool = False) -> float:
     Successive looks overlap, and so do the paired and the unpaired interval, so the levels may sum to
     more than `level`. The constants come from simulation, over levels and ratios of variance.
     """
-    if only_look:
-        return level * min(0.55, 1.1 * math.pow(level, 0.17))
-    return level * min(0.2, 0.5 * math.pow(level, 0.25)) * MIN_ROUNDS / n
+    first = level * min(0.19, 0.47 * math.pow(level, 0.25), 3 * math.sqrt(level))
+    return 3 * first if only_look else first * MIN_ROUNDS / n
 
 
 def _t_margin(series: Series, gains: Sequence[float], tail: float) -> tuple[float, float]:

@@ -54,17 +54,15 @@ def verdicts(candidates: Sequence[Candidate], settings: Settings) -> list[Verdic
     screened = standings(candidates, settings)
     queue = waiting(candidates, screened, settings)
     passed_over = {candidate.id for candidate in queue.passed_over}
-    to_prove = {candidate.id for candidate in queue.harmful} if settings.confirming else set()
+    to_prove = {candidate.id for candidate in queue.chosen + queue.harmful if settings.confirming}
 
     def verdict(candidate: Candidate) -> Verdict:
         standing = screened.get(candidate.id)
-        promising = standing is not None and standing.status == "promising"
         if candidate.level is not None:
             judgement = judge(candidate, settings)
+            promising = not (standing and standing.status == "harmful")
             outcome = None if candidate.stopped else OUTCOMES.get(judgement.finding)
-            return Verdict(
-                outcome or "insufficient-data", judgement, judgement.overall, promising or not standing
-            )
+            return Verdict(outcome or "insufficient-data", judgement, judgement.overall, promising)
         if standing is None:
             return Verdict(
                 "insufficient-data", "passed-over" if candidate.id in passed_over else "unstarted", None
@@ -75,6 +73,11 @@ def verdicts(candidates: Sequence[Candidate], settings: Settings) -> list[Verdic
         if standing.status == "dropped" and not standing.pool.settled:
             return Verdict("insufficient-data", "undecided", reading)
         over = standing.status in ("dropped", "harmful") and candidate.id not in to_prove
-        return Verdict("screened-out" if over else "insufficient-data", standing.status, reading, promising)
+        return Verdict(
+            "screened-out" if over else "insufficient-data",
+            standing.status,
+            reading,
+            standing.status == "promising",
+        )
 
     return [verdict(candidate) for candidate in candidates]

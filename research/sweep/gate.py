@@ -21,6 +21,7 @@ from research.sweep.questions import Batch, Question, Stopped
 from research.text import brief, some
 from research.workspace.layers import File
 
+NO_CHANGE = "has the same files and variables as its baseline"
 _NEWER_SYNTAX = re.compile(
     r"""\s*(type \w+|(async )?def \w+\[|class \w+\[|except [^(]+,)|.*\b(t|f|rf|fr)["'].*\{"""
 )
@@ -77,7 +78,7 @@ def rule(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> Ruli
 
 def _check_change(question: Question, paths: Sequence[str]) -> None:
     if not paths and not question.changed_variables:
-        raise Rejected("the treatment has the same files and variables as its baseline")
+        raise Rejected(f"the treatment {NO_CHANGE}")
     image = question.hypothesis.sandbox_image
     if (
         image

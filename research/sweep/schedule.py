@@ -17,6 +17,8 @@ from research.sweep.attempts import Attempt
 from research.sweep.evidence import gather
 from research.sweep.session import Sweep
 
+OVERHEAD_S = 0.02
+"""About what the harness adds to a run outside its sandbox."""
 PILOT = "pilot"
 """The stage of baseline runs that are compared with no treatment."""
 
@@ -34,17 +36,22 @@ class Rounds(Frozen):
     items: tuple[Round, ...]
 
 
-def next_rounds(sweep: Sweep, runs_left: int | None, *, pilot: bool) -> Rounds:
-    """With `pilot`, one baseline rep first, to learn how many runs fit in the time."""
+class Allowance(Frozen):
+    runs: int | None
+    needs_pilot: bool
+    """One baseline rep must go first, to learn how many runs fit in the time."""
+
+
+def next_rounds(sweep: Sweep, allowance: Allowance) -> Rounds:
     record = gather(sweep)
     rounds = stats.next_rounds(
         record.candidates,
         record.settings,
         seed=sweep.seed,
         first_index=record.next_round,
-        runs_left=runs_left,
+        runs_left=allowance.runs,
     )
-    if pilot and rounds:
+    if allowance.needs_pilot and rounds:
         first = rounds[0]
         return Rounds(
             items=(Round(index=first.index, group=first.group, stage=PILOT, seed=first.seed, arms=(None,)),)
@@ -67,24 +74,19 @@ class Budget:
         self._busy += result.elapsed_s
 
     @property
-    def needs_pilot(self) -> bool:
-        return self._deadline < math.inf and not self.runs
-
-    @property
     def out_of_time(self) -> bool:
         return time.monotonic() >= self._deadline
 
-    def runs_left(self) -> int | None:
+    def allowance(self) -> Allowance:
         bounds = [] if self._max_runs is None else [self._max_runs - self.runs]
         if self.out_of_time:
             bounds.append(0)
         elif self._deadline < math.inf and self.runs:
-            seconds_each = self._busy / self.runs / self._jobs + _OVERHEAD_S
+            seconds_each = self._busy / self.runs / self._jobs + OVERHEAD_S
             bounds.append(int((self._deadline - time.monotonic()) / seconds_each))
-        return min(bounds, default=None)
-
-
-_OVERHEAD_S = 0.02
+        return Allowance(
+            runs=min(bounds, default=None), needs_pilot=self._deadline < math.inf and not self.runs
+        )
 
 
 @dataclass(frozen=True)
@@ -126,25 +128,29 @@ class Dispatcher:
             group: machine.limits_for(attempts[0].question.hypothesis.resources, sweep.options.jobs)
             for group, attempts in self._groups.items()
         }
-        self._broken: set[tuple[str, str | None]] = set()
+        self._failed: set[str] = set()
+        self._without_baseline: set[str] = set()
 
     def note(self, job: Job, result: RunResult) -> None:
-        if result.status != "ok":
-            self._broken.add((job.round.group, job.hypothesis_id))
+        for name in job.shared_by or [str(job.hypothesis_id)]:
+            metrics = self._attempts[name].question.hypothesis.metrics
+            if result.status != "ok" or any(metric.name in result.unreadable for metric in metrics):
+                (self._without_baseline if job.shared_by else self._failed).add(name)
 
     def jobs(self, rounds: Sequence[Round]) -> Iterator[Job]:
-        self._broken.clear()
+        self._failed.clear()
+        self._without_baseline.clear()
         for planned in rounds:
             group = self._groups[planned.group]
-            members = [self._attempts[name] for name in planned.arms if name] or group
-            scenarios = group[0].question.hypothesis.scenarios
+            names = [name for name in planned.arms if name] or [attempt.question.id for attempt in group]
+            # A treatment that fails during this round still needs the round's baseline, to take the blame.
+            members = [name for name in names if name not in self._failed]
             # By scenario first, so that the runs to be compared are close in time.
-            for number in range(len(scenarios)):
+            for number in range(len(group[0].question.hypothesis.scenarios)):
                 for position, name in enumerate(planned.arms):
-                    if not {(planned.group, None), (planned.group, name)} & self._broken:
-                        yield self._job(
-                            planned, position, number, [self._attempts[name]] if name else members
-                        )
+                    served = [n for n in ([name] if name else members) if n not in self._without_baseline]
+                    if served and name not in self._failed:
+                        yield self._job(planned, position, number, [self._attempts[n] for n in served])
 
     def _job(self, planned: Round, position: int, scenario_number: int, attempts: Sequence[Attempt]) -> Job:
         name = planned.arms[position]

@@ -1,10 +1,12 @@
 """An arm's files: a snapshot, and a layer made of its patch and its `files`."""
 
+import codecs
 import hashlib
 import os
 import posixpath
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -68,7 +70,7 @@ def lay(base: str, *, files: Mapping[str, str], patch: bytes | None = None, pref
     changes: dict[str, File | None] = {}
     if patch is not None:
         key = ["patch", base, hashlib.sha256(patch).hexdigest(), prefix]
-        patched = trees.remembered(key, lambda: _store(base, _apply(base, patch, prefix)))
+        patched = trees.remembered(key, lambda: _store(base, _apply_as_saved(base, patch, prefix)))
         changes = {path: file_in(patched, path) for path in trees.listing(patched)}
     for name, text in files.items():
         path = inside(name)
@@ -110,9 +112,17 @@ def _store(base: str, changes: Mapping[str, File | None]) -> str:
     return trees.store(entries, lambda path, place: trees.put(place, *kept[path]))
 
 
+def _apply_as_saved(base: str, patch: bytes, prefix: str) -> dict[str, File | None]:
+    """Git never ends its own header lines with CRLF. If all lines end so, an editor has converted them."""
+    patch = patch.removeprefix(codecs.BOM_UTF8)
+    if patch.count(b"\r\n") == patch.count(b"\n"):
+        with suppress(Rejected):  # The files themselves may have CRLF.
+            return _apply(base, patch.replace(b"\r\n", b"\n"), prefix)
+    return _apply(base, patch, prefix)
+
+
 def _apply(base: str, patch: bytes, prefix: str) -> dict[str, File | None]:
     """Let git apply the patch to copies of only the files that it names."""
-    patch = patch.removeprefix(b"\xef\xbb\xbf")
     with scratch() as work:
         plain = git.outside_any_repository(work)
         named: set[str] = set()
@@ -125,14 +135,7 @@ def _apply(base: str, patch: bytes, prefix: str) -> dict[str, File | None]:
             _check_place(base, path, {})
             if file := file_in(base, path):
                 trees.put(work / top / path, *file)
-        try:
-            git.git(work, "apply", "--whitespace=nowarn", stdin=patch, env=plain)
-        except Rejected as error:
-            if patch.count(b"\r\n") < patch.count(b"\n"):
-                raise
-            raise Rejected(
-                f"{error}. The patch has CRLF line ends; save it with those of the files"
-            ) from None
+        git.git(work, "apply", "--whitespace=nowarn", stdin=patch, env=plain)
         found = listing_of(work / top)
         result: dict[str, File | None] = dict.fromkeys(paths)
         for path, entry in found.items():

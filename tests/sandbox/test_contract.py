@@ -4,7 +4,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 import uuid
 
 import psutil
@@ -61,13 +60,6 @@ def unique_sleep():
 
 def is_running(command):
     return any(" ".join(p.info["cmdline"] or ()) == command for p in psutil.process_iter(["cmdline"]))
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_gives_exit_code_and_both_streams(sh):
@@ -241,7 +233,7 @@ def test_a_broken_sandbox_is_a_transport_error(sh, tmp_path):
         sh("true", mounts={"data": tmp_path / "absent"})
 
 
-def test_is_gone_after_its_opener_is_killed(backend, spec):
+def test_is_gone_after_its_opener_is_killed(backend, spec, wait_until):
     sleep = unique_sleep()
     opener = (
         "import sys; from research.sandbox.backends import backend; from research.sandbox.contract import SandboxSpec\n"

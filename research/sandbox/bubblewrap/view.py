@@ -9,28 +9,11 @@ from pathlib import Path
 from research.frozen import digest
 from research.home import home
 from research.sandbox import machine
+from research.sandbox.bubblewrap import etc
 from research.sandbox.contract import WORKDIR, Runtime, RuntimeRequest
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
-# The rest of /etc can hold credentials, such as a package index's in pip.conf.
-_SETTINGS = (
-    "etc/alternatives",
-    "etc/ca-certificates",
-    "etc/fonts",
-    "etc/java*",
-    "etc/ld.so.*",
-    "etc/mime.types",
-    "etc/os-release",
-    "etc/pki/ca-trust",
-    "etc/pki/tls/cert.pem",
-    "etc/pki/tls/certs",
-    "etc/protocols",
-    "etc/services",
-    "etc/ssl/cert.pem",
-    "etc/ssl/certs",
-    "sys/devices/system/cpu",
-    "sys/devices/system/node",
-)
+_TOPOLOGY = "/sys/devices/system"
 _PACKAGE_LISTS = (
     "var/lib/dpkg/status",
     "var/lib/rpm/*.sqlite",
@@ -45,7 +28,8 @@ _PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", 
 def pin(request: RuntimeRequest) -> Runtime:
     environment = _environment(request.project)
     prefixes = [prefix for prefix in _prefixes(environment) if not _is_system(prefix)]
-    shown = [prefix / part for prefix in prefixes for part in _PREFIX_PARTS if (prefix / part).exists()]
+    parts = (prefix / part for prefix in prefixes for part in _PREFIX_PARTS)
+    shown = [part for part in parts if part.is_file() or (part.is_dir() and any(part.iterdir()))]
     packages = sorted(environment.glob("lib/python*/site-packages"))
     workdir = str(request.workspace) if _installed_from(request.workspace, packages) else WORKDIR
     state = [
@@ -61,7 +45,7 @@ def pin(request: RuntimeRequest) -> Runtime:
         fingerprint=digest(state),
         details={
             "system": tuple(_system(private)),
-            "interpreter": tuple(word for path in shown for word in bind(path, path)),
+            "interpreter": tuple(word for path in shown for word in _link_or_bind(path)),
             "workdir": workdir,
             "path": ":".join(dict.fromkeys([str(environment / "bin"), *_PATH])),
         },
@@ -87,16 +71,20 @@ def _is_system(path: Path) -> bool:
     return path == Path("/") or any(path.is_relative_to(folder) for folder in _SYSTEM)
 
 
+def _link_or_bind(path: Path) -> tuple[str, ...]:
+    """A link such as /bin or a virtual environment's lib64 stays one, since each mount slows every run."""
+    if path.is_symlink() and not path.readlink().is_absolute() and ".." not in path.readlink().parts:
+        return "--symlink", str(path.readlink()), str(path)
+    return bind(path, path)
+
+
 def _system(private: Iterable[Path]) -> Iterator[str]:
     for folder in map(Path, _SYSTEM):
-        if folder.is_symlink():
-            yield from ("--symlink", str(folder.readlink()), str(folder))
-        elif folder.is_dir():
-            yield from ("--ro-bind", str(folder), str(folder))
-    for path in _matching(_SETTINGS):
-        yield from bind(path, path)
-    for name in ("passwd", "group", "hosts"):
-        yield from bind(Path(__file__).with_name("etc") / name, f"/etc/{name}")
+        if folder.is_dir():
+            yield from _link_or_bind(folder)
+    yield from bind(etc.folder(), "/etc")
+    if Path(_TOPOLOGY).is_dir():
+        yield from bind(_TOPOLOGY, _TOPOLOGY)
     for path in private:
         if len(path.parts) > 3 and _is_system(path) and path.is_dir():
             yield from ("--size", "4096", "--tmpfs", str(path))

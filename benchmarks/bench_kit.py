@@ -1,0 +1,70 @@
+"""What the benchmarks of whole sweeps share: a private home, small projects, and timing."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from research import Results, server
+
+RESEARCH = str(Path(sys.executable).with_name("research"))
+IMAGE = os.environ.get("RESEARCH_TEST_IMAGE")
+NOISE = ["sh", "-c", 'echo "{\\"score\\": $((1000 + RESEARCH_SEED % 97 * (N * N + 7) % 97))}"']
+"""Costs about a millisecond, and gives every arm the same spread."""
+
+
+@contextmanager
+def private_home() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="research-bench-") as name:
+        os.environ["RESEARCH_HOME"] = f"{name}/home"
+        server.ensure()
+        try:
+            yield Path(name)
+        finally:
+            server.stop()
+
+
+def project(root: Path, n: int, command: Sequence[str] = NOISE, metric: str = "score", **more: Any) -> Path:
+    """A queue of `n` changes to a variable. Gives its path."""
+    entries = [
+        {
+            "id": f"change-{i}",
+            "description": "A change that does nothing.",
+            "treatment": {"env": {"N": str(i + 1)}},
+            "scenarios": [{"id": "only", "command": command}],
+            "metrics": [metric],
+            **more,
+        }
+        for i in range(n)
+    ]
+    queue = root / "hypotheses" / "queue.json"
+    queue.parent.mkdir(parents=True, exist_ok=True)
+    queue.write_text(json.dumps(entries))
+    return queue
+
+
+def last_runs(queue: Path) -> int:
+    return Results(queue.parent.parent / "research-results").manifest().n_runs
+
+
+def run(*command: str | Path, **env: str) -> None:
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | env)
+
+
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def medians(*actions: Callable[[], object], repeats: int = 7) -> list[float]:
+    """In turn, so that a drifting machine treats them alike."""
+    rounds = [[seconds(action) for action in actions] for _ in range(repeats)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]

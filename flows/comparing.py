@@ -1,0 +1,59 @@
+"""The `compare` flow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from research.flows import parameters as p
+from research.flows.base import flow
+from research.flows.sweeping import measure
+
+from research.progress import say
+from research.results import Comparison
+from research.sweep.comparison import Revisions
+
+
+@flow("compare")
+def compare(
+    base: str,
+    head: str | None = None,
+    command: Sequence[str] = (),
+    *,
+    repository: Path | None = None,
+    merge_base: bool = True,
+    metric: str | None = None,
+    direction: str | None = None,
+    metrics_from: str | None = None,
+    tolerance: float | str | None = None,
+    setup: Sequence[Sequence[str]] = (),
+    setup_network: bool = False,
+    image: str | None = None,
+    timeout: float | str | None = None,
+    results_dir: p.ResultsDir = None,
+    sandbox: p.Sandbox = None,
+    jobs: p.Jobs = None,
+    seed: p.Seed = None,
+    fresh: p.Fresh = False,
+    reps: p.Reps = None,
+    max_reps: p.MaxReps = None,
+    max_runs: p.MaxRuns = None,
+    max_time: p.MaxTime = None,
+) -> Comparison:
+    """Say whether `head`, by default the working tree, runs a command faster or slower than `base`."""
+    revisions = Revisions.resolve(repository or Path.cwd(), base, head, merge_base=merge_base)
+    budget = {"reps": reps, "max_reps": max_reps, "max_runs": max_runs, "max_time": max_time}
+    project = revisions.project(results_dir, sandbox=sandbox, jobs=jobs, seed=seed, fresh=fresh, **budget)
+    queue = revisions.queue(
+        project,
+        command,
+        metric=metric,
+        direction=direction,
+        tolerance=tolerance,
+        scenario={"metricsFrom": metrics_from, "timeout": timeout},
+        more={
+            "sandboxImage": image,
+            "setup": {"commands": setup, "network": setup_network} if setup else None,
+        },
+    )
+    say("Baseline:  {}\nTreatment: {}".format(*revisions.describe()))
+    (verdict,) = measure(project, queue, "compare").verdicts
+    return revisions.answer(verdict, queue.hypotheses[0].metrics[0].min_effect if tolerance else None)

@@ -1,0 +1,52 @@
+"""The `plan` flow."""
+
+import time
+from typing import Annotated
+
+from pydantic import Field
+from research.flows import parameters as p
+from research.flows.base import flow, progress_in_the_ui
+from research.flows.publishing import announce_sandboxes
+from research.flows.running import running
+from research.flows.sweeping import admit
+
+from research import caches
+from research.errors import ResearchError
+from research.help import HELP
+from research.results import Plan
+from research.spec.project import Project
+from research.spec.queue import Queue
+from research.sweep import planning
+from research.sweep.session import open_sweep
+
+
+@flow("plan")
+def plan(
+    queue: p.Queue = None,
+    *,
+    rounds: Annotated[int | None, Field(description=HELP["rounds"], ge=planning.FEWEST_ROUNDS)] = None,
+    results_dir: p.ResultsDir = None,
+    sandbox: p.Sandbox = None,
+    jobs: p.Jobs = None,
+    seed: p.Seed = None,
+    alpha: p.Alpha = None,
+    reps: p.Reps = None,
+    max_reps: p.MaxReps = None,
+    top_k: p.TopK = None,
+    max_time: p.MaxTime = None,
+) -> list[Plan]:
+    """Run each baseline against itself, and say what a sweep can find and what it will cost."""
+    project = Project.locate(**{name: value for name, value in locals().items() if name != "rounds"})
+    started = time.monotonic()
+    with progress_in_the_ui(), caches.in_use():
+        batch = admit(project, Queue.read(project))
+        if not batch.questions:
+            raise ResearchError(
+                f"Nothing to plan: no hypothesis passes the gate. The first: {batch.stopped[0].reason}"
+            )
+        with open_sweep(project, batch, "plan") as (sweep, writer):
+            announce_sandboxes(sweep)
+            with running(sweep, writer, started) as runner:
+                runner.run(planning.rounds(sweep, rounds or planning.ROUNDS))
+            caches.finish(sweep.series)
+            return planning.plans(sweep)

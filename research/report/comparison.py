@@ -1,0 +1,66 @@
+"""The answer of `research compare`, for the terminal and for a pull request."""
+
+from dataclasses import dataclass
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from research.report.tables import Table, explanation, number
+from research.results import Comparison, MetricEffect
+from research.text import markdown, printable
+
+_STYLES = {"faster": "green", "better": "green", "slower": "red", "worse": "red", "unknown": "yellow"}
+
+
+@dataclass(frozen=True)
+class ComparisonView:
+    result: Comparison
+
+    @property
+    def _headline(self) -> str:
+        answer = "Could not judge" if self.result.answer == "unknown" else self.result.answer.capitalize()
+        return f"{answer}{', within the tolerance' * self.result.within_tolerance}."
+
+    @property
+    def _commits(self) -> str:
+        head = (self.result.treatment_commit or "")[:12] or "the working tree"
+        return f"Baseline {self.result.baseline_commit[:12]}, treatment {head}."
+
+    @property
+    def _table(self) -> Table | None:
+        header = ("scenario", "metric", "baseline", "treatment", "change", "interval")
+        rows = [_row(effect) for effect in self.result.metrics if effect.mean_diff is not None]
+        return Table(header, rows, numeric=header[2:5]) if rows else None
+
+    def markdown(self) -> str:
+        table = [self._table.markdown()] if self._table else []
+        return "\n\n".join(
+            [f"**{self._headline}** {markdown(explanation(self.result))}", *table, self._commits]
+        )
+
+    def terminal(self) -> RenderableType:
+        style = f"bold {_STYLES.get(self.result.answer, '')}"
+        answer = Text.assemble((self._headline, style), " ", printable(explanation(self.result)))
+        table: list[RenderableType] = ["", self._table.terminal(), ""] if self._table else []
+        return Group(answer, *table, Text(self._commits))
+
+
+def _row(effect: MetricEffect) -> tuple[str, ...]:
+    def share(difference: float | None) -> str:
+        if difference is None:
+            return "unbounded"
+        return (
+            f"{difference / abs(effect.mean_baseline):+.1%}"
+            if effect.mean_baseline
+            else number(difference, "+")
+        )
+
+    means = number(effect.mean_baseline), number(effect.mean_treatment)
+    scenario = effect.scenario.removeprefix("command/")
+    return (
+        scenario,
+        effect.metric,
+        *means,
+        share(effect.mean_diff),
+        f"{share(effect.ci_lower)} to {share(effect.ci_upper)}",
+    )

@@ -1,0 +1,157 @@
+"""Comparing two revisions: a queue of one hypothesis, and its verdict as a plain answer."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from research.errors import Rejected, ResearchError, UsageError
+from research.frozen import Frozen, digest
+from research.home import state_dir
+from research.results import Comparison, Verdict
+from research.spec.fields import slug
+from research.spec.project import QUEUE, RESULTS, Project
+from research.spec.queue import Queue
+from research.sweep.gate import NO_CHANGE
+from research.sweep.samples import amount
+from research.workspace import git
+
+_TIMES = ("wall_s", "cpu_s", "time", "mean", "median", "min")
+
+
+class Revisions(Frozen):
+    top: Path
+    folder: str
+    """Where in the repository the command runs."""
+    names: tuple[str, str]
+    baseline: str
+    treatment: str | None
+    is_merge_base: bool
+
+    @classmethod
+    def resolve(cls, place: Path, base: str, head: str | None, *, merge_base: bool) -> Self:
+        try:
+            top = Path(git.line(place, "rev-parse", "--show-toplevel"))
+            tip, other = git.commit_of(top, base), git.commit_of(top, head or "HEAD")
+        except Rejected as error:
+            raise ResearchError(f"Cannot compare in {place}: {error}.") from None
+        try:
+            baseline = git.line(top, "merge-base", tip, other) if merge_base else tip
+        except Rejected:
+            raise ResearchError(
+                f"{base} and {head or 'HEAD'} have no merge base here. "
+                "In a shallow clone, run `git fetch --unshallow`; or pass --no-merge-base."
+            ) from None
+        if head and baseline == other != tip:
+            raise UsageError(
+                f"{head} is an ancestor of {base}, so it is their merge base. Swap them, or pass --no-merge-base."
+            )
+        return cls(
+            top=top,
+            folder=git.prefix(place),
+            names=(base, head or "the working tree"),
+            baseline=baseline,
+            treatment=other if head else None,
+            is_merge_base=baseline != tip,
+        )
+
+    def describe(self) -> tuple[str, str]:
+        base, head = self.names
+        role = f"the merge base of {base} and {head}" if self.is_merge_base else base
+        return f"{self.baseline[:12]} ({role})", f"{self.treatment[:12]} ({head})" if self.treatment else head
+
+    def project(self, results_dir: Path | str | None, **options: object) -> Project:
+        """Results go to the harness's home unless the repository keeps some, so that `git status` stays clean."""
+        if results_dir is None and not (self.top / RESULTS).exists():
+            results_dir = state_dir(
+                "comparisons", f"{slug(self.top.name)}-{digest(os.fsdecode(self.top))[:8]}"
+            )
+        return Project.at(self.top, self.top / QUEUE, results_dir, **options)
+
+    def queue(
+        self,
+        project: Project,
+        command: Sequence[str],
+        *,
+        metric: str | None,
+        direction: str | None,
+        tolerance: float | str | None,
+        scenario: dict[str, Any],
+        more: dict[str, Any],
+    ) -> Queue:
+        """What is not given comes from `research.toml`, if there is one."""
+        baseline, treatment = self.describe()
+        element: dict[str, Any] = {
+            "id": f"{slug(self.names[1])[:60].strip('-') or 'head'}-{digest([self.folder, command, metric])[:6]}",
+            "description": f"Compares {treatment} with {baseline}.",
+            "baseline": {"gitRef": self.baseline},
+            "treatment": {"gitRef": self.treatment},
+            "parent": None,
+            "space": {},
+            **_given(more),
+        }
+        if command:
+            inside = ["sh", "-c", 'cd "$1" && shift && exec "$@"', "sh", self.folder] if self.folder else []
+            element |= {
+                "workspace": ".",
+                "scenarios": [{"id": "command", "command": [*inside, *command], **_given(scenario)}],
+            }
+        elif "scenarios" not in project.defaults:
+            raise UsageError(
+                "Give the command to measure after --, as in: research compare main my-branch -- pytest -q"
+            )
+        configured = None if command or metric else project.defaults.get("metrics")
+        first, *rest = (
+            configured
+            if isinstance(configured, list) and configured
+            else [configured or metric or _default_metric(scenario)]
+        )
+        first = {"name": first} if isinstance(first, str) else first
+        element["metrics"] = [first | _given({"direction": direction, "minEffect": tolerance}), *rest]
+        queue = Queue.of([element], project)
+        if problem := queue.entries[0].problem:
+            raise UsageError(problem.partition("entry 1: ")[2])
+        if metric and not direction and command and metric not in (*_TIMES, "max_rss_mb", "ops"):
+            raise UsageError(
+                f"Say which way {metric} is better, with --direction higher-is-better or lower-is-better."
+            )
+        return queue
+
+    def answer(self, verdict: Verdict, tolerance: float | str | None) -> Comparison:
+        is_time = any(effect.role == "primary" and effect.metric in _TIMES for effect in verdict.metrics)
+        words = {
+            "winner": "faster" if is_time else "better",
+            "loser": "slower" if is_time else "worse",
+            "neutral": "no difference",
+        }
+        is_same = verdict.verdict == "rejected" and NO_CHANGE in verdict.reason
+        return Comparison(
+            **dict(verdict),
+            answer="no difference" if is_same else words.get(verdict.verdict, "unknown"),
+            baseline_commit=self.baseline,
+            treatment_commit=self.treatment,
+            within_tolerance=verdict.verdict == "loser" and _is_tolerated(verdict, tolerance),
+        )
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _default_metric(scenario: dict[str, Any]) -> str:
+    return (
+        "time" if scenario.get("metricsFrom") in ("pytest-benchmark", "criterion", "hyperfine") else "wall_s"
+    )
+
+
+def _is_tolerated(verdict: Verdict, tolerance: float | str | None) -> bool:
+    """By the estimate, in every scenario. Asking the interval for proof would let a noisy slowdown through."""
+    allowed = amount(tolerance)
+    if allowed is None or any(effect.role == "guardrail" for effect in verdict.metrics):
+        return False
+    for effect in verdict.metrics:
+        if effect.role == "primary" and effect.mean_diff is not None:
+            loss = -effect.mean_diff if effect.direction == "higher-is-better" else effect.mean_diff
+            if loss > allowed.value * (abs(effect.mean_baseline or 0) if allowed.relative else 1):
+                return False
+    return True

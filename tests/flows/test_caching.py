@@ -1,0 +1,80 @@
+"""What is measured again, and what that costs."""
+
+import shutil
+
+import pytest
+
+from research import ResearchError
+
+
+def measured(lab):
+    return {row["hypothesis_id"] for row in lab.reps()}
+
+
+def test_only_what_changed_runs_again(lab):
+    entries = [lab.entry("one", 150), lab.entry("two", 50), lab.entry("crash", "}")]
+    lab.write(*entries)
+    first = lab.run()
+    assert lab.run(jobs=2, max_runs=500) == first
+    assert not lab.reps()
+
+    lab.write(
+        entries[0] | {"description": "Other words change no result.", "tags": ["new"]},
+        lab.entry("two", 60),
+        entries[2],
+    )
+    third = lab.run()
+    assert measured(lab) == {None, "two"}
+    assert third["one"].provenance == first["one"].provenance
+    assert (third["two"].provenance.attempt, third["two"].mean_diff) == (2, -40)
+
+
+def test_attempts_are_counted_across_fresh_seals_and_names(lab):
+    lab.write(lab.entry("idea", 150))
+    assert lab.run()["idea"].provenance.attempt == 1
+    assert lab.run(fresh=True)["idea"].provenance.attempt == 2
+    lab.file("notes.txt", "The workspace changed.")
+    assert lab.run()["idea"].provenance.attempt == 3
+
+    lab.write(lab.entry("renamed", 150))
+    assert lab.run()["renamed"].provenance.attempt == 3
+    assert not lab.reps()
+    again = lab.run(fresh=True)["renamed"]
+    assert again.provenance.attempt == 4
+    assert "attempt 4" in again.reason
+
+
+def test_the_store_is_the_only_truth(lab):
+    lab.write(lab.entry("idea", 150))
+    lab.run(seed=1)
+    shutil.rmtree(lab.results.path)
+    assert lab.run(seed=1)["idea"].provenance.attempt == 1
+    assert min(row["started_at"] for row in lab.reps()) >= lab.results.manifest().started_at
+
+
+def test_verdicts_outlive_the_caches(lab):
+    lab.write(lab.entry("idea", treatment={"files": {"a": "1"}, "env": {"SCORE": 150}}))
+    first = lab.run()
+    stored = {path: path.read_bytes() for path in lab.results.path.rglob("*") if path.is_file()}
+    assert lab.cli("gc").returncode == 0
+    assert {path: path.read_bytes() for path in lab.results.path.rglob("*") if path.is_file()} == stored
+    assert lab.run() == first
+    assert lab.run(fresh=True)["idea"].verdict == "winner"
+
+
+def test_a_broken_baseline_is_never_kept(lab):
+    lab.write(lab.entry("idea", script="echo no database >&2; exit 3"))
+    for _ in range(2):
+        verdict = lab.run()["idea"]
+        assert (verdict.verdict, verdict.provenance.attempt) == ("baseline-broken", 1)
+        assert "exited with 3: no database" in verdict.reason
+        assert 1 <= len(lab.reps()) <= 2
+
+
+def test_a_newer_format_is_refused(lab):
+    lab.write(lab.entry("idea", 150))
+    lab.run()
+    (manifest,) = lab.results.path.glob("_runs/*/manifest.json")
+    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    with pytest.raises(ResearchError, match="format 99"):
+        lab.run()

@@ -1,0 +1,157 @@
+"""The local server, and what the Prefect UI is told."""
+
+import json
+import os
+import socket
+import stat
+import subprocess
+import sys
+from collections import Counter
+
+import httpx
+import psutil
+import pytest
+
+from research import ResearchError, server, tasks
+
+
+def ask(path, **query):
+    address = server.ensure()
+    login = tuple(address.login.split(":"))
+    return httpx.post(
+        f"{address.api_url}/{path}/filter", json=query, auth=login, trust_env=False, timeout=60
+    ).json()
+
+
+def last_flow_run():
+    return ask("flow_runs", sort="START_TIME_DESC", limit=1)[0]
+
+
+def test_every_task_run_and_the_verdicts_reach_the_ui(lab, wait_until):
+    lab.write(
+        *(lab.entry(f"idle-{i}") for i in range(20)),
+        lab.entry("better", 150),
+        lab.entry("evil", "<img src=x> | [a](b)"),
+    )
+    done = lab.cli("sweep")
+    assert "prefect" not in done.stderr.lower().replace("prefect server", "")
+    run = last_flow_run()
+    assert run["state_type"] == "COMPLETED"
+    only = {"flow_runs": {"id": {"any_": [run["id"]]}}}
+
+    def recorded():
+        rows = ask("task_runs", **only, task_runs={"state": {"type": {"any_": ["COMPLETED"]}}})
+        kinds = Counter(row["task_key"].rpartition("-")[0] for row in rows)
+        return kinds["sandbox_rep"] == len(lab.reps()) and kinds["rank_verdicts"] and rows
+
+    names = [row["name"] for row in wait_until(recorded)]
+    assert any(name.startswith("better treatment, main, confirm round") for name in names)
+    assert {"propose", "static-gate:", "rank:", "aggregate:", "judge:"} <= {name.split()[0] for name in names}
+    (artifact,) = ask("artifacts", **only, artifacts={"key": {"any_": ["sweep-verdicts"]}})
+    assert "| better | winner | +50.0% |" in artifact["data"]
+    assert r"\<img src=x\> \| \[a\](b)" in artifact["data"]
+
+
+def test_the_six_tasks_are_cached_and_retry_at_most_once():
+    stages = [getattr(tasks, name) for name in tasks.__all__]
+    assert {stage.name for stage in stages} == {
+        "propose",
+        "static-gate",
+        "sandbox-rep",
+        "aggregate",
+        "rank",
+        "judge",
+    }
+    assert all(stage.cache_key_fn and stage.retries <= 1 for stage in stages)
+
+
+def test_an_unchanged_gate_is_a_cache_hit(lab, wait_until):
+    lab.write(lab.entry("cached-gate", 150))
+    lab.run()
+    lab.run()
+    only = {"flow_runs": {"id": {"any_": [last_flow_run()["id"]]}}}
+    wait_until(
+        lambda: any(
+            r["name"].startswith("static-gate") and r["state_name"] == "Cached"
+            for r in ask("task_runs", **only)
+        )
+    )
+
+
+def test_a_failed_flow_says_why_in_the_ui(lab):
+    with pytest.raises(ResearchError, match="no queue"):
+        lab.run()
+    run = last_flow_run()
+    assert run["state_type"] == "FAILED"
+    assert "no queue" in run["state"]["message"]
+
+
+def test_the_server_is_private(research_home):
+    address = server.ensure()
+    with httpx.Client(base_url=address.api_url, trust_env=False, timeout=60) as client:
+        assert client.post("/flows/filter").status_code == 401
+        login = tuple(address.login.split(":"))
+        reply = client.get("/admin/settings", auth=login, headers={"Origin": "http://elsewhere.invalid"})
+    assert "access-control-allow-origin" not in reply.headers
+    assert reply.json()["server"]["analytics_enabled"] is False
+    assert stat.S_IMODE(server.login_file().stat().st_mode) == 0o600
+    pid = json.loads((research_home / "server" / "state.json").read_text())["pid"]
+    assert {c.laddr.ip for c in psutil.Process(pid).net_connections() if c.status == "LISTEN"} == {
+        "127.0.0.1"
+    }
+
+
+def test_two_first_calls_start_one_server_that_exits_when_idle(lab, tmp_path, wait_until):
+    env = {"RESEARCH_HOME": str(tmp_path / "other-home"), server.IDLE_VARIABLE: "3"}
+    try:
+        with lab.start("server", "start", **env) as first, lab.start("server", "start", **env) as second:
+            outputs = [process.communicate() for process in (first, second)]
+        assert outputs[0][0] == outputs[1][0]
+        assert sum("research server stop" in stderr for _, stderr in outputs) == 1
+        wait_until(lambda: lab.cli("server", "status", **env).returncode == 1)
+    finally:
+        lab.cli("server", "stop", **env)
+
+
+def test_a_configured_server_is_used_and_none_is_started(lab, tmp_path):
+    address = server.ensure()
+    lab.write(lab.entry("idea", 150))
+    profiles = tmp_path / "profiles.toml"
+    profiles.write_text(
+        f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{address.api_url}"\n'
+        f'PREFECT_API_AUTH_STRING = "{address.login}"\n'
+    )
+    exported = dict(
+        line.removeprefix("export ").split("=", 1) for line in lab.cli("server", "env").stdout.splitlines()
+    )
+    for settings in (exported, {"PREFECT_PROFILES_PATH": str(profiles)}):
+        before = last_flow_run()["id"] if ask("flow_runs") else None
+        done = lab.cli("sweep", RESEARCH_HOME=str(tmp_path / "other-home"), **settings)
+        assert done.returncode == 0
+        assert last_flow_run()["id"] != before
+        assert not (tmp_path / "other-home" / "server" / "state.json").exists()
+
+
+def test_a_server_that_does_not_answer_or_refuses_is_a_clear_error(lab, tmp_path):
+    lab.write(lab.entry("idea", 150))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = lab.cli("sweep", PREFECT_API_URL=f"http://127.0.0.1:{closed.getsockname()[1]}/api")
+    assert done.returncode == 1
+    assert "No Prefect server answers" in done.stderr
+    done = lab.cli(
+        "sweep", PREFECT_API_URL=server.ensure().api_url, RESEARCH_HOME=str(tmp_path / "other-home")
+    )
+    assert done.returncode == 1
+    assert "PREFECT_API_AUTH_STRING" in done.stderr
+
+
+def test_only_flows_and_tasks_import_prefect():
+    code = (
+        "import importlib, pkgutil, sys, research\n"
+        "for m in pkgutil.walk_packages(research.__path__, 'research.'):\n"
+        "    if not m.name.startswith(('research.flows', 'research.tasks', 'research.cli.server', 'research._')):\n"
+        "        importlib.import_module(m.name)\n"
+        "sys.exit('prefect' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False, cwd=os.sep).returncode == 0
