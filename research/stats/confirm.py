@@ -153,7 +153,9 @@ def judge(candidate: Candidate, settings: Settings) -> Judgement:
                 return found("scenario-open", index)
         return found("better")
     answered = wanted is None or overall.estimate.upper < wanted or settings.reps is not None
-    if (last and answered) or _hopeless(overall, wanted, sum(earlier.gains)):
+    # Screening sends a candidate on as promising or, if every run was bad, as harmful.
+    lead = max(earlier.gains, default=0.0) if settings.screening else 0.0
+    if (last and answered) or _hopeless(overall, wanted, lead):
         return found("no-difference")
     return found("open")
 

@@ -126,18 +126,21 @@ def _against_crowd(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: i
     members = np.concatenate([typical, np.ones(len(runs.baseline), dtype=bool)])
     level = _medians(values[members], rounds[members], size)
     counts, split = np.bincount(runs.owners), len(runs.values)
+    odds = min(0.15, 2 / len(counts))
     for _ in range(3):
         residuals = (values - level[rounds]) / sd
         means = np.bincount(runs.owners, residuals[:split]) / counts
         scatter = np.bincount(runs.owners, (residuals[:split] - means[runs.owners]) ** 2)
         # The scatter of an arm about its own mean, in standard errors of what the common noise gives.
         calm = _ordinary(np.maximum(0, np.sqrt(scatter) - np.sqrt(counts - 1) + 1) * (counts > 1), WILD)
-        ordinary = calm * _ordinary(means * np.sqrt(counts), min(0.15, 2.5 / len(counts)))
+        ordinary = calm * _ordinary(means * np.sqrt(counts), odds)
         trust = np.concatenate([ordinary[runs.owners], _ordinary(residuals[split:], WILD)])
         weight = np.bincount(rounds, trust, size) + 1e-9
         level = level + sd * np.bincount(rounds, trust * residuals, size) / weight
         # An arm that is different still shows the noise about its own mean.
         different = calm - ordinary
+        # Many moderate effects make the next one likelier. Taken for noise, they would hide each other.
+        odds = max(odds, min(0.6, 1.3 * float(np.mean(different * (np.abs(means) < 3)))))
         df = max(1.0, float(trust.sum() + different @ (counts - 1)) - size)
         sd *= TRIMMED * math.sqrt((trust @ residuals**2 + different @ scatter) / df) or 1.0
     offsets = (runs.baseline - level[runs.baseline_rounds]) / sd

@@ -21,16 +21,14 @@ from research.stats.series import min_effect, primaries, reps, weights
 Status: TypeAlias = Literal["undecided", "promising", "dropped", "harmful"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
-SOUGHT = 1.8
+SOUGHT = 2.0
 """The gain that screening looks for when no smaller `minEffect` is given, in standard deviations."""
 SOUGHT_IF_COARSE = 1.0
 """A pass rate cannot move by two standard deviations, and one failure says little."""
-DROP = 1.8
+DROP = 1.6
 """The log odds against the sought gain at which a candidate is dropped."""
-PROMOTE = 0.3
-"""The log odds for it at which one is promoted, beyond the log of the number of candidates."""
-SINK = 0.15
-"""How fast that bar sinks with the information gathered."""
+SINK = 0.1
+"""How fast the log odds needed for promotion sink from the log of the number of candidates."""
 DOUBT = 0.25
 """The chance that the crowd beats the baseline at which more baseline reps are bought."""
 SMALL_QUEUE = 16
@@ -155,7 +153,7 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, St
 
     fewest = _fewest_runs(len(members), model, runs)
     # The bar sinks with every run, so that the last few candidates do not keep a baseline busy.
-    bar = PROMOTE + math.log(max(len(members), 10)) - SINK * counts * sought**2
+    bar = math.log(max(len(members), 10)) - SINK * counts * sought**2
     spent = counts >= np.minimum(settings.max_reps, 4 + 24 / sought**2)
     promising = odds > np.where(spent, 0, np.maximum(bar, 0))
     harmful = (far_runs == counts) & (counts > 1) & (small | (score < -5))

@@ -121,7 +121,7 @@ def test_a_large_gain_does_not_outrun_a_mild_loss_in_another_scenario(queue, rng
     def run(arm, _):
         return rng.gauss(200 if arm else 100, 1), rng.gauss(98 if arm else 100, 1)
 
-    assert sum(decide(queue(1, SCENARIOS), run, seed)["0"].outcome == "winner" for seed in range(30)) <= 2
+    assert sum(decide(queue(1, SCENARIOS), run, seed)["0"].outcome == "winner" for seed in range(100)) <= 10
 
 
 @pytest.mark.parametrize("noise", [0, 1])

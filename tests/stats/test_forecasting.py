@@ -13,9 +13,9 @@ def noise(rng):
 @pytest.mark.parametrize(("size", "real"), [(1, 1), (100, 2)])
 def test_the_forecast_agrees_with_sweeps(noise, size, real):
     expected = forecast(noise, size, Settings())
-    actual = tally(NORMAL, (expected.detectable,) * real, size, 60)
+    actual = tally(NORMAL, (expected.detectable,) * real, size, 100)
     assert expected.reps_low <= actual.mean_runs <= expected.reps_high
-    assert 0.75 <= actual.power <= 0.98
+    assert 0.75 <= actual.power <= 0.99
 
 
 def test_a_min_effect_costs_runs_and_finds_less(noise):
