@@ -25,6 +25,7 @@ class Row:
     gain: Gain
     screening: bool
     is_share: bool
+    n_scenarios: int
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,13 @@ class Forest:
 
 def draw(entries: Sequence[Entry]) -> Forest | None:
     rows = [
-        Row(entry, gain, verdict.estimate == "screening", gains.is_share(verdict))
+        Row(
+            entry,
+            gain,
+            verdict.estimate == "screening",
+            gains.is_share(verdict),
+            len(gains.deciding(verdict)),
+        )
         for entry in entries
         if (verdict := entry.verdict) and (gain := gains.of_verdict(verdict))
     ]

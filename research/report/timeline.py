@@ -27,6 +27,7 @@ class Panel:
     span: str
     n_sweeps: int
     thinned: bool
+    n_scenarios: int
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,6 @@ def _panels(entry: Entry | None, runs: Sequence[Run], baseline: Sequence[Run]) -
         for run, (time, value) in _thinned(ours):
             plot.dot(f"arm {entry and entry.outcome}", (time, y.clipped(value)), hollow=run.stage == "screen")
         subject = metric if len(measures) == 1 else f"{metric} in {scenario}"
-        if len(measures) > MOST_SCENARIOS:
-            subject += f" (one of {len(measures):,} scenarios)"
         yield Panel(
             entry=entry,
             subject=", ".join(filter(None, [subject, direction])),
@@ -109,6 +108,7 @@ def _panels(entry: Entry | None, runs: Sequence[Run], baseline: Sequence[Run]) -
             span=duration(ends[-1]),
             n_sweeps=len(ends),
             thinned=max(len(ours), len(theirs)) > MOST_DOTS,
+            n_scenarios=len(measures),
         )
 
 
