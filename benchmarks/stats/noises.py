@@ -54,6 +54,8 @@ class Noise:
     largest_effect: float = math.inf
     drift: float = 0.0
     """The step of a random walk, and the size of a steady trend, per run."""
+    memory: float = 0.0
+    """How much of a run's noise carries over to the next, as on a busy machine."""
     seeded: float = 0.0
     """The standard deviation of what a round's seed adds to all of its arms."""
     spreads: Sequence[float] = (1.0,)
@@ -68,10 +70,10 @@ class Noise:
 
         streams = {effect: stream(self.sample, effect) for effect in {0.0, *effects}}
         idle, steps = stream(self.idle or self.sample, 0.0), stream(normal, 0.0)
-        machine, seeds = 0.0, dict[int, float]()
+        machine, load, seeds = 0.0, next(steps), dict[int, float]()
 
         def draw(candidate: int | None, round_index: int) -> float:
-            nonlocal machine
+            nonlocal machine, load
             if self.drift:
                 machine += self.drift * (next(steps) - 1)
             if self.seeded and round_index not in seeds:
@@ -80,6 +82,10 @@ class Noise:
                 value = next(streams[0.0 if candidate is None else effects[candidate]])
             else:
                 value = next(idle) * self.spreads[candidate % len(self.spreads)]
+            if self.memory:
+                effect = 0.0 if candidate is None else effects[candidate]
+                load = self.memory * load + math.sqrt(1 - self.memory**2) * (value - effect)
+                value = effect + load
             return value + machine + seeds.get(round_index, 0.0)
 
         return draw
@@ -99,6 +105,7 @@ PROMISED = (
     Noise("pass/fail, 10%", pass_fail(0.1), unit=0.3, largest_effect=3),
     Noise("pass/fail, 50%", pass_fail(0.5), unit=0.5, largest_effect=1),
     Noise("drifting", normal, drift=0.05),
+    Noise("busy", normal, memory=0.6),
     Noise("seeded", normal, seeded=5),
     Noise("unequal variance", normal, spreads=(3, 1, 0.3, 1, 10, 1)),
 )

@@ -1,8 +1,8 @@
 """The best fixed design: r screening reps, the top k, n fresh reps, t-tests with Holm's correction at 5%.
 
 It has every advantage that we could think of. It is tuned on the true effects, over all r, k and n, r = 0
-and n = 2 included. Its tests are one-sided with pooled variance, and it never sees drift or a seed's
-effect. With a shared baseline, screening ranks the candidates without the baseline's noise.
+and n = 2 included. Its tests are one-sided with pooled variance, and it never sees drift, load or a
+seed's effect. With a shared baseline, screening ranks the candidates without the baseline's noise.
 """
 
 from collections.abc import Sequence

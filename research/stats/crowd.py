@@ -70,7 +70,7 @@ def _spread(deviations: Floats) -> float:
 
 def _ordinary(z: Floats, odds: float) -> Floats:
     """The chance that an arm `z` standard errors out is no different, given prior `odds` that it is."""
-    return 1 / (1 + odds * np.exp(np.minimum(0.45 * z * z, 200)))
+    return 1 / (1 + odds * np.exp(np.minimum(0.45 * z * z, 700)))
 
 
 def _repeat_deviations(runs: Runs, anchor: Floats, first: NDArray[np.bool_]) -> Floats:

@@ -1,7 +1,7 @@
 """What a queue will probably cost and be able to find, from simulated sweeps with the measured noise.
 
 It assumes one shared baseline, changes that are as noisy as the baseline, and about one real gain in ten.
-A short queue is simulated, and each further candidate costs what one that does nothing does.
+A short queue is simulated, and each further candidate costs about what a useless one does.
 """
 
 import math
@@ -95,6 +95,7 @@ def forecast(
         tried.append(gain)
         # A staircase that settles where the share found equals the power.
         gain *= math.exp(0.25 * (POWER - found))
+    # At most: in a longer queue the noise is better known, so candidates are dropped sooner.
     further = (n_candidates - pilot.size) * fmean(reps for result in idle for reps in result.reps)
     low = sorted(result.runs for result in idle)[len(idle) // 10]
     deciles = quantiles(runs, n=10, method="inclusive")
@@ -103,7 +104,7 @@ def forecast(
     return Forecast(
         detectable=detectable if possible else None,
         detectable_at_limit=min(limit, detectable) if possible else None,
-        reps_low=round(min(low, deciles[0]) + 0.85 * further),
-        reps_typical=round(deciles[4] + further),
-        reps_high=round(deciles[8] + 1.15 * further),
+        reps_low=round(min(low, deciles[0]) + 0.7 * further),
+        reps_typical=round(deciles[4] + 0.85 * further),
+        reps_high=round(deciles[8] + further),
     )

@@ -58,16 +58,17 @@ class Layout:
         """The given number of further rounds for each candidate.
 
         A round has one baseline rep: against the mean of several, skewed noise would favour the
-        treatment. Every second round mirrors the one before, so that drift and the cost of going first
-        cancel instead of adding up by chance.
+        treatment. Three random orders are followed by their mirror images, so that drift and the cost of
+        going first cancel instead of adding up by chance. Mirroring at once would run an arm twice in a
+        row, and a burst of load would then count twice.
         """
         for step in range(max((count for _, count in counts), default=0)):
             for block in _blocks([candidate for candidate, count in counts if count > step]):
                 if arms := self._affordable(block, baselines=1):
-                    pair, second = divmod(len(block[0].rounds("confirm")) + step, 2)
-                    random.Random(_number(self._seed, block[0].id, pair)).shuffle(arms)
+                    lap, place = divmod(len(block[0].rounds("confirm")) + step, 3)
+                    random.Random(_number(self._seed, block[0].id, lap // 2, place)).shuffle(arms)
                     given = {name: levels[name] for name in arms if name is not None}
-                    self._add("confirm", block[0].group, arms[::-1] if second else arms, given)
+                    self._add("confirm", block[0].group, arms[::-1] if lap % 2 else arms, given)
 
     def _affordable(self, block: Sequence[Candidate], *, baselines: int) -> list[str | None]:
         """Pay for as many arms of the block as the budget allows."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from research.stats.crowd import CLIP, MIN_CROWD, Fit, Floats, Runs, fit
 from research.stats.interval import grid_step
 from research.stats.model import Candidate, Settings
-from research.stats.series import min_effect, primaries, reps, weights
+from research.stats.series import bounded, min_effect, primaries, reps, weights
 
 Status: TypeAlias = Literal["undecided", "promising", "dropped", "harmful"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -87,7 +87,7 @@ def _gather(members: Sequence[Candidate]) -> tuple[Runs, list[float], list[float
         for seen in candidate.rounds("screen"):
             for index in deciding:
                 value = seen.treatment[index]
-                values.append(value if isinstance(value, float) else reps(seen, index, "screen")[0])
+                values.append(bounded(value) if isinstance(value, float) else reps(seen, index, "screen")[0])
             # Candidates that different sweeps began may share a round's number, but not its runs.
             mark = seen.baseline[0][index]
             place = places.setdefault((seen.round, mark if isinstance(mark, float) else None), len(places))

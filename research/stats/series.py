@@ -5,6 +5,7 @@ by round, and never pooled into one sample.
 """
 
 import hashlib
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +13,8 @@ from functools import lru_cache
 from research.stats.model import Candidate, Measure, Observation, Stage, Value
 
 MIN_CASES_TO_SPLIT = 6
+LARGEST = 1e60
+"""Values beyond this count as this, and those below its inverse as zero, so that squared ratios exist."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,16 +63,23 @@ def _shared_cases(values: Sequence[Value], stage: Stage | None) -> list[str]:
     return sorted(shared) if stage is None else _split(shared)[stage]
 
 
+def bounded(value: float) -> float:
+    size = abs(value)
+    if size > LARGEST:
+        return math.copysign(LARGEST, value)
+    return value if size * LARGEST > 1 else 0.0
+
+
 def _score(value: Value, cases: Iterable[str]) -> float:
     if isinstance(value, Mapping):
-        return mean([value[case] for case in cases or value])
-    return value
+        return mean([bounded(value[case]) for case in cases or value])
+    return bounded(value)
 
 
 def reps(seen: Observation, index: int, stage: Stage | None) -> list[float]:
     """The treatment's value and then the baseline's, on the cases of `stage` (all if None)."""
     values = [seen.treatment[index], *[sample[index] for sample in seen.baseline]]
-    numbers = [value for value in values if isinstance(value, (float, int))]
+    numbers = [bounded(value) for value in values if isinstance(value, (float, int))]
     if len(numbers) == len(values):
         return numbers
     cases = _shared_cases(values, stage)

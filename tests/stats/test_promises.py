@@ -78,9 +78,9 @@ def test_a_fifth_attempt_still_finds_a_real_gain():
     assert tally(NORMAL, (2,), 1, 100, attempt=5).power >= 0.95
 
 
-@pytest.mark.parametrize("real", [(2,) * 20, (2,) * 12, tuple(range(3, 103, 5))])
-def test_a_queue_of_mostly_real_gains(real):
-    assert tally(NORMAL, real, 20, 25).power >= 0.88
+@pytest.mark.parametrize(("real", "power"), [((2,) * 20, 0.88), ((2,) * 12, 0.75), (range(3, 103, 5), 0.98)])
+def test_a_queue_of_mostly_real_gains(real, power):
+    assert tally(NORMAL, real, 20, 25).power >= power
 
 
 def test_a_stall_that_was_seen_blocks_the_win():

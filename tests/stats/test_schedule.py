@@ -34,10 +34,10 @@ def test_rounds_are_bounded_seeded_and_within_one_group(queue):
         assert {groups[arm] for arm in planned.arms if arm} == {planned.group}
 
 
-def test_confirmation_rounds_have_one_baseline_and_come_in_mirrored_pairs(queue):
+def test_confirmation_rounds_have_one_baseline_and_are_mirrored(queue):
     rounds = next_rounds(queue(4), DEFAULT, seed=0, first_index=0)
     assert [(planned.stage, planned.arms.count(None)) for planned in rounds] == [("confirm", 1)] * 5
-    assert rounds[1].arms == rounds[0].arms[::-1]
+    assert rounds[3].arms == rounds[0].arms[::-1]
     assert len({planned.arms for planned in rounds}) > 2
 
 

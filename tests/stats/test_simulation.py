@@ -143,3 +143,9 @@ def test_a_draw_must_be_finite():
 def test_importing_does_not_load_scipy():
     code = "import sys, research.stats; print('scipy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("size", [2, 20])
+def test_an_absurd_value_does_not_stop_the_sweep(rng, size):
+    result = simulate(lambda arm, _: 1.7e308 if arm == 0 else rng.gauss(30 * (arm == 1), 1), size)
+    assert result.verdicts[:2] == ["winner"] * 2
