@@ -92,7 +92,9 @@ def _set_up(
         if maker.has_checkpoint(key):
             return None
         started_at = time.time()
-        with maker.open(box.model_copy(update={"network": setup.network or box.network})) as sandbox:
+        with maker.open(
+            box.model_copy(update={"network": setup.network or box.network, "for_setup": True})
+        ) as sandbox:
             for command in setup.commands:
                 outcome = sandbox.run(command, timeout=setup.timeout, env=env)
                 if not outcome.ok:

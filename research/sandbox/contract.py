@@ -64,6 +64,8 @@ class SandboxSpec(Frozen):
     """Read-only host paths, by their place in the sandbox: absolute, or relative to the workspace."""
     checkpoint: str | None = None
     """Start from what `Sandbox.checkpoint` kept under this key."""
+    for_setup: bool = False
+    """It is to become a checkpoint, so package managers should be able to install."""
     cpus: tuple[int, ...] = ()
     """The cores to stay on. Empty means all."""
     gpus: tuple[int, ...] = ()
@@ -110,7 +112,7 @@ class Sandbox(ABC):
 
     @abstractmethod
     def checkpoint(self, key: str) -> None:
-        """Keep the workspace as it is now for later sandboxes. This one can then only be closed."""
+        """Keep the workspace, the home and what was installed for later sandboxes. This one can then only be closed."""
 
     def export(self, *paths: str) -> dict[str, bytes]:
         """The regular files at or below these paths, up to `limits.EXPORT_BYTES` in all.

@@ -61,6 +61,7 @@ def _measured(sweep: Sweep, attempt: Attempt, finding: Finding) -> Verdict:
     question = attempt.question
     verdict: VerdictName = finding.outcome
     reason, action = finding.reason, None
+    last_round = sweep.settings(any_screened=True).last_round
     if finding.fault:
         verdict, reason = finding.fault
     elif finding.negated:
@@ -72,6 +73,10 @@ def _measured(sweep: Sweep, attempt: Attempt, finding: Finding) -> Verdict:
         action = f'Give the metric its own direction: {{"name": "{finding.negated}", "direction": "..."}}.'
     elif verdict == "insufficient-data" and sweep.flow == "screen" and finding.promising:
         action = "Confirm it with `research validate`."
+    elif (
+        verdict == "insufficient-data" and finding.stage == "confirm" and finding.overall.n_reps >= last_round
+    ):
+        action = "Allow more rounds with --max-reps or --reps, or reduce the noise: see `research plan`."
     if attempt.number > 1 and not finding.fault:
         reason += f" This is attempt {attempt.number}, so the test was stricter."
     trusted = not finding.fault and not finding.negated

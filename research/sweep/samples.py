@@ -16,7 +16,7 @@ class Unusable(Exception):
     """A rep has no sample. The message is the rest of a sentence that starts with the arm."""
 
     def __init__(self, message: str, *, in_transport: bool = False) -> None:
-        super().__init__(message if message.endswith((".", "?")) else message + ".")
+        super().__init__(message if message.endswith((".", "?", "…")) else message + ".")
         self.in_transport = in_transport
 
 

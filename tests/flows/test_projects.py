@@ -2,6 +2,7 @@
 
 import json
 import os
+import venv
 
 import pytest
 from research.flows import compare
@@ -215,3 +216,19 @@ def test_compare_times_the_working_tree_by_default(lab):
     lab.file("sub/pause", "0")
     result = compare("main", **arguments)
     assert (result.answer, result.treatment_commit) == ("faster", None)
+
+
+def test_setup_installs_into_a_private_copy_of_the_projects_environment(lab):
+    venv.create(lab.root / ".venv", symlinks=True)
+    (packages,) = (lab.root / ".venv").glob("lib/python*/site-packages")
+    lab.file(packages / "old" / "__init__.py", "")
+    lab.file(packages / "editable.pth", f"{lab.root}/src\n")
+    lab.file("src/mine.py", "value = 100")
+    install = f'cd "{packages}" && rm -r old && echo "bonus = 1" >built.py'
+    code = "import built, mine; print('{\"score\": %d}' % (mine.value + built.bonus))"
+    scenarios = [{"id": "a", "command": ["python3", "-c", code]}]
+    change = {"files": {"src/mine.py": "value = 200"}}
+    lab.write(lab.entry("idea", treatment=change, scenarios=scenarios, setup=["sh", "-c", install]))
+    verdict = lab.run()["idea"]
+    assert (verdict.mean_baseline, verdict.mean_treatment) == (101, 201), verdict.reason
+    assert {path.name for path in packages.iterdir()} == {"old", "editable.pth"}

@@ -109,10 +109,14 @@ def test_commands_share_files_and_export_them(backend, spec, tmp_path):
 
 def test_later_sandboxes_start_from_a_checkpoint(backend, spec, sh):
     key = uuid.uuid4().hex * 2
-    arm = spec.model_copy(update={"workspace": lay(spec.workspace.base, files={"arm": "1"})})
+    arm = spec.model_copy(
+        update={"workspace": lay(spec.workspace.base, files={"arm": "1"}), "for_setup": True}
+    )
     assert not backend.has_checkpoint(key)
     with backend.open(arm) as sandbox:
-        sandbox.run(["sh", "-c", "echo built >built; rm -r sub old.txt; mkdir sub"], timeout=30)
+        sandbox.run(
+            ["sh", "-c", "echo built >~/built; ln -s ~/built built; rm -r sub old.txt; mkdir sub"], timeout=30
+        )
         sandbox.checkpoint(key)
     assert backend.has_checkpoint(key)
     for _ in range(2):

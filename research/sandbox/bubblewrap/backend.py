@@ -1,9 +1,8 @@
-"""The bubblewrap backend. A run's writes go to an overlay on disk, or to a copy where overlays do not work."""
+"""The bubblewrap backend. Each command is one bubblewrap process, over the sandbox's writable folders."""
 
 import os
 import posixpath
 import shutil
-import stat
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,9 +12,9 @@ from pathlib import Path
 from research import limits
 from research.errors import TransportError
 from research.files import scratch
-from research.home import state_dir
 from research.sandbox import machine
 from research.sandbox.bubblewrap import view
+from research.sandbox.bubblewrap.areas import HOME, Areas, checkpoint_folder
 from research.sandbox.bubblewrap.process import Process
 from research.sandbox.bubblewrap.usage import DiskWatch
 from research.sandbox.contract import Backend, Outcome, Runtime, RuntimeRequest, Sandbox, SandboxSpec
@@ -92,60 +91,22 @@ class Bubblewrap(Backend):
     def has_checkpoint(self, key: str) -> bool:
         self.check()
         with suppress(FileNotFoundError):
-            os.utime(_checkpoint(key, overlay=bool(self._overlay)))
+            os.utime(checkpoint_folder(key, overlay=bool(self._overlay)))
             return True
         return False
 
 
-def _checkpoint(key: str, *, overlay: bool) -> Path:
-    return state_dir("cache", "setups") / f"{key}-{'layer' if overlay else 'whole'}"
-
-
 class _Box(Sandbox):
     def __init__(self, program: str, spec: SandboxSpec, work: Path, *, overlay: bool) -> None:
-        self._program, self._spec, self._work, self._overlay = program, spec, work, overlay
-        self._files = work / "files"
-        self._sources = [trees.folder(spec.workspace.base)]
-        if spec.checkpoint:
-            self._sources.append(_checkpoint(spec.checkpoint, overlay=overlay))
-        if overlay:
-            self._files.mkdir()
-            (work / "overlay").mkdir()
-        else:
-            copied = subprocess.run(
-                ["cp", "-a", "--reflink=auto", self._sources[-1], self._files],
-                capture_output=True,
-                text=True,
-                check=False,
-            )
-            if copied.returncode:
-                raise TransportError(f"Cannot copy the workspace: {copied.stderr[:300]}")
-        if not spec.checkpoint:
-            self._add_layer(spec.workspace.layer)
-        (work / "tmp" / "home").mkdir(parents=True)
+        self._program, self._spec, self._work = program, spec, work
+        self._areas = Areas(spec, work, overlay=overlay)
+        (work / "tmp").mkdir()
         trees.hand_over(work / "tmp")
-        if overlay or trees.listing(spec.workspace.layer):
-            trees.hand_over(self._files)
         self._disk = DiskWatch(work, spec.limits.disk)
-
-    def _add_layer(self, layer: str) -> None:
-        for path in trees.listing(layer):
-            place = self._files / path
-            place.unlink(missing_ok=True)
-            if file := layers.file_in(layer, path):
-                trees.put(place, *file)
-            elif self._overlay:
-                place.parent.mkdir(parents=True, exist_ok=True)
-                os.mknod(place, stat.S_IFCHR, 0)  # How an overlay records a deleted file.
 
     def _arguments(self) -> list[str]:
         spec, details = self._spec, self._spec.runtime.details
         workdir = str(details["workdir"])
-        if self._overlay:
-            lower = [word for source in self._sources for word in ("--overlay-src", str(source))]
-            workspace = [*lower, "--overlay", str(self._files), str(self._work / "overlay"), workdir]
-        else:
-            workspace = ["--bind", str(self._files), workdir]
         mounts = {posixpath.join(workdir, place): str(source) for place, source in spec.mounts.items()}
         devices = [*_GPU_FILES, *(f"/dev/nvidia{number}" for number in spec.gpus)] if spec.gpus else []
         return [
@@ -154,13 +115,14 @@ class _Box(Sandbox):
             *("--perms", "1777", "--size", str(spec.limits.shared_memory), "--tmpfs", "/dev/shm"),
             *(word for device in devices for word in ("--dev-bind-try", device, device)),
             *(("--ro-bind", "/sys", "/sys") if spec.gpus else ()),
-            *("--dir", workdir, *workspace),
+            *self._areas.before_interpreter(),
             *details["interpreter"],
+            *self._areas.after_interpreter(),
             *(word for place in sorted(mounts) for word in view.bind(mounts[place], place)),
             *(word for path in _NETWORK_FILES if spec.network for word in ("--ro-bind-try", path, path)),
             *(() if spec.network else ("--unshare-net",)),
             *("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", workdir),
-            *("--setenv", "PATH", str(details["path"]), "--setenv", "HOME", "/tmp/home"),
+            *("--setenv", "PATH", str(details["path"]), "--setenv", "HOME", HOME),
             *("--setenv", "LANG", "C.UTF-8"),
         ]
 
@@ -180,8 +142,7 @@ class _Box(Sandbox):
             )
         finally:
             usage = process.finish()
-            with suppress(OSError):  # The kernel leaves this folder unreadable.
-                (self._work / "overlay" / "work").rmdir()
+            self._areas.release()
         outcome = report.outcome
         if outcome.exit_code is None or usage is None:
             return outcome
@@ -190,4 +151,4 @@ class _Box(Sandbox):
         return outcome.model_copy(update={"exceeded": exceeded, "cpu_s": cpu_s, "max_rss_mb": usage[1]})
 
     def checkpoint(self, key: str) -> None:
-        self._files.rename(_checkpoint(key, overlay=self._overlay))
+        self._areas.keep(key)

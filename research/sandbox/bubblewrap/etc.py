@@ -8,6 +8,7 @@ from pathlib import Path
 from research.files import scratch
 from research.frozen import digest
 from research.home import state_dir
+from research.sandbox.bubblewrap.areas import HOME
 from research.workspace.trees import UNPRIVILEGED
 
 # The rest of /etc can hold credentials, such as a package index's in pip.conf.
@@ -24,7 +25,7 @@ _COPIED = (
     ),
 )
 _WRITTEN = {
-    "passwd": f"root:x:0:0::/root:/bin/sh\nsandbox:x:{UNPRIVILEGED}:{UNPRIVILEGED}::/tmp/home:/bin/sh\n",
+    "passwd": f"root:x:0:0::/root:/bin/sh\nsandbox:x:{UNPRIVILEGED}:{UNPRIVILEGED}::{HOME}:/bin/sh\n",
     "group": f"root:x:0:\nsandbox:x:{UNPRIVILEGED}:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "resolv.conf": "",

@@ -46,6 +46,9 @@ def pin(request: RuntimeRequest) -> Runtime:
         details={
             "system": tuple(_system(private)),
             "interpreter": tuple(word for path in shown for word in _link_or_bind(path)),
+            "installable": tuple(
+                str(part) for part in (environment / "bin", environment / "lib") if part in shown
+            ),
             "workdir": workdir,
             "path": ":".join(dict.fromkeys([str(environment / "bin"), *_PATH])),
         },

@@ -1,0 +1,106 @@
+"""The folders that commands can write to, and how a checkpoint keeps them.
+
+Each is an overlay whose writes go to disk or, where overlays do not work, a copy.
+"""
+
+import os
+import stat
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from research.errors import TransportError
+from research.home import state_dir
+from research.sandbox.contract import SandboxSpec
+from research.workspace import layers, trees
+
+HOME = "/home/sandbox"
+
+
+def checkpoint_folder(key: str, *, overlay: bool) -> Path:
+    return state_dir("cache", "setups") / f"{key}-{'layers' if overlay else 'copies'}"
+
+
+@dataclass(frozen=True)
+class _Area:
+    place: str
+    writes: Path
+    below: tuple[Path, ...]
+    """What it starts from, lowest first."""
+
+
+class Areas:
+    def __init__(self, spec: SandboxSpec, work: Path, *, overlay: bool) -> None:
+        self._work, self._overlay = work, overlay
+        details = spec.runtime.details
+        kept = checkpoint_folder(spec.checkpoint, overlay=overlay) if spec.checkpoint else None
+        # So that `pip install` works in a set-up as it does in a container. Copying these would take too long.
+        installable = details["installable"] if overlay and (spec.for_setup or kept) else ()
+        origins = [
+            (str(details["workdir"]), [trees.folder(spec.workspace.base)]),
+            (HOME, []),
+            *((place, [Path(place)]) for place in installable),
+        ]
+        self._workspace, self._home, *self._environment = areas = [
+            _Area(place, work / "writes" / str(i), (*below, *([kept / str(i)] if kept else [])))
+            for i, (place, below) in enumerate(origins)
+        ]
+        (work / "writes").mkdir()
+        for area in areas:
+            self._create(area)
+        if not kept:
+            self._add_layer(spec.workspace.layer)
+        for area in self._environment if spec.for_setup and os.geteuid() == 0 else ():
+            # The folders are root's. An overlay takes a folder's owner from its upper layer.
+            for parent, _, _ in os.walk(area.place):
+                (area.writes / os.path.relpath(parent, area.place)).mkdir(exist_ok=True)
+        for area in areas:
+            if overlay or not kept:
+                trees.hand_over(area.writes)
+
+    def _create(self, area: _Area) -> None:
+        if area.below and not self._overlay:
+            copy = ["cp", "-a", "--reflink=auto", str(area.below[-1]), str(area.writes)]
+            if (copied := subprocess.run(copy, capture_output=True, text=True, check=False)).returncode:
+                raise TransportError(f"Cannot copy the workspace: {copied.stderr[:300]}")
+            return
+        area.writes.mkdir()
+        if area.below:
+            self._overlay_state(area).mkdir()
+
+    def _overlay_state(self, area: _Area) -> Path:
+        return self._work / f"overlay-{area.writes.name}"
+
+    def _add_layer(self, layer: str) -> None:
+        for path in trees.listing(layer):
+            place = self._workspace.writes / path
+            place.unlink(missing_ok=True)
+            if file := layers.file_in(layer, path):
+                trees.put(place, *file)
+            elif self._overlay:
+                place.parent.mkdir(parents=True, exist_ok=True)
+                os.mknod(place, stat.S_IFCHR, 0)  # How an overlay records a deleted file.
+
+    def _mount(self, area: _Area) -> Iterator[str]:
+        yield from ("--dir", area.place)
+        if self._overlay and area.below:
+            yield from (word for source in area.below for word in ("--overlay-src", str(source)))
+            yield from ("--overlay", str(area.writes), str(self._overlay_state(area)), area.place)
+        else:
+            yield from ("--bind", str(area.writes), area.place)
+
+    def before_interpreter(self) -> list[str]:
+        """The interpreter can lie in the workspace, and its packages are mounted over it in turn."""
+        return [*self._mount(self._home), *self._mount(self._workspace)]
+
+    def after_interpreter(self) -> list[str]:
+        return [word for area in self._environment for word in self._mount(area)]
+
+    def release(self) -> None:
+        """The kernel leaves a folder in each overlay's state that not even its owner can read."""
+        for leftover in self._work.glob("overlay-*/work"):
+            leftover.chmod(0o700)
+
+    def keep(self, key: str) -> None:
+        (self._work / "writes").rename(checkpoint_folder(key, overlay=self._overlay))
