@@ -1,13 +1,12 @@
 """What a sweep tells people at its start and its end: in the terminal, the store and the Prefect UI."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from prefect.artifacts import create_markdown_artifact
 
 from research import caches
 from research.progress import say
-from research.report import tables
+from research.report import tables, wording
 from research.results import Verdict
 from research.sandbox import machine
 from research.spec.project import Project
@@ -47,8 +46,7 @@ def publish(project: Project, sweep: Sweep, writer: Writer, verdicts: Sequence[V
     evidence.forget()
     caches.finish(sweep.series)
     place = project.results / RUNS / sweep.run_id
-    tally = ", ".join(f"{number:,} {name}" for name, number in Counter(v.verdict for v in verdicts).items())
-    summary = f"{tally}, in {count(writer.n_runs, 'sandbox run')}."
+    summary = f"{wording.tally(writer.manifest.verdict_counts)}, in {count(writer.n_runs, 'sandbox run')}."
     rest = len(verdicts) - _ARTIFACT_ROWS
     paragraphs = [
         summary,

@@ -18,6 +18,9 @@ from research.sweep.schedule import Budget, Dispatcher, Job, Round
 from research.sweep.session import Sweep
 from research.text import count
 
+_BASELINE_LINES = 25
+"""A broken baseline blocks all its hypotheses, so the end of its output is shown at once."""
+
 
 class Runner:
     def __init__(self, sweep: Sweep, writer: Writer, started: float, show: Callable[[str], None]) -> None:
@@ -57,6 +60,9 @@ class Runner:
             result = future.result()
         except TransportError as error:
             result = RunResult(status="transport-error", error=str(error), started_at=time.time())
+        if result.status == "failed" and job.hypothesis_id is None:
+            output = f"{result.stdout_tail}\n{result.stderr_tail}".strip().splitlines()[-_BASELINE_LINES:]
+            progress.say("\n  | ".join([f"The baseline {result.error}", *output]))
         self.budget.spend(result)
         self._dispatcher.note(job, result)
         self._unsaved.append(job.row(self._sweep.run_id, result))

@@ -71,8 +71,8 @@ def history(results: Results, hypothesis_id: str) -> tuple[list[dict[str, Any]],
         night | {"source": _source(night["run_id"], verdict)} | verdict.model_dump()
         for night, verdict in nights
     ]
-    header = ("run", "attempt", "verdict", "change", "commit", "source", "reason")
-    return data, Table(header, rows, numeric=("attempt", "change"))
+    header = ("run", "attempt", "verdict", "gain", "commit", "source", "reason")
+    return data, Table(header, rows, numeric=("attempt", "gain"))
 
 
 def _source(run_id: str, verdict: Verdict) -> str:

@@ -7,6 +7,7 @@ from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from research.report import gains
 from research.results import Plan, Screening, Verdict
 from research.text import markdown, printable
 
@@ -58,14 +59,12 @@ def number(value: float | None, sign: str = "") -> str:
 
 
 def change(verdict: Verdict) -> str:
-    """The difference, as a share of the baseline where that has a size."""
-    if verdict.mean_diff is None or verdict.gain is None:
+    """The gain, positive when better: a share of the baseline, unless that is zero."""
+    if verdict.gain is None:
         return ""
     mark = "~" if verdict.estimate == "screening" else ""
-    if not verdict.mean_baseline:
-        return mark + number(verdict.mean_diff, "+")
-    share = verdict.mean_diff / abs(verdict.mean_baseline)
-    return f"{mark}{share:+,.{0 if abs(share) >= 1 else 1}%}"
+    size = gains.percent(verdict.gain) if gains.is_share(verdict) else number(verdict.gain, "+")
+    return mark + size.replace("\N{MINUS SIGN}", "-")
 
 
 def explanation(verdict: Verdict) -> str:
@@ -74,7 +73,7 @@ def explanation(verdict: Verdict) -> str:
 
 def verdicts(items: Sequence[Verdict]) -> Table:
     rows = [(v.hypothesis_id, v.verdict, change(v), str(v.n_runs or ""), explanation(v)) for v in items]
-    return Table(("hypothesis", "verdict", "change", "runs", "reason"), rows, numeric=("change", "runs"))
+    return Table(("hypothesis", "verdict", "gain", "runs", "reason"), rows, numeric=("gain", "runs"))
 
 
 def screenings(items: Sequence[Screening]) -> Table:

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import signal
 import time
 from collections.abc import Iterator, Mapping
@@ -111,9 +112,7 @@ def _result(outcome: Outcome, mask: _Masker, allowed: Limits, timeout: float, st
     stdout, stderr = (
         printable(mask(stream)[-limits.STORED_TAIL_CHARS :]) for stream in (outcome.stdout, outcome.stderr)
     )
-    last_words = brief(
-        next((line for line in reversed((stdout + "\n" + stderr).split("\n")) if line.strip()), "")
-    )
+    last_words = _last_words(f"{stdout}\n{stderr}")
     if outcome.exit_code == TRANSPORT_EXIT and not outcome.exceeded:
         raise TransportError(
             f"The command exited with {TRANSPORT_EXIT} to report a transport failure. {last_words}".strip()
@@ -129,6 +128,13 @@ def _result(outcome: Outcome, mask: _Masker, allowed: Limits, timeout: float, st
         stdout_tail=stdout,
         stderr_tail=stderr,
     )
+
+
+def _last_words(output: str) -> str:
+    """The last line that names an error, since tools often end on a hint or a warning."""
+    lines = [line for line in reversed(output.split("\n")) if line.strip()]
+    errors = (line for line in lines if re.search(r"(?i:error|exception|fatal)\b.*:|^FAILED ", line))
+    return brief(next(errors, lines[0] if lines else ""))
 
 
 def _describe(outcome: Outcome, allowed: Limits, timeout: float, last_words: str) -> str:

@@ -18,7 +18,7 @@ from research.errors import Rejected
 from research.frozen import Frozen, digest
 from research.spec.hypothesis import Hypothesis, Shared, is_dockerfile
 from research.sweep.questions import Batch, Question, Stopped
-from research.text import brief, some
+from research.text import brief, printable, some
 from research.workspace.layers import File
 
 NO_CHANGE = "has the same files and variables as its baseline"
@@ -79,6 +79,8 @@ def rule(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> Ruli
 def _check_change(question: Question, paths: Sequence[str]) -> None:
     if not paths and not question.changed_variables:
         raise Rejected(f"the treatment {NO_CHANGE}")
+    if undecodable := [path for path in paths if printable(path) != path or "\n" in path]:
+        raise Rejected(f"the name of {some(undecodable)} is not printable UTF-8; rename the file")
     image = question.hypothesis.sandbox_image
     if (
         image

@@ -128,4 +128,4 @@ def _changes(question: Question) -> Iterator[dict[str, Any]]:
             "baseline": baseline.file(path),
             "treatment": treatment.file(path),
         }
-        yield {"hypothesis_id": question.id, "path": path.encode(errors="replace").decode(), **files}
+        yield {"hypothesis_id": question.id, "path": path, **files}

@@ -1,0 +1,65 @@
+"""What a large workspace costs, and how close `wall_s` is to hyperfine's figure.
+
+Needs hyperfine. The Docker rows need RESEARCH_TEST_IMAGE: see overhead.py.
+"""
+
+import json
+import shutil
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from bench_kit import IMAGE, RESEARCH, last_runs, medians, private_home, project, run, seconds
+
+from research import Results
+from research.flows import plan, sweep
+
+FILES = 20_000
+
+
+def large(root: Path) -> None:
+    small, big = project(root / "small", 100), project(root / "big", 100)
+    for i in range(FILES):
+        path = root / "big" / "src" / f"part{i % 400}" / f"file{i}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"value = {i}\n" * 200)
+    for name in ("small", "big"):
+        run("git", "-C", root / name, "init")
+        run("git", "-C", root / name, "add", "-A")
+    time.sleep(2)  # A snapshot reads a file again until it has been still for this long.
+    sweep(small)
+    first = seconds(lambda: sweep(big))
+    print(f"{FILES:,} files, first sweep with its snapshot: {first:.1f} s for {last_runs(big)} runs")
+
+    cached = medians(*(lambda queue=queue: run(RESEARCH, "sweep", "--queue", queue) for queue in (small, big)))
+    print(f"{FILES:,} files, cached sweep: {cached[1] - cached[0]:.2f} s more than with none ({cached[1] / cached[0]:.2f}x)")
+
+    def per_run(queue: Path) -> float:
+        return seconds(lambda: sweep(queue, fresh=True)) / last_runs(queue)
+
+    without, with_files = map(statistics.median, zip(*[(per_run(small), per_run(big)) for _ in range(3)], strict=True))
+    print(f"{FILES:,} files, per run: {(with_files - without) * 1e3:.1f} ms more than with none ({with_files / without:.2f}x)")
+
+
+def accuracy(root: Path, name: str, command: list[str], **more: str | None) -> None:
+    queue = project(root, 1, command, "wall_s", **more)
+    ours, theirs = [], []
+    for _ in range(5):
+        plan(queue, rounds=10)
+        results = Results(root / "research-results")
+        ours += results.reps(results.run_ids()[-1])["wall_s"].to_pylist()
+        export = root.parent / "hyperfine.json"
+        words = subprocess.list2cmdline(command)
+        run("hyperfine", "-N", "--runs", "20", "--export-json", export, words)
+        theirs += json.loads(export.read_text())["results"][0]["times"]
+    ours_s, theirs_s = statistics.median(ours), statistics.median(theirs)
+    print(f"wall_s of {name}: {ours_s * 1e3:.1f} ms, {ours_s / theirs_s:.3f}x hyperfine's {theirs_s * 1e3:.1f} ms")
+
+
+if __name__ == "__main__":
+    with private_home() as folder:
+        accuracy(folder / "sleep", "a sleep, bubblewrap", ["sleep", "0.1"])
+        if IMAGE and shutil.which("busybox"):
+            accuracy(folder / "docker", "a sleep, docker", ["busybox", "sleep", "0.1"], sandboxImage=IMAGE)
+        large(folder)
