@@ -1,5 +1,6 @@
 """The `research` command. Commands import what they need as they run, so that `--help` is quick."""
 
+import io
 import sys
 
 import click
@@ -43,6 +44,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that are not UTF-8.
     try:
         code = cli.main(prog_name="research", standalone_mode=False)
     except click.ClickException as error:

@@ -42,7 +42,7 @@ class Section(Frozen):
                     to_snake(key) in cls.model_fields and key == to_camel(to_snake(key))
                 ):
                     known = {to_camel(name).lower(): to_camel(name) for name in cls.model_fields}
-                    near = get_close_matches(key.lower(), known, n=1, cutoff=0.5)
+                    near = get_close_matches(key.lower(), known, n=1, cutoff=0.6)
                     hint = f"did you mean {known[near[0]]!r}?" if near else f"use {', '.join(known.values())}"
                     raise ValueError(f"unknown key {key[:60]!r}; {hint}")
         return data

@@ -66,6 +66,8 @@ def _explain_json(error: json.JSONDecodeError) -> str:
         cause = "a trailing comma. Remove it"
     elif "trailing comma" in error.msg:
         cause = "a trailing comma. Remove it"
+    elif here == "`":
+        cause = "a Markdown code fence. Remove it"
     elif here in ("/", "#"):
         cause = "a comment. JSON has none, so remove it"
     elif here and here in "'“”‘’":  # noqa: RUF001

@@ -113,12 +113,15 @@ def _store(base: str, changes: Mapping[str, File | None]) -> str:
 
 
 def _apply_as_saved(base: str, patch: bytes, prefix: str) -> dict[str, File | None]:
-    """Git never ends its own header lines with CRLF. If all lines end so, an editor has converted them."""
-    patch = patch.removeprefix(codecs.BOM_UTF8)
-    if patch.count(b"\r\n") == patch.count(b"\n"):
-        with suppress(Rejected):  # The files themselves may have CRLF.
-            return _apply(base, patch.replace(b"\r\n", b"\n"), prefix)
-    return _apply(base, patch, prefix)
+    """Editors drop a patch's last line end and convert the others, but the files themselves may have CRLF."""
+    saved = patch.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n") + b"\n"
+    plain = saved.replace(b"\r\n", b"\n")
+    # Git never ends its own header lines with CRLF.
+    first, second = (plain, saved) if re.search(rb"(?m)^\+\+\+ .*\r$", saved) else (saved, plain)
+    if first != second:
+        with suppress(Rejected):
+            return _apply(base, first, prefix)
+    return _apply(base, second, prefix)
 
 
 def _apply(base: str, patch: bytes, prefix: str) -> dict[str, File | None]:

@@ -110,6 +110,7 @@ def test_a_patch_saved_on_windows_applies(lab, line_end):
     lab.file("a", "1\n")
     patch = "\ufeff--- a/a\n+++ b/a\n@@ -1 +1 @@\n-1\n+2\n".replace("\n", line_end)
     assert lay(snapshot(lab.root), files={}, patch=patch.encode()).file("a").content == b"2\n"
+    assert lay(snapshot(lab.root), files={}, patch=patch.rstrip().encode()).file("a").content == b"2\n"
 
 
 @pytest.mark.parametrize(
