@@ -9,9 +9,8 @@ import sys
 from collections import Counter
 
 from bench_kit import last_runs, private_home, project
-from scipy.stats import binomtest
-
 from research.flows import sweep
+from scipy.stats import binomtest
 
 WORK = ["python3", "-S", "-c", "sorted(str(i * 7919 % 10007) for i in range(40_000))"]
 LOAD = """
@@ -28,7 +27,10 @@ if __name__ == "__main__":
     sweeps = int(sys.argv[1]) if sys.argv[1:] else 40
     tally: Counter[str] = Counter()
     with private_home() as folder:
-        load = [subprocess.Popen([sys.executable, "-c", LOAD], start_new_session=True) for _ in range(os.cpu_count() or 1)]
+        load = [
+            subprocess.Popen([sys.executable, "-c", LOAD], start_new_session=True)
+            for _ in range(os.cpu_count() or 1)
+        ]
         try:
             for number in range(sweeps):
                 queue = project(folder / str(number), HYPOTHESES, WORK, "wall_s")
@@ -36,7 +38,9 @@ if __name__ == "__main__":
                 tally.update({verdict.verdict for verdict in verdicts})
                 tally["runs"] += last_runs(queue)
                 intervals = [(v.ci_lower, v.ci_upper) for v in verdicts]
-                tally["covered"] += sum((low is None or low <= 0) and (high is None or high >= 0) for low, high in intervals)
+                tally["covered"] += sum(
+                    (low is None or low <= 0) and (high is None or high >= 0) for low, high in intervals
+                )
         finally:
             for process in load:
                 process.kill()

@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 from bench_kit import IMAGE, RESEARCH, last_runs, medians, private_home, project, run, seconds
+from research.flows import plan, sweep
 
 from research import Results
-from research.flows import plan, sweep
 
 FILES = 20_000
 
@@ -32,14 +32,22 @@ def large(root: Path) -> None:
     first = seconds(lambda: sweep(big))
     print(f"{FILES:,} files, first sweep with its snapshot: {first:.1f} s for {last_runs(big)} runs")
 
-    cached = medians(*(lambda queue=queue: run(RESEARCH, "sweep", "--queue", queue) for queue in (small, big)))
-    print(f"{FILES:,} files, cached sweep: {cached[1] - cached[0]:.2f} s more than with none ({cached[1] / cached[0]:.2f}x)")
+    cached = medians(
+        *(lambda queue=queue: run(RESEARCH, "sweep", "--queue", queue) for queue in (small, big))
+    )
+    print(
+        f"{FILES:,} files, cached sweep: {cached[1] - cached[0]:.2f} s more than with none ({cached[1] / cached[0]:.2f}x)"
+    )
 
     def per_run(queue: Path) -> float:
         return seconds(lambda: sweep(queue, fresh=True)) / last_runs(queue)
 
-    without, with_files = map(statistics.median, zip(*[(per_run(small), per_run(big)) for _ in range(3)], strict=True))
-    print(f"{FILES:,} files, per run: {(with_files - without) * 1e3:.1f} ms more than with none ({with_files / without:.2f}x)")
+    without, with_files = map(
+        statistics.median, zip(*[(per_run(small), per_run(big)) for _ in range(3)], strict=True)
+    )
+    print(
+        f"{FILES:,} files, per run: {(with_files - without) * 1e3:.1f} ms more than with none ({with_files / without:.2f}x)"
+    )
 
 
 def accuracy(root: Path, name: str, command: list[str], **more: str | None) -> None:
@@ -54,7 +62,9 @@ def accuracy(root: Path, name: str, command: list[str], **more: str | None) -> N
         run("hyperfine", "-N", "--runs", "20", "--export-json", export, words)
         theirs += json.loads(export.read_text())["results"][0]["times"]
     ours_s, theirs_s = statistics.median(ours), statistics.median(theirs)
-    print(f"wall_s of {name}: {ours_s * 1e3:.1f} ms, {ours_s / theirs_s:.3f}x hyperfine's {theirs_s * 1e3:.1f} ms")
+    print(
+        f"wall_s of {name}: {ours_s * 1e3:.1f} ms, {ours_s / theirs_s:.3f}x hyperfine's {theirs_s * 1e3:.1f} ms"
+    )
 
 
 if __name__ == "__main__":

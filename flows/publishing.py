@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from prefect.artifacts import create_markdown_artifact
 
 from research import caches
+from research.errors import ResearchError
 from research.progress import say
 from research.report import tables, wording
 from research.results import Verdict
@@ -13,7 +14,7 @@ from research.spec.project import Project
 from research.store.folder import RUNS
 from research.store.reader import Results
 from research.store.writer import Writer
-from research.sweep import evidence
+from research.sweep import drift, evidence
 from research.sweep.session import Sweep
 from research.text import count, markdown
 
@@ -30,6 +31,8 @@ def announce(sweep: Sweep) -> None:
     }
     summary = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
     say(f"{count(sum(parts.values()), 'hypothesis', 'hypotheses')}: {summary}.")
+    for sentence in drift.explain(Results(sweep.results), sweep.attempts):
+        say(sentence)
     announce_sandboxes(sweep)
 
 
@@ -60,9 +63,11 @@ def publish(project: Project, sweep: Sweep, writer: Writer, verdicts: Sequence[V
         description=summary,
     )
     if sweep.attempts:
-        from research.report import page  # It takes longer to import than a cached sweep takes to run.
+        from research.report import page  # A sweep that measured nothing is spared the plotting library.
 
-        writer.add_file("report.html", page.render(Results(project.results), sweep.run_id).encode())
-        say(f"{summary}\nReport: {project.show(place / 'report.html')}")
-    else:
-        say(f"{summary}\nResults: {project.show(place)}")
+        try:
+            writer.add_file("report.html", page.render(Results(project.results), sweep.run_id).encode())
+            place /= "report.html"
+        except ResearchError as error:  # The verdicts are stored, and must still be returned.
+            say(f"{error} `research report` can write it later.")
+    say(f"{summary}\nResults: {project.show(place)}")

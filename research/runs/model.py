@@ -1,5 +1,6 @@
 """What `sandbox-rep` takes and gives, in every flow."""
 
+import socket
 from typing import Literal
 
 from pydantic import Field
@@ -55,6 +56,7 @@ class RunResult(Readings):
     error: str | None = None
     """What went wrong, as the rest of a sentence that starts with the arm."""
     exit_code: int | None = None
+    host: str = Field(default_factory=socket.gethostname)
     started_at: float
     elapsed_s: float = 0
     """With the sandbox's start and end, and without set-up."""

@@ -56,6 +56,7 @@ REPS = pa.schema(
         ("metrics", _NUMBERS),
         *_fields(pa.map_(_TEXT, _NUMBERS), "cases", "benchmarks"),
         ("unreadable", pa.map_(_TEXT, _TEXT)),
+        ("host", _TEXT),
         ("started_at", pa.timestamp("us", "UTC")),
         *_fields(_REAL, "elapsed_s", "wall_s", "cpu_s", "max_rss_mb"),
         *_fields(_TEXT, "stdout_tail", "stderr_tail"),

@@ -21,6 +21,8 @@ class Attempt(Frozen):
     """The sweep in which it began."""
     continues: tuple[str, ...] = ()
     """Earlier sweeps that may hold its runs."""
+    follows: str | None = None
+    """For a new attempt, the last sweep that asked about this id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,9 @@ def look_up(
     """The verdicts that stand, and an attempt for each other question."""
     by_basis: dict[str, list[_Record]] = defaultdict(list)
     tried: dict[str, int] = defaultdict(int)
+    last_asked: dict[str, str] = {}
     for record in _latest_records(results):
+        last_asked.setdefault(record.hypothesis_id, record.run_id)
         by_basis[record.basis].append(record)
         measured = record.standing != "void" and (record.has_runs or bool(record.continues))
         for name in (record.hypothesis_id, record.change):
@@ -87,7 +91,9 @@ def look_up(
             )
         else:
             number = max(tried[question.id], tried[question.change]) + 1
-            attempts.append(Attempt(question=question, number=number, origin=run_id))
+            attempts.append(
+                Attempt(question=question, number=number, origin=run_id, follows=last_asked.get(question.id))
+            )
     return list(_kept_verdicts(results, settled)), attempts
 
 

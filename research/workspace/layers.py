@@ -38,10 +38,7 @@ class Workspace(Frozen):
 
     def differences(self, other: "Workspace") -> list[str]:
         paths = {*trees.listing(self.layer), *trees.listing(other.layer)}
-        if self.base != other.base:
-            paths |= {
-                path for path, _ in trees.listing(self.base).items() ^ trees.listing(other.base).items()
-            }
+        paths |= trees.differences(self.base, other.base)
         return sorted(path for path in paths if self.entry(path) != other.entry(path))
 
 

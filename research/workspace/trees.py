@@ -54,6 +54,10 @@ def listing(tree: str) -> Listing:
     return entries
 
 
+def differences(one: str, other: str) -> set[str]:
+    return set() if one == other else {path for path, _ in listing(one).items() ^ listing(other).items()}
+
+
 def read(tree: str, path: str) -> bytes:
     """A file's content or a link's target. Links are never followed, since they may point at the host."""
     place = folder(tree) / path

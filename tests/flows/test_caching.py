@@ -34,6 +34,7 @@ def test_attempts_are_counted_across_fresh_seals_and_names(lab):
     assert lab.run()["idea"].provenance.attempt == 1
     assert lab.run(fresh=True)["idea"].provenance.attempt == 2
     lab.file("notes.txt", "The workspace changed.")
+    assert "after a change to the workspace (notes.txt)." in lab.cli("sweep").stderr
     assert lab.run()["idea"].provenance.attempt == 3
 
     lab.write(lab.entry("renamed", 150))
