@@ -118,7 +118,8 @@ def _bounds(series: Series, earlier: Series, level: float, tail: float) -> Estim
     gains = series.gains
     n, gain = len(gains), mean(gains)
     by_rounds, df = _t_margin(series, gains, tail)
-    by_cases = case_margin(series, variance(gains) / n, level)
+    # Noisy cases give a new estimate at every look. Fixed ones are looked at only once, in effect.
+    by_cases = case_margin(series, variance(gains) / n, level / 3 if by_rounds else 0.8 * level)
     margin = max(math.hypot(by_rounds, by_cases), ROUNDING * abs(series.baseline[0]) * bool(gain))
     below = above = margin
     arms = [series.treatment, series.baseline]
