@@ -35,9 +35,7 @@ def large(root: Path) -> None:
     cached = medians(
         *(lambda queue=queue: run(RESEARCH, "sweep", "--queue", queue) for queue in (small, big))
     )
-    print(
-        f"{FILES:,} files, cached sweep: {cached[1] - cached[0]:.2f} s more than with none ({cached[1] / cached[0]:.2f}x)"
-    )
+    print(f"{FILES:,} files, cached: {cached[1] - cached[0]:.2f} s more ({cached[1] / cached[0]:.2f}x)")
 
     def per_run(queue: Path) -> float:
         return seconds(lambda: sweep(queue, fresh=True)) / last_runs(queue)
@@ -46,7 +44,7 @@ def large(root: Path) -> None:
         statistics.median, zip(*[(per_run(small), per_run(big)) for _ in range(3)], strict=True)
     )
     print(
-        f"{FILES:,} files, per run: {(with_files - without) * 1e3:.1f} ms more than with none ({with_files / without:.2f}x)"
+        f"{FILES:,} files, per run: {(with_files - without) * 1e3:.1f} ms more ({with_files / without:.2f}x)"
     )
 
 

@@ -4,41 +4,97 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, ParamSpec, TypeVar
+from contextvars import ContextVar
+from functools import wraps
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
 
 import httpx
 from prefect import Flow, get_run_logger
+from prefect.exceptions import ParameterTypeError
 from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
+from prefect.states import Cancelled as CancelledState
 
 from research import caches, progress, server
-from research.errors import ResearchError
+from research.errors import Cancelled, ResearchError, UsageError
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
+_ANSWER: ContextVar[list[Any]] = ContextVar("answer")
+"""Where a flow's function leaves its result, in case the server is gone when the flow is to end."""
+
+
+def _leave(answer: object) -> None:
+    """A function of its own, because Dask pickles a flow's body with all that it names."""
+    _ANSWER.get([]).append(answer)
+
+
 class _ResearchFlow(Flow[P, R]):
+    @property
+    def result_storage(self) -> Path:
+        """Tasks inherit it. It is looked up late, since RESEARCH_HOME can change after this module is imported."""
+        return caches.tasks()
+
+    @result_storage.setter
+    def result_storage(self, _: object) -> None: ...
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with _connected(), _quiet():
-            # The cache's place is chosen now, since RESEARCH_HOME can change after this module is imported.
-            placed = self.with_options(result_storage=caches.tasks())
-            try:
-                return Flow.__call__(placed, *args, **kwargs)
-            except httpx.HTTPError as error:
-                raise _server_trouble(error) from None
-            except RuntimeError as error:  # Prefect's first request wraps what went wrong in this.
-                if isinstance(error.__cause__, httpx.HTTPError):
-                    raise _server_trouble(error.__cause__) from None
+        answer: list[Any] = []
+        token = _ANSWER.set(answer)
+        try:
+            with connected(), _quiet():
+                return Flow.__call__(cast(Any, self), *args, **kwargs)
+        except ParameterTypeError as error:
+            raise UsageError(str(error)) from None
+        except ServerTrouble as error:
+            if not answer:
                 raise
+            progress.say(f"{error} The results are stored, but Prefect still shows the flow as running.")
+            return answer[0]
+        finally:
+            _ANSWER.reset(token)
 
 
 def flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
     """Results are in the store, so Prefect keeps no copy of what a flow returns."""
-    return lambda function: _ResearchFlow(function, name=name, persist_result=False)
+
+    def decorate(function: Callable[P, R]) -> Flow[P, R]:
+        @wraps(function)
+        def body(*args: P.args, **kwargs: P.kwargs) -> Any:
+            try:
+                answer = function(*args, **kwargs)
+            except Cancelled as error:
+                return CancelledState(message=str(error), data=error)
+            _leave(answer)
+            return answer
+
+        return _ResearchFlow(body, name=name, persist_result=False, retries=0)
+
+    return decorate
 
 
-def _server_trouble(error: httpx.HTTPError) -> ResearchError:
+class ServerTrouble(ResearchError):
+    """The Prefect server does not answer, or refuses."""
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    """With the server that the user configured, or else the local one, started if need be."""
+    with _chosen_server():
+        try:
+            yield
+        except httpx.HTTPError as error:
+            raise _server_trouble(error) from None
+        except RuntimeError as error:  # Prefect's first request wraps what went wrong in this.
+            if isinstance(error.__cause__, httpx.HTTPError):
+                raise _server_trouble(error.__cause__) from None
+            raise
+
+
+def _server_trouble(error: httpx.HTTPError) -> ServerTrouble:
     url = get_current_settings().api.url
     if not isinstance(error, httpx.HTTPStatusError):
         fix = (
@@ -46,28 +102,26 @@ def _server_trouble(error: httpx.HTTPError) -> ResearchError:
             if url and server.is_local(url)
             else "Start it, or unset PREFECT_API_URL to use a local one"
         )
-        return ResearchError(f"No Prefect server answers at {url}. {fix}.")
+        return ServerTrouble(f"No Prefect server answers at {url}. {fix}.")
     refused = error.response.status_code in (401, 403)
     fix = (
         "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY"
         if refused
         else "Check PREFECT_API_URL, and the server's log"
     )
-    return ResearchError(f"The Prefect server at {url} answered {error.response.status_code}. {fix}.")
+    return ServerTrouble(f"The Prefect server at {url} answered {error.response.status_code}. {fix}.")
 
 
 @contextmanager
-def _connected() -> Iterator[None]:
-    """The server that the user configured, or else the local one, started if need be."""
+def _chosen_server() -> Iterator[None]:
     configured = get_current_settings().api.url
     if configured and not server.is_local(configured):
         yield
         return
     address = server.ensure()
     for name in ("no_proxy", "NO_PROXY"):
-        if server.HOST not in (hosts := os.environ.get(name) or os.environ.get(name.swapcase(), "")).split(
-            ","
-        ):
+        hosts = os.environ.get(name) or os.environ.get(name.swapcase(), "")
+        if server.HOST not in hosts.split(","):
             os.environ[name] = ",".join(filter(None, [hosts, server.HOST]))
     with temporary_settings(
         {

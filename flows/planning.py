@@ -3,9 +3,11 @@
 import time
 from typing import Annotated
 
+from prefect.runtime import flow_run
 from pydantic import Field
 from research.flows import parameters as p
 from research.flows.base import flow, progress_in_the_ui
+from research.flows.hosts import connect
 from research.flows.publishing import announce_sandboxes
 from research.flows.running import running
 from research.flows.sweeping import admit
@@ -28,6 +30,7 @@ def plan(
     results_dir: p.ResultsDir = None,
     sandbox: p.Sandbox = None,
     jobs: p.Jobs = None,
+    dask: p.Dask = None,
     seed: p.Seed = None,
     alpha: p.Alpha = None,
     reps: p.Reps = None,
@@ -38,15 +41,15 @@ def plan(
     """Run each baseline against itself, and say what a sweep can find and what it will cost."""
     project = Project.locate(**{name: value for name, value in locals().items() if name != "rounds"})
     started = time.monotonic()
-    with progress_in_the_ui(), caches.in_use():
-        batch = admit(project, Queue.read(project))
+    with progress_in_the_ui(), caches.in_use(), connect(project.options) as hosts:
+        batch = admit(project, Queue.read(project), hosts)
         if not batch.questions:
             raise ResearchError(
                 f"Nothing to plan: no hypothesis passes the gate. The first: {batch.stopped[0].reason}"
             )
-        with open_sweep(project, batch, "plan") as (sweep, writer):
+        with open_sweep(project, batch, "plan", flow_run.id) as (sweep, writer):
             announce_sandboxes(sweep)
-            with running(sweep, writer, started) as runner:
+            with running(sweep, writer, hosts, started) as runner:
                 runner.run(planning.rounds(sweep, rounds or planning.ROUNDS))
             caches.finish(sweep.series)
-            return planning.plans(sweep)
+            return planning.plans(sweep, sum(hosts.slots.values()))

@@ -1,81 +1,145 @@
 """Sending a sweep's rounds through `sandbox-rep`, and storing what comes back."""
 
 import time
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from queue import SimpleQueue
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 from typing import Any
 
-from prefect.futures import PrefectFuture
+from research.flows.hosts import HostLost, Hosts
+from research.flows.watching import Watcher, watching
 
-from research import progress, tasks
-from research.errors import TransportError
-from research.runs import pool
+from research import progress
+from research.errors import ResearchError, TransportError
 from research.runs.model import RunResult
-from research.sandbox.backends import backend
 from research.store.writer import Writer
-from research.sweep.schedule import Budget, Dispatcher, Job, Round
+from research.sweep.jobs import Dispatcher, Job
+from research.sweep.schedule import Budget, Round
 from research.sweep.session import Sweep
 from research.text import count
 
 _BASELINE_LINES = 25
 """A broken baseline blocks all its hypotheses, so the end of its output is shown at once."""
+_SHORT_RUN_S = 0.5
+"""Below this, Prefect's work on the next task run is worth doing while a sandbox starts."""
+
+
+@dataclass(eq=False)
+class _OpenRound:
+    host: str
+    jobs: Iterator[Job] | None
+    """`None` when all have been started."""
+    in_flight: int = 0
+    rows: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Runner:
-    def __init__(self, sweep: Sweep, writer: Writer, started: float, show: Callable[[str], None]) -> None:
-        self._sweep, self._writer, self._show = sweep, writer, show
+    """Each host takes a whole round, and the next when that has no run left to start."""
+
+    def __init__(self, sweep: Sweep, writer: Writer, hosts: Hosts, watcher: Watcher, started: float) -> None:
+        self._sweep, self._writer, self._hosts, self._watcher = sweep, writer, hosts, watcher
         self._dispatcher = Dispatcher(sweep)
-        self._finished: SimpleQueue[tuple[Job, PrefectFuture[RunResult]]] = SimpleQueue()
-        self._in_flight = 0
-        self._unsaved: list[dict[str, Any]] = []
-        self.budget = Budget(sweep, started)
+        self._finished: SimpleQueue[tuple[_OpenRound, Job, Callable[[], RunResult]]] = SimpleQueue()
+        self._open: list[_OpenRound] = []
+        self._waiting: deque[Round] = deque()
+        self._are_short = False
+        self.budget = Budget(sweep, started, sum(hosts.slots.values()))
 
     def run(self, rounds: Sequence[Round]) -> None:
         """Runs are stored round by round, and those that finished before an interruption are stored too."""
+        self._dispatcher.forget_failures()
+        self._waiting.extend(rounds)
+        self._watcher.expect(self.budget.runs, self._dispatcher.size(rounds))
         try:
-            for job in self._dispatcher.jobs(rounds):
-                if self.budget.out_of_time:
-                    break
-                if self._unsaved and self._unsaved[-1]["round"] != job.round.index:
-                    self._save()
-                self._start(job)
-                while self._in_flight >= self._sweep.options.jobs:
-                    self._collect()
-            while self._in_flight:
+            while self._fill():
                 self._collect()
         finally:
-            self._save()
+            self._waiting.clear()
+            self._save(self._open)
 
-    def _start(self, job: Job) -> None:
-        self._show(f"{count(self.budget.runs, 'run')} done. Now: {job.spec.name}")
-        future = tasks.sandbox_rep.submit(job.spec)
-        self._in_flight += 1
-        future.add_done_callback(lambda _: self._finished.put((job, future)))
+    def _fill(self) -> bool:
+        """Start what can start, and say whether anything runs."""
+        busy = Counter[str]()
+        for opened in self._open:
+            busy[opened.host] += opened.in_flight
+        for host, slots in self._hosts.slots.items():
+            ahead = self._hosts.looks_ahead and self._are_short
+            while busy[host] < slots + ahead and self._start(host, may_open=busy[host] < slots):
+                busy[host] += 1
+        self._save([o for o in self._open if not o.in_flight and (o.jobs is None or not busy[o.host])])
+        if not self._hosts.slots and not busy.total():
+            raise ResearchError(
+                "No Dask worker is left. Finished runs are kept, and the same command continues."
+            )
+        return busy.total() > 0
+
+    def _start(self, host: str, *, may_open: bool) -> bool:
+        while not self.budget.out_of_time:
+            opened = next((o for o in self._open if o.host == host and o.jobs), None)
+            if opened is None:
+                if not (may_open and self._waiting):
+                    break
+                self._open.append(opened := _OpenRound(host, self._dispatcher.jobs(self._waiting.popleft())))
+            if job := next(opened.jobs or iter(()), None):
+                return self._submit(opened, job)
+            opened.jobs = None
+        return False
+
+    def _submit(self, opened: _OpenRound, job: Job) -> bool:
+        self._watcher.show(self.budget.runs, f"{count(self.budget.runs, 'run')} done. Now: {job.spec.name}")
+        try:
+            self._hosts.submit(
+                opened.host, job.spec, lambda result: self._finished.put((opened, job, result))
+            )
+        except HostLost:
+            opened.jobs = None
+            return False
+        opened.in_flight += 1
+        return True
 
     def _collect(self) -> None:
-        job, future = self._finished.get()
-        self._in_flight -= 1
+        self._watcher.raise_if_cancelled()
         try:
-            result = future.result()
-        except TransportError as error:
-            result = RunResult(status="transport-error", error=str(error), started_at=time.time())
+            opened, job, give = self._finished.get(timeout=0.2)
+        except Empty:
+            return
+        opened.in_flight -= 1
+        try:
+            result = self._result(opened.host, job, give)
+        except HostLost:
+            opened.jobs = None  # What the round lacks is planned again, as a new round on another host.
+            return
         if result.status == "failed" and job.hypothesis_id is None:
             output = f"{result.stdout_tail}\n{result.stderr_tail}".strip().splitlines()[-_BASELINE_LINES:]
             progress.say("\n  | ".join([f"The baseline {result.error}", *output]))
+        self._are_short = result.elapsed_s < _SHORT_RUN_S
         self.budget.spend(result)
         self._dispatcher.note(job, result)
-        self._unsaved.append(job.row(self._sweep.run_id, result))
+        opened.rows.append(job.row(self._sweep.run_id, result))
 
-    def _save(self) -> None:
-        rows, self._unsaved = self._unsaved, []
-        self._writer.add_reps(rows)
+    def _result(self, host: str, job: Job, give: Callable[[], RunResult]) -> RunResult:
+        try:
+            return give()
+        except TransportError as error:
+            try:
+                self._hosts.check(host, job.spec)
+            except TransportError as cause:
+                raise TransportError(
+                    f"{cause} Finished runs are kept, and the same command continues."
+                ) from None
+            return RunResult(
+                status="transport-error", error=str(error), retried=True, host=host, started_at=time.time()
+            )
+
+    def _save(self, rounds: Sequence[_OpenRound]) -> None:
+        rows = [row for opened in rounds for row in opened.rows]
+        self._open = [opened for opened in self._open if opened not in rounds]
+        self._writer.add_reps(sorted(rows, key=lambda row: row["started_at"]))
 
 
 @contextmanager
-def running(sweep: Sweep, writer: Writer, started: float) -> Iterator[Runner]:
-    """On leaving, however that comes about, none of the sweep's sandboxes is left."""
-    for name in {attempt.question.runtime.backend for attempt in sweep.attempts}:
-        backend(name).tidy()
-    with pool.serving(sweep.series), progress.activity() as show:
-        yield Runner(sweep, writer, started, show)
+def running(sweep: Sweep, writer: Writer, hosts: Hosts, started: float) -> Iterator[Runner]:
+    with hosts.serving(sweep), watching(sweep) as watcher:
+        yield Runner(sweep, writer, hosts, watcher, started)

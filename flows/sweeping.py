@@ -2,8 +2,12 @@
 
 import time
 
+from prefect.runtime import flow_run
 from research.flows import parameters as p
 from research.flows.base import flow, progress_in_the_ui
+from research.flows.hosts import Hosts, connect
+from research.flows.notifying import notifier
+from research.flows.proposing import append_variants
 from research.flows.publishing import announce, publish
 from research.flows.running import running
 
@@ -19,7 +23,7 @@ from research.sweep.ranking import screenings
 from research.sweep.session import open_sweep
 
 
-def admit(project: Project, queue: Queue) -> Batch:
+def admit(project: Project, queue: Queue, hosts: Hosts) -> Batch:
     """The first two stages: from a queue to the questions that are worth a sandbox."""
     variants = tasks.propose(queue.unexpanded, queue.hypotheses, None, 0)
     queue = queue.extended(variants.items, project)
@@ -27,24 +31,25 @@ def admit(project: Project, queue: Queue) -> Batch:
         raise ResearchError(
             f"Nothing to judge: {project.show(project.queue)} holds no hypothesis. See docs/hypotheses.md."
         )
-    batch = pin(project, queue.candidates)
+    batch = pin(project, queue.candidates, hosts.pin)
     return tasks.static_gate(batch.questions, queue.templates).applied_to(batch)
 
 
 def measure(project: Project, queue: Queue, name: str) -> Judgement:
     """The pipeline."""
     started = time.monotonic()
-    with progress_in_the_ui(), caches.in_use():
-        batch = admit(project, queue)
-        with open_sweep(project, batch, name) as (sweep, writer):
+    block = notifier(project.options.notify)
+    with progress_in_the_ui(), caches.in_use(), connect(project.options) as hosts:
+        batch = admit(project, queue, hosts)
+        with open_sweep(project, batch, name, flow_run.id) as (sweep, writer):
             announce(sweep)
-            with running(sweep, writer, started) as runner:
+            with running(sweep, writer, hosts, started) as runner:
                 while sweep.attempts and (rounds := tasks.rank(sweep, runner.budget.allowance()).items):
                     runner.run(rounds)
             findings = tasks.aggregate(sweep)
             judgement = tasks.rank_verdicts(sweep, tasks.judge(sweep, findings))
             writer.add_verdicts(judgement.verdicts, judgement.standings)
-        publish(project, sweep, writer, judgement.verdicts)
+        publish(project, sweep, writer, judgement.verdicts, block)
     return judgement
 
 
@@ -55,6 +60,7 @@ def sweep(
     results_dir: p.ResultsDir = None,
     sandbox: p.Sandbox = None,
     jobs: p.Jobs = None,
+    dask: p.Dask = None,
     seed: p.Seed = None,
     fresh: p.Fresh = False,
     alpha: p.Alpha = None,
@@ -63,9 +69,14 @@ def sweep(
     top_k: p.TopK = None,
     max_runs: p.MaxRuns = None,
     max_time: p.MaxTime = None,
+    propose: p.Propose = None,
+    retest: p.Retest = None,
+    notify: p.Notify = None,
 ) -> list[Verdict]:
     """Screen every hypothesis in the queue, confirm the promising ones, and give the verdicts, best first."""
-    project = Project.locate(**locals())
+    project = Project.locate(**{name: value for name, value in locals().items() if name != "propose"})
+    if propose:
+        append_variants(project, propose)
     return list(measure(project, Queue.read(project), "sweep").verdicts)
 
 
@@ -76,6 +87,7 @@ def screen(
     results_dir: p.ResultsDir = None,
     sandbox: p.Sandbox = None,
     jobs: p.Jobs = None,
+    dask: p.Dask = None,
     seed: p.Seed = None,
     fresh: p.Fresh = False,
     top_k: p.TopK = None,
@@ -94,6 +106,7 @@ def validate(
     results_dir: p.ResultsDir = None,
     sandbox: p.Sandbox = None,
     jobs: p.Jobs = None,
+    dask: p.Dask = None,
     seed: p.Seed = None,
     fresh: p.Fresh = False,
     alpha: p.Alpha = None,

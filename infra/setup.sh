@@ -52,6 +52,6 @@ if command -v uv >/dev/null; then
 else
   .venv/bin/pip install --quiet --disable-pip-version-check --editable ".$extra"
 fi
-.venv/bin/python -m compileall -q research flows tasks
+.venv/bin/python -m compileall -q research deployments flows tasks
 echo "$wanted" >".venv/installed$extra"
 say "done. The command is .venv/bin/research"

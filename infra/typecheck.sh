@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 view=$root/build/typecheck
 rm -rf "$view"
 mkdir -p "$view/research"
-ln -s "$root"/research/* "$root/flows" "$root/tasks" "$view/research/"
+ln -s "$root"/research/* "$root/deployments" "$root/flows" "$root/tasks" "$view/research/"
 rm "$view/research/starter"
 cd "$view"
 "$root/.venv/bin/mypy" --config-file "$root/pyproject.toml" --cache-dir "$root/.mypy_cache" -p research

@@ -16,7 +16,7 @@ from research.sandbox import backends
 DAY = 86_400
 KEPT_FOR = 14 * DAY
 """A sweep frees what has gone unused for this long."""
-_FOLDERS = ("trees", "etc", "setups", "notes", "locks", "tasks/*")
+_FOLDERS = ("trees", "etc", "setups", "notes", "locks", "arriving", "tasks/*")
 
 
 def tasks() -> Path:

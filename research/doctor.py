@@ -9,8 +9,8 @@ from typing import Literal
 from research import limits, server
 from research.errors import ResearchError
 from research.frozen import Frozen
-from research.home import home, state_dir
-from research.sandbox import backends
+from research.home import home
+from research.sandbox import backends, machine
 from research.spec.project import Project
 from research.spec.queue import Queue
 from research.text import count, some
@@ -25,7 +25,7 @@ class Check(Frozen):
 
 def examine(queue: Path | None, sandbox: str | None) -> list[Check]:
     try:
-        free = shutil.disk_usage(state_dir("scratch")).free
+        free = machine.free_disk()
     except OSError as error:
         return [
             Check(

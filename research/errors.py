@@ -25,3 +25,9 @@ class Rejected(ResearchError):
 
 class TransportError(ResearchError):
     """The sandbox failed, rather than the command in it. Only this is ever retried."""
+
+
+class Cancelled(ResearchError):
+    """Someone cancelled the flow run in Prefect."""
+
+    exit_code = 130

@@ -14,16 +14,17 @@ from filelock import FileLock, Timeout
 from research.home import state_dir
 
 
-def write_atomically(path: Path, data: bytes, *, mode: int | None = None) -> None:
-    """Readers see the old content or the new, also after a power cut."""
+def write_atomically(path: Path, data: bytes, *, mode: int | None = None, durable: bool = True) -> None:
+    """Readers see the old content or the new. If `durable`, also after a power cut."""
     draft = path.with_name(f".{uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

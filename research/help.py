@@ -2,8 +2,12 @@
 
 HELP = {
     "queue": "The queue file. By default, the project's hypotheses/queue.json.",
-    "results_dir": "Where results are kept. By default, the project's research-results.",
+    "results_dir": "Where results are kept: a folder, or s3://BUCKET/PREFIX. By default, research-results.",
     "sandbox": "docker, bubblewrap, or a plugin's name. By default, Docker for an image, else bubblewrap.",
+    "dask": "The address of a Dask scheduler whose workers are to make the runs.",
+    "notify": "A Prefect notification block, as TYPE/NAME, that gets the summary.",
+    "retest": "Measure a decided change again once the workspace or the options have changed.",
+    "propose": "First append this many variants from the queue's parameter spaces.",
     "jobs": "How many runs at a time, each on its own cores. By default, one.",
     "seed": "Seeds the order of runs and each RESEARCH_SEED. By default, random and recorded.",
     "fresh": "Measure again what already has a verdict. It counts as another attempt.",

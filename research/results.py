@@ -108,7 +108,7 @@ class Comparison(Verdict):
     """The verdict on one revision against another."""
 
     answer: str
-    """`faster`, `slower` or `no difference` (for a metric that is no time, `better` or `worse`), or `unknown`."""
+    """`faster`, `slower` (or, of what is no time, `better`, `worse`), `no difference`, `mixed` or `unknown`."""
     baseline_commit: str
     treatment_commit: str | None
     """`None` for the working tree."""

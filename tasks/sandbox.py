@@ -1,5 +1,6 @@
 """`sandbox-rep`, which is the same in every flow."""
 
+from prefect.runtime import task_run
 from research.tasks.policy import stage
 
 from research.runs import pool
@@ -13,4 +14,4 @@ from research.runs.model import RunResult, RunSpec
 )
 def sandbox_rep(spec: RunSpec) -> RunResult:
     """Run one command once, in a fresh sandbox. A crash or a timeout is a result."""
-    return pool.run(spec)
+    return pool.run(spec).model_copy(update={"retried": task_run.run_count > 1})

@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+import httpx
+import psutil
 import pytest
 
 from research import Results, server
@@ -16,6 +18,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("docker") and not os.environ.get("RESEARCH_TEST_IMAGE"):
             item.add_marker(pytest.mark.skip("needs a Docker engine and RESEARCH_TEST_IMAGE"))
+        if item.get_closest_marker("root") and os.geteuid() != 0:
+            item.add_marker(pytest.mark.skip("needs root"))
 
 
 def pytest_sessionfinish(session):
@@ -41,6 +45,8 @@ def research_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RESEARCH_HOME", str(home))
         yield home
+        if logs := sys.modules.get("prefect.logging.handlers"):
+            logs.APILogWorker.drain_all()
         server.stop()
 
 
@@ -141,3 +147,37 @@ def wait_until():
         return value
 
     return wait
+
+
+class Api:
+    """The local Prefect server, as its UI sees it."""
+
+    def post(self, path, **body):
+        address = server.ensure()
+        login = tuple(address.login.split(":"))
+        reply = httpx.post(f"{address.api_url}/{path}", json=body, auth=login, trust_env=False, timeout=60)
+        return reply.raise_for_status().json()
+
+    def find(self, kind, **query):
+        return self.post(f"{kind}/filter", **query)
+
+    def flow_run(self, flow_run_id):
+        return self.find("flow_runs", flow_runs={"id": {"any_": [flow_run_id]}})[0]
+
+    def last_flow_run(self):
+        return self.find(
+            "flow_runs", sort="START_TIME_DESC", limit=1, flow_runs={"start_time": {"is_null_": False}}
+        )[0]
+
+
+@pytest.fixture
+def api():
+    return Api()
+
+
+@pytest.fixture
+def sleeping():
+    """The processes, in any sandbox, that sleep for exactly this long."""
+    return lambda seconds: [
+        p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", seconds]
+    ]

@@ -6,7 +6,7 @@ import sys
 import click
 
 from research import __version__
-from research.cli import comparing, measuring, reading, setting_up
+from research.cli import comparing, deploying, measuring, reading, setting_up
 from research.errors import ResearchError
 
 _SECTIONS = {
@@ -19,6 +19,7 @@ _SECTIONS = {
         measuring.plan,
         comparing.compare,
     ),
+    "Run every night": (deploying.serve, deploying.deploy),
     "Read results": reading.COMMANDS,
     "Maintain": (setting_up.server, setting_up.gc),
 }

@@ -75,4 +75,5 @@ def compare(
     show(result, ComparisonView(result), style)
     if result.answer == "unknown":
         return 12 if fail_on else 1
-    return 12 if result.verdict in fail_on and not result.within_tolerance else 0
+    verdict = "loser" if result.answer == "mixed" else result.verdict
+    return 12 if verdict in fail_on and not result.within_tolerance else 0

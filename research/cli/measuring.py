@@ -11,7 +11,18 @@ from research.cli.options import options, output_format
 if TYPE_CHECKING:
     from research.results import Screening, Verdict
 
-RUNNING = ("queue", "results_dir", "sandbox", "jobs", "seed", "fresh", "top_k", "max_runs", "max_time")
+RUNNING = (
+    "queue",
+    "results_dir",
+    "sandbox",
+    "jobs",
+    "dask",
+    "seed",
+    "fresh",
+    "top_k",
+    "max_runs",
+    "max_time",
+)
 CONFIRMING = ("reps", "max_reps", "alpha")
 _VERDICTS = (
     "winner",
@@ -42,7 +53,7 @@ def _preflight(settings: dict[str, Any]) -> None:
     from research.spec.project import Project
     from research.spec.queue import read_raw
 
-    project = Project.locate(**settings)
+    project = Project.locate(**{name: value for name, value in settings.items() if name != "propose"})
     read_raw(project.queue)
     if project.options.sandbox:
         backends.require(project.options.sandbox)
@@ -69,7 +80,7 @@ def run_verdict_flow(name: str, style: str | None, failing: Sequence[str], setti
 
 
 @click.command()
-@options(*RUNNING, *CONFIRMING)
+@options(*RUNNING, *CONFIRMING, "propose", "retest", "notify")
 @fail_on
 @output_format
 def sweep(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
@@ -120,7 +131,9 @@ def propose(style: str | None, queue: Path | None, n_proposals: int | None, seed
 
 
 @click.command()
-@options("queue", "rounds", "results_dir", "sandbox", "jobs", "seed", "top_k", *CONFIRMING, "max_time")
+@options(
+    "queue", "rounds", "results_dir", "sandbox", "jobs", "dask", "seed", "top_k", *CONFIRMING, "max_time"
+)
 @output_format
 def plan(style: str | None, rounds: int | None, **settings: Any) -> int:
     """Measure the noise, and say what a sweep can find and will cost."""

@@ -14,6 +14,10 @@ _KINDS: dict[str, dict[str, Any]] = {
     "queue": {"type": click.Path(path_type=Path), "metavar": "FILE"},
     "results_dir": {"metavar": "DIR"},
     "sandbox": {"metavar": "NAME"},
+    "dask": {"metavar": "ADDRESS"},
+    "notify": {"metavar": "BLOCK"},
+    "retest": {"default": None},
+    "propose": _COUNT,
     "jobs": _COUNT,
     "seed": {"type": click.IntRange(min=0), "metavar": "N"},
     "fresh": {"is_flag": True},
@@ -26,6 +30,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "n_proposals": _COUNT,
     "rounds": {"type": click.IntRange(min=3), "metavar": "N"},
 }
+_SWITCHES = {"retest": "--retest/--no-retest"}
 _SHORT = {"jobs": ["-j"], "n_proposals": ["-n"]}
 
 
@@ -43,7 +48,7 @@ def options(*names: str) -> Callable[[F], F]:
                 "--no-sandbox", is_flag=True, hidden=True, expose_value=False, callback=_refuse_the_host
             )(command)
         for name in reversed(names):
-            flags = [*_SHORT.get(name, []), f"--{name.replace('_', '-')}"]
+            flags = [*_SHORT.get(name, []), _SWITCHES.get(name) or f"--{name.replace('_', '-')}"]
             click.option(*flags, help=HELP[name], **_KINDS[name])(command)
         return command
 

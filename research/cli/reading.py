@@ -18,10 +18,17 @@ _FILE = click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Pa
 
 
 def _results(place: dict[str, Any]) -> "Results":
-    from research.spec.project import Project
+    from research.spec.project import RESULTS, Project, comparisons_folder
     from research.store.reader import Results
+    from research.workspace import outputs
 
-    return Results(Project.locate(**place).results)
+    outputs.remember_redirections()
+    project = Project.locate(**place)
+    compared = comparisons_folder(project.root)
+    is_unused = project.results == project.root / RESULTS and not (project.root / RESULTS).exists()
+    return Results(
+        compared if is_unused and not place["results_dir"] and compared.exists() else project.results
+    )
 
 
 def _tell(message: str) -> None:
@@ -40,6 +47,7 @@ def _chosen_run(results: "Results", run: str | None) -> str:
 
 def _write(path: Path, content: bytes) -> None:
     from research.files import write_atomically
+    from research.workspace import outputs
 
     if path == _STDOUT:
         click.echo(content, nl=False)
@@ -49,6 +57,7 @@ def _write(path: Path, content: bytes) -> None:
             path.write_bytes(content)
         else:
             write_atomically(path.resolve(), content)
+            outputs.remember(path)
     except OSError as error:
         raise ResearchError(f"Cannot write {path}: {error.strerror}. Name another file with -o.") from None
 
@@ -69,10 +78,13 @@ def report(run: str | None, output: Path | None, **place: Any) -> None:
 
     results = _results(place)
     run_id = _chosen_run(results, run)
-    output = output or results.path / RUNS / run_id / "report.html"
-    _write(output, render(results, run_id).encode())
+    page, name = render(results, run_id).encode(), f"{RUNS}/{run_id}/report.html"
+    if output is None:
+        results.folder.write(name, page)
+    else:
+        _write(output, page)
     if output != _STDOUT:
-        click.echo(output)
+        click.echo(output or results.folder.place(name))
 
 
 @click.group()

@@ -21,7 +21,8 @@ from research.server import IDLE_SECONDS, IDLE_VARIABLE
 _MOST_QUEUED = 3_000
 """Prefect drops events once 10,000 wait in one queue."""
 _DRAIN_SECONDS = 90
-_NICENESS = 10
+_NICENESS = 5
+"""Enough to yield to runs. At 10, a busy machine made every flow wait for seconds."""
 
 
 def _backlog() -> int:

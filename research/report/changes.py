@@ -105,7 +105,7 @@ class Changes:
         try:
             return {row["seal"]: Asked.of(row) for row in rows}
         except (ValueError, LookupError, TypeError) as error:
-            raise damaged(self._results.path / RUNS / run_id / "questions.parquet", error) from None
+            raise damaged(self._results.folder.place(f"{RUNS}/{run_id}/questions.parquet"), error) from None
 
     def _read_changes(self, run_id: str) -> tuple[pa.Table, Mapping[str, list[int]]]:
         table = self._results.changes(run_id)

@@ -9,7 +9,14 @@ from research.report.tables import Table, explanation, number
 from research.results import Comparison, MetricEffect
 from research.text import markdown, printable
 
-_STYLES = {"faster": "green", "better": "green", "slower": "red", "worse": "red", "unknown": "yellow"}
+_STYLES = {
+    "faster": "green",
+    "better": "green",
+    "slower": "red",
+    "worse": "red",
+    "mixed": "yellow",
+    "unknown": "yellow",
+}
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, f
     files = changes.files(asked) if asked else None
     if asked is None or files is None:
         raise ResearchError(
-            f"The change of {hypothesis_id} is recorded in {results.path / RUNS}/"
+            f"The change of {hypothesis_id} is recorded in {results.folder.place(RUNS)}/"
             f"{asked.origin if asked else verdict.provenance.run_id}, which is missing or incomplete. "
             "Restore it, or sweep again with --fresh."
         )

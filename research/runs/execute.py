@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from urllib.parse import quote
 
@@ -51,15 +51,20 @@ class _Masker:
         return output.decode(errors="replace")
 
 
-def execute(spec: RunSpec) -> RunResult:
+def execute(spec: RunSpec, box: SandboxSpec) -> RunResult:
     """Raises `TransportError` if the sandbox fails, or if the command says that its own transport did."""
+    machine.require_disk()
     secrets = {name: os.environ.get(name, "") for name in spec.secrets}
+    if unset := [name for name, value in secrets.items() if not value]:
+        raise TransportError(f"The secret {unset[0]} is not set on {machine.name()}.")
     mask = _Masker(secrets)
     env = spec.env | secrets
-    with _gpus(spec.gpus) as gpus:
-        box = spec.sandbox.model_copy(update={"gpus": gpus})
+    with _gpus(spec.resources.gpus) as gpus:
+        box = box.model_copy(update={"gpus": gpus})
         if spec.setup:
-            key = digest([box.runtime, box.workspace, box.mounts, spec.setup, spec.env, spec.secrets])
+            key = digest(
+                [box.runtime, box.workspace, box.mounts, spec.data, spec.setup, spec.env, spec.secrets]
+            )
             if failure := _set_up(box, spec.setup, env, key, mask):
                 return failure
             box = box.model_copy(update={"checkpoint": key})
@@ -67,20 +72,42 @@ def execute(spec: RunSpec) -> RunResult:
         with backend(box.runtime.backend).open(box) as sandbox:
             outcome, file = _measure(sandbox, spec, env | {"RESEARCH_SEED": str(spec.slot.seed)})
     result = _result(outcome, mask, box.limits, spec.scenario.timeout, started_at)
-    found = Readings()
-    if outcome.ok:
-        text = None if file is None else mask(file)
-        found = readings.read(
-            spec.scenario, spec.metrics, stdout=mask(outcome.stdout), stderr=mask(outcome.stderr), file=text
-        )
+    found = _readings(spec, outcome, file, mask) if outcome.ok else Readings()
     return result.model_copy(update={**dict(found), "elapsed_s": time.monotonic() - began})
+
+
+def _readings(spec: RunSpec, outcome: Outcome, file: bytes | None, mask: _Masker) -> Readings:
+    def read(decode: _Masker) -> Readings:
+        text = None if file is None else decode(file)
+        return readings.read(
+            spec.scenario,
+            spec.metrics,
+            stdout=decode(outcome.stdout),
+            stderr=decode(outcome.stderr),
+            file=text,
+        )
+
+    found = read(mask)
+    if not (found.unreadable and spec.secrets):
+        return found
+    # A short secret can occur in a number by chance. Only the wanted numbers are taken from the bare output.
+    numbers = {name: value for name, value in read(_Masker({})).metrics.items() if name in spec.metrics}
+    unreadable = {name: reason for name, reason in found.unreadable.items() if name not in numbers}
+    return found.model_copy(update={"metrics": found.metrics | numbers, "unreadable": unreadable})
+
+
+def _run(sandbox: Sandbox, command: Sequence[str], timeout: float, env: Mapping[str, str]) -> Outcome:
+    outcome = sandbox.run(command, timeout=timeout, env=env)
+    if not outcome.ok:
+        machine.require_disk()  # Now, before closing the sandbox frees some.
+    return outcome
 
 
 def _measure(sandbox: Sandbox, spec: RunSpec, env: Mapping[str, str]) -> tuple[Outcome, bytes | None]:
     path = spec.scenario.metrics_file
     if path:  # A copy left in the workspace must not pass for this run's.
         sandbox.run(["rm", "-f", "--", path], timeout=60)
-    outcome = sandbox.run(spec.scenario.command, timeout=spec.scenario.timeout, env=env)
+    outcome = _run(sandbox, spec.scenario.command, spec.scenario.timeout, env)
     return outcome, next(iter(sandbox.export(path).values()), None) if path and outcome.ok else None
 
 
@@ -97,7 +124,7 @@ def _set_up(
             box.model_copy(update={"network": setup.network or box.network, "for_setup": True})
         ) as sandbox:
             for command in setup.commands:
-                outcome = sandbox.run(command, timeout=setup.timeout, env=env)
+                outcome = _run(sandbox, command, setup.timeout, env)
                 if not outcome.ok:
                     result = _result(outcome, mask, box.limits, setup.timeout, started_at)
                     error = f"failed in set-up, where `{brief(' '.join(command), 60)}` {result.error}"

@@ -1,13 +1,15 @@
 """What `sandbox-rep` takes and gives, in every flow."""
 
-import socket
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from research.frozen import Frozen
-from research.sandbox.contract import SandboxSpec
-from research.spec.hypothesis import Scenario, Setup
+from research.sandbox import machine
+from research.sandbox.contract import Runtime
+from research.spec.hypothesis import Resources, Scenario, Setup
+from research.workspace.layers import Workspace
 
 TRANSPORT_EXIT = 75
 
@@ -27,16 +29,19 @@ class RunSpec(Frozen):
     subject: str
     """Derived from the seal: with the slot and the scenario, it identifies this run."""
     slot: Slot
-    sandbox: SandboxSpec
+    runtime: Runtime
+    workspace: Workspace
     scenario: Scenario
     metrics: tuple[str, ...]
     """The names that someone will look for in its output."""
     env: dict[str, str] = Field(default_factory=dict)
     secrets: tuple[str, ...] = ()
     setup: Setup | None = None
-    cores: int | None = None
-    """How many cores it gets to itself. `None` shares all of them."""
-    gpus: int = 0
+    resources: Resources = Resources()
+    network: bool = False
+    mounts: dict[str, Path] = Field(default_factory=dict)
+    data: dict[str, str] = Field(default_factory=dict)
+    """The fingerprint of each mount, which a set-up may read."""
 
 
 class Readings(Frozen):
@@ -56,7 +61,9 @@ class RunResult(Readings):
     error: str | None = None
     """What went wrong, as the rest of a sentence that starts with the arm."""
     exit_code: int | None = None
-    host: str = Field(default_factory=socket.gethostname)
+    retried: bool = False
+    """Its first try ended in a transport failure."""
+    host: str = Field(default_factory=machine.name)
     started_at: float
     elapsed_s: float = 0
     """With the sandbox's start and end, and without set-up."""

@@ -14,6 +14,12 @@ from research.errors import ResearchError
 from research.frozen import Frozen
 from research.runs.execute import execute
 from research.runs.model import RunResult, RunSpec
+from research.sandbox.contract import SandboxSpec
+
+
+class Order(Frozen):
+    spec: RunSpec
+    sandbox: SandboxSpec
 
 
 class Reply(Frozen):
@@ -40,9 +46,9 @@ def main() -> None:
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     while True:
-        spec = RunSpec.model_validate_json(requests.get())
+        order = Order.model_validate_json(requests.get())
         try:
-            reply = Reply(result=execute(spec))
+            reply = Reply(result=execute(order.spec, order.sandbox))
         except (ResearchError, OSError) as error:
             reply = Reply(transport_error=str(error))
         try:

@@ -4,7 +4,9 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from research.errors import TransportError, UsageError
-from research.sandbox.contract import Backend
+from research.frozen import digest
+from research.sandbox import machine
+from research.sandbox.contract import Backend, Runtime, RuntimeRequest
 
 GROUP = "research.sandboxes"
 DEFAULT_IMAGE = "ubuntu"
@@ -43,3 +45,22 @@ def choose(override: str | None, image: str | None) -> Backend:
         else:
             return backend(name)
     raise TransportError("No sandbox works here, and either would do. " + " ".join(problems))
+
+
+def pin(override: str | None, request: RuntimeRequest) -> Runtime:
+    """The runtime on this machine. Its GPUs are part of the fingerprint if runs are to use them."""
+    if request.gpus > len(machine.gpus()):
+        raise TransportError(
+            f"`resources.gpus` asks for {request.gpus}, and this machine has {len(machine.gpus())} NVIDIA GPUs."
+        )
+    runtime = choose(override, request.image).pin(request)
+    if not request.gpus:
+        return runtime
+    return runtime.model_copy(
+        update={"fingerprint": digest([runtime.fingerprint, machine.gpu_fingerprint()])}
+    )
+
+
+def require_working(name: str) -> None:
+    machine.require_disk()
+    backend(name).check()

@@ -24,6 +24,8 @@ class RuntimeRequest(Frozen):
     workspace: Path
     """The folder of which `tree` is a snapshot."""
     tree: str
+    """Empty unless the image is built from it."""
+    gpus: int = 0
     private: tuple[Path, ...] = ()
     """Host folders that no sandbox may see, wherever they lie."""
 
@@ -36,6 +38,8 @@ class Runtime(Frozen):
     fingerprint: str
     """Changes whenever what commands see of the system changes. It is sealed."""
     image_digest: str | None = None
+    site_packages: tuple[str, ...] = ()
+    """The host's folders from which the sandbox's Python imports, if any."""
     details: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
     """Whatever else the backend needs to open a sandbox."""
 

@@ -4,13 +4,16 @@ import os
 import platform
 import re
 import shutil
+import socket
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import psutil
 
-from research.home import state_dir
+from research.errors import TransportError
+from research.frozen import digest
+from research.home import home, state_dir
 from research.limits import GIB, MIB
 from research.sandbox.contract import Limits
 from research.spec.hypothesis import Resources
@@ -20,6 +23,11 @@ def _read(path: str) -> str:
     with suppress(OSError):
         return Path(path).read_text(errors="replace")
     return ""
+
+
+def name() -> str:
+    """Runs are compared only under one name. Two homes count as two hosts, since they share no caches."""
+    return f"{socket.gethostname()}:{digest(str(home()))[:6]}"
 
 
 @cache
@@ -59,14 +67,26 @@ def hardware() -> dict[str, str]:
     }
 
 
-def limits_for(resources: Resources, jobs: int) -> Limits:
-    """What the user set, and for the rest a share of the machine that a runaway run cannot take it down with."""
-    memory = resources.memory or max(psutil.virtual_memory().total // 2 // jobs, 256 * MIB)
-    free = shutil.disk_usage(state_dir("scratch")).free
+def free_disk() -> int:
+    return shutil.disk_usage(state_dir("scratch")).free
+
+
+def require_disk() -> None:
+    """On a full disk any command can fail, and that must not count against it."""
+    if free_disk() < 32 * MIB:
+        raise TransportError(f"The disk that holds {home()} is full. Free some space, as with `research gc`.")
+
+
+def limits_for(resources: Resources) -> Limits:
+    """What the user set, and for the rest a share of the machine that a runaway run cannot take it down with.
+
+    The shares do not depend on `--jobs`, which is not sealed and so must not decide whether a run fails.
+    """
+    memory = resources.memory or psutil.virtual_memory().total // 2
     return Limits(
         memory=memory,
         shared_memory=resources.shared_memory or min(memory // 2, 4 * GIB),
-        disk=resources.disk or max(min(10 * GIB, free // 2 // jobs), MIB),
+        disk=resources.disk or max(min(10 * GIB, free_disk() // 2), GIB),
         output=resources.output or 256 * MIB,
         processes=resources.processes,
     )

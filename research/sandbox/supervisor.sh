@@ -17,7 +17,7 @@ _r_report() {
 trap : INT
 exec 3<&0
 # Docker leaves this file empty when networking is off.
-[ -s /etc/hosts ] || { echo "127.0.0.1 localhost" >/etc/hosts; } 2>/dev/null
+[ -s /etc/hosts ] || { echo "127.0.0.1 localhost sandbox" >/etc/hosts; } 2>/dev/null
 
 while read -r _r_token _r_input; do
   set --

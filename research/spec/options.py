@@ -10,6 +10,10 @@ from research.spec.hypothesis import Count
 
 class Options(Section):
     sandbox: Name | None = None
+    results_dir: Name | None = None
+    dask: Name | None = None
+    notify: Name | None = None
+    retest: StrictBool = True
     jobs: Annotated[Count, Field(le=1024)] = 1
     seed: Annotated[StrictInt, Field(ge=0, lt=2**63)] | None = None
     fresh: StrictBool = False

@@ -1,6 +1,7 @@
 """A user's project: its folder, queue, results and `research.toml`."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Self
@@ -9,8 +10,9 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
 from research.errors import MalformedInput, UsageError
-from research.frozen import Frozen
-from research.spec.fields import Id, Variable
+from research.frozen import Frozen, digest
+from research.home import home
+from research.spec.fields import Id, Variable, slug
 from research.spec.hypothesis import Dimension, Shared
 from research.spec.options import Options
 from research.spec.problems import explain, read_text
@@ -31,7 +33,8 @@ class Config(Shared):
 class Project(Frozen):
     root: Path
     queue: Path
-    results: Path
+    results: Path | str
+    """A folder, or an `s3://` address."""
     defaults: dict[str, Any]
     """Hypothesis keys from `research.toml`, as written."""
     options: Options
@@ -54,20 +57,42 @@ class Project(Frozen):
     def at(cls, root: Path, queue: Path, results_dir: Path | str | None, **options: object) -> Self:
         root = root.resolve()
         defaults, configured = _read_config(root / CONFIG)
-        given = {name: value for name, value in options.items() if value is not None and value is not False}
+        given = {name: value for name, value in options.items() if value is not None}
         try:
             chosen = Options.model_validate(configured.model_dump(exclude_unset=True) | given)
         except ValidationError as error:
             raise UsageError(explain(error)) from None
-        if "://" in str(results_dir):
-            raise UsageError(f"The results folder must be a local path, not {results_dir}.")
-        results = Path(results_dir).expanduser().resolve() if results_dir else root / RESULTS
+        configured_place = chosen.results_dir or RESULTS
+        if "://" not in configured_place:
+            configured_place = str(root / Path(configured_place).expanduser())
+        results = location(results_dir or configured_place)
         queue = queue.parent.resolve() / queue.name
         return cls(root=root, queue=queue, results=results, defaults=defaults, options=chosen)
 
-    def show(self, path: Path) -> str:
+    @property
+    def local_results(self) -> list[Path]:
+        return [self.results] if isinstance(self.results, Path) else []
+
+    def show(self, path: Path | str) -> str:
         """A path as the user would type it here."""
-        return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        return str(path).removeprefix(f"{Path.cwd()}/")
+
+
+def comparisons_folder(root: Path) -> Path:
+    """Where `compare` keeps the results of a project that has no results folder."""
+    return home() / "comparisons" / f"{slug(root.name)}-{digest(os.fsdecode(root))[:8]}"
+
+
+def location(results: Path | str) -> Path | str:
+    """An absolute folder, or an S3 address without a closing slash."""
+    # A `Path` made from an address has lost one of its two slashes.
+    if address := re.fullmatch(r"([A-Za-z][A-Za-z0-9+]+):/+(.*?)/*", str(results)):
+        if address[1].lower() != "s3" or not re.fullmatch(r"[^/@?]+(/[^?]*)?", address[2]):
+            raise UsageError(
+                "Results go to a folder or to s3://BUCKET/PREFIX. Put credentials and AWS_ENDPOINT_URL in variables."
+            )
+        return f"s3://{address[2]}"
+    return Path(results).expanduser().resolve()
 
 
 def _enclosing_project(here: Path) -> Path:

@@ -4,6 +4,7 @@ import json
 import stat
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Self
 
@@ -123,13 +124,25 @@ def _hypothesis(element: Any, by_id: Mapping[str, dict[str, Any]], defaults: dic
     is_root = "parent" not in merged
     if is_root and defaults.get("parent") not in (None, merged.get("id")):
         merged["parent"] = defaults["parent"]
-    for ancestor in _ancestors(merged, by_id):
+    inherited: dict[str, Any] = {}
+    for source in (*filterfalse(_is_models, _ancestors(merged, by_id)), defaults):
         _inherit(
-            merged, {key: value for key, value in ancestor.items() if to_snake(key) in Shared.model_fields}
+            inherited, {key: value for key, value in source.items() if to_snake(key) in Shared.model_fields}
         )
-    # A variant must not take the default space, or it would have variants of its own.
-    _inherit(merged, {k: v for k, v in defaults.items() if k != "parent" and (is_root or k != "space")})
+    _inherit(merged, inherited)
+    if (
+        is_root and "space" in defaults and not _is_models(merged)
+    ):  # A variant would have variants of its own.
+        merged.setdefault("space", defaults["space"])
     hypothesis = Hypothesis.model_validate(merged)
+    if hypothesis.proposed_by == "model":
+        given = Shared.model_validate(inherited)
+        own = [key for key in Shared.model_fields if getattr(hypothesis, key) != getattr(given, key)]
+        if own or hypothesis.space:
+            key = to_camel([*own, "space"][0])
+            raise ValueError(
+                f"{key}: a model's proposal cannot set this. It comes from a person's parent or research.toml"
+            )
     try:
         hypothesis.model_dump_json()
     except ValueError:
@@ -137,6 +150,10 @@ def _hypothesis(element: Any, by_id: Mapping[str, dict[str, Any]], defaults: dic
             "holds half of a surrogate pair (\\ud800 to \\udfff); write whole characters"
         ) from None
     return hypothesis
+
+
+def _is_models(element: Mapping[str, Any]) -> bool:
+    return "model" in (element.get("proposedBy"), element.get("proposed_by"))
 
 
 def _inherit(element: dict[str, Any], defaults: Mapping[str, Any]) -> None:

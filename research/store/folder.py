@@ -1,63 +1,87 @@
 """Atomic reads and writes in a results folder, through an Arrow file system."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from research.errors import ResearchError
+from research.files import write_atomically
+from research.text import brief
 
 RUNS = "_runs"
 
 
+@cache
+def _bucket(name: str, endpoint: str | None) -> fs.FileSystem:
+    if endpoint:  # Arrow would otherwise ask AWS for the bucket's region.
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+        return fs.S3FileSystem(endpoint_override=endpoint, region=region)
+    return fs.FileSystem.from_uri(f"s3://{name}")[0]
+
+
 class Folder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path | str) -> None:
+        """`root` is what `spec.project.location` gives."""
         self.root = root
-        self._fs = fs.LocalFileSystem()
+        self._base = str(root).removeprefix("s3://")
+        with self._doing("reach", ""):
+            endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+            self._fs = (
+                fs.LocalFileSystem()
+                if isinstance(root, Path)
+                else _bucket(self._base.partition("/")[0], endpoint)
+            )
+
+    def place(self, name: str) -> str:
+        """As people would name it."""
+        return f"{self.root}/{name}".rstrip("/")
+
+    @contextmanager
+    def _doing(self, verb: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else brief(str(error), 400).rstrip(".")
+            raise ResearchError(f"Cannot {verb} {self.place(name)}: {cause}.") from None
 
     def exists(self, name: str) -> bool:
-        return bool(self._fs.get_file_info(str(self.root / name)).type != fs.FileType.NotFound)
+        with self._doing("read", name):
+            return bool(self._fs.get_file_info(f"{self._base}/{name}").type != fs.FileType.NotFound)
 
     def sizes(self, name: str) -> dict[str, int | None]:
         """What a folder holds, in order of name, without unfinished writes."""
-        found = self._fs.get_file_info(fs.FileSelector(str(self.root / name), allow_not_found=True))
+        with self._doing("read", name):
+            found = self._fs.get_file_info(fs.FileSelector(f"{self._base}/{name}", allow_not_found=True))
         return dict(
             sorted((info.base_name, info.size) for info in found if not info.base_name.startswith("."))
         )
 
     def read(self, name: str) -> bytes:
-        with self._fs.open_input_stream(str(self.root / name)) as stream:
+        with self._fs.open_input_stream(f"{self._base}/{name}") as stream:
             return bytes(stream.read())
 
     def write(self, name: str, data: bytes | pa.Buffer, *, durable: bool = True) -> None:
         """`durable` also waits for the disk. Files that can be rebuilt from the record do without."""
-        path = self.root / name
-        draft = path.with_name(f".{uuid4().hex}.tmp")
-        try:
-            self._fs.create_dir(str(path.parent))
-            with self._fs.open_output_stream(str(draft), compression=None) as stream:
-                stream.write(data)
-            if durable:
-                with draft.open("rb") as file:  # Arrow has no fsync.
-                    os.fsync(file.fileno())
-            self._fs.move(str(draft), str(path))
-        except OSError as error:
-            if self.exists(str(draft)):
-                self._fs.delete_file(str(draft))
-            raise ResearchError(
-                f"Cannot write {path}: {os.strerror(error.errno) if error.errno else error}."
-            ) from None
+        with self._doing("write", name):
+            if isinstance(self.root, Path):
+                (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(self.root / name, bytes(data), durable=durable)  # Arrow has no fsync.
+            else:
+                with self._fs.open_output_stream(f"{self._base}/{name}", compression=None) as stream:
+                    stream.write(data)  # An object appears whole or not at all.
 
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         try:
-            with self._fs.open_input_file(str(self.root / name)) as file:
+            with self._fs.open_input_file(f"{self._base}/{name}") as file:
                 return pq.ParquetFile(file).read(columns, use_threads=False)
         except (OSError, pa.ArrowException) as error:
-            raise damaged(self.root / name, error) from None
+            raise damaged(self.place(name), error) from None
 
     def write_table(self, name: str, table: pa.Table) -> None:
         buffer = pa.BufferOutputStream()
@@ -65,7 +89,7 @@ class Folder:
         self.write(name, buffer.getvalue())
 
 
-def damaged(path: Path, error: Exception) -> ResearchError:
+def damaged(path: Path | str, error: Exception) -> ResearchError:
     cause = str(error).partition("\n")[0]
     return ResearchError(
         f"Cannot read {path} ({cause}). Restore it, or move its sweep's folder out of {RUNS}."

@@ -11,10 +11,11 @@ from pydantic import ValidationError
 
 from research.errors import ResearchError
 from research.results import Verdict
+from research.spec.project import location
 from research.store import records
 from research.store.folder import RUNS, Folder, damaged
+from research.store.lock import is_in_use
 from research.store.records import Manifest
-from research.store.writer import is_in_use
 
 SWEEPS = pa.schema(
     [
@@ -32,7 +33,7 @@ class Results:
     """A results folder. A `run_id` may be any unique part of an id; `None` is the last finished sweep."""
 
     def __init__(self, path: Path | str = "research-results") -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = location(path)
         self.folder = Folder(self.path)
 
     def run_ids(self) -> list[str]:
@@ -45,7 +46,7 @@ class Results:
         """As `run_ids`, but to have none is an error."""
         if ids := self.run_ids():
             return ids
-        if self.path.is_dir():
+        if isinstance(self.path, str) or self.path.is_dir():
             problem = "holds no sweep"
         else:
             problem = "is not a folder" if self.path.exists() else "does not exist"
@@ -75,19 +76,19 @@ class Results:
             data = json.loads(self.folder.read(name))
             if data["format_version"] > records.FORMAT:
                 raise ResearchError(
-                    f"{self.path / name} has format {data['format_version']}, and this version reads up to "
+                    f"{self.folder.place(name)} has format {data['format_version']}, and this version reads up to "
                     f"{records.FORMAT}. Upgrade research-harness."
                 )
             return Manifest.model_validate(data)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise damaged(self.path / name, error) from None
+            raise damaged(self.folder.place(name), error) from None
 
     def status(self, run_id: str | None = None) -> Manifest:
         """The manifest, with what a sweep that is running, or was killed, has not written into it."""
         manifest = self.manifest(run_id)
         if manifest.state != "running":
             return manifest
-        alive = manifest.run_id == self.run_ids()[-1] and is_in_use(self.path)
+        alive = manifest.run_id == self.run_ids()[-1] and is_in_use(self.folder)
         if not alive and (manifest := self.manifest(manifest.run_id)).state != "running":
             return manifest  # It ended between the two looks.
         n_runs = self.reps(manifest.run_id, ["round"]).num_rows
@@ -101,7 +102,9 @@ class Results:
         """A sweep's verdicts, best first. One that did not finish has none."""
         manifest = self.manifest(run_id)
         if manifest.verdict_counts and not self.has_verdicts(manifest.run_id):
-            raise damaged(self.path / RUNS / manifest.run_id / "verdicts.parquet", OSError("it is missing"))
+            raise damaged(
+                self.folder.place(f"{RUNS}/{manifest.run_id}/verdicts.parquet"), OSError("it is missing")
+            )
         return self.table([manifest.run_id], "verdicts", records.VERDICTS)
 
     def reps(self, run_id: str | None = None, columns: Sequence[str] | None = None) -> pa.Table:
@@ -155,7 +158,8 @@ class Results:
             parts.append(self.folder.read_table(name, wanted.names))
             if not parts[-1].schema.equals(wanted):
                 raise damaged(
-                    self.path / name, ValueError(f"its columns are not those of format {records.FORMAT}")
+                    self.folder.place(name),
+                    ValueError(f"its columns are not those of format {records.FORMAT}"),
                 )
         return pa.concat_tables(parts) if parts else pa.Table.from_batches([], wanted)
 

@@ -22,6 +22,8 @@ class Manifest(Frozen):
     series: str
     """The first of the sweeps that this one continues."""
     flow: str
+    flow_run_id: str | None = None
+    """Its id in Prefect."""
     state: Literal["running", "complete", "interrupted", "failed"]
     error: str | None = None
     seal: str
@@ -53,6 +55,7 @@ REPS = pa.schema(
         ("shared_by", _TEXTS),
         *_fields(_TEXT, "status", "error"),
         ("exit_code", _WHOLE),
+        ("retried", pa.bool_()),
         ("metrics", _NUMBERS),
         *_fields(pa.map_(_TEXT, _NUMBERS), "cases", "benchmarks"),
         ("unreadable", pa.map_(_TEXT, _TEXT)),

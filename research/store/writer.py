@@ -1,19 +1,14 @@
 """Writing one sweep's results."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from filelock import FileLock
 
-from research.errors import ResearchError
-from research.files import try_lock
-from research.progress import say
+from research.errors import Cancelled, ResearchError
 from research.results import Verdict
 from research.spec.fields import is_id
 from research.store import records
@@ -29,39 +24,13 @@ def new_run_id() -> str:
     return datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
 
 
-@contextmanager
-def exclusive(results: Path) -> Iterator[None]:
-    """One sweep at a time uses a results folder, so that no attempt goes uncounted."""
-    path = results / RUNS / ".lock"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = try_lock(path)
-    except OSError as error:
-        raise ResearchError(
-            f"Cannot write results to {results}: {error.strerror}. Pass --results-dir."
-        ) from None
-    if lock is None:
-        say(f"Waiting for another sweep that is using {results}")
-        lock = FileLock(path)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def is_in_use(results: Path) -> bool:
-    path = results / RUNS / ".lock"
-    if not os.access(path.parent, os.W_OK):
-        return False
-    if lock := try_lock(path):
-        lock.release()
-    return lock is None
+def write_manifest(folder: Folder, manifest: Manifest) -> None:
+    folder.write(f"{RUNS}/{manifest.run_id}/manifest.json", manifest.model_dump_json(indent=2).encode())
 
 
 class Writer:
-    def __init__(self, results: Path, manifest: Manifest) -> None:
-        self._folder = Folder(results)
+    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+        self._folder = folder
         self._place = f"{RUNS}/{manifest.run_id}"
         self._part = 0
         self._rows = pa.Table.from_batches([], records.REPS)
@@ -75,7 +44,11 @@ class Writer:
         try:
             yield
         except BaseException as error:
-            state = "failed" if isinstance(error, Exception) else "interrupted"
+            state = (
+                "failed"
+                if isinstance(error, Exception) and not isinstance(error, Cancelled)
+                else "interrupted"
+            )
             with suppress(ResearchError):  # A full disk must not hide the first error.
                 self._update(state=state, error=str(error) or None, finished_at=datetime.now(UTC))
             raise
@@ -83,7 +56,7 @@ class Writer:
 
     def _update(self, **changes: object) -> None:
         self.manifest = self.manifest.model_copy(update={"n_runs": self.n_runs, **changes})
-        self._folder.write(f"{self._place}/manifest.json", self.manifest.model_dump_json(indent=2).encode())
+        write_manifest(self._folder, self.manifest)
 
     def add_table(self, name: str, schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:

@@ -12,6 +12,12 @@ from research.store.records import Standing
 from research.sweep.questions import Question
 
 
+class Failure(Frozen):
+    run_id: str
+    same_inputs: bool
+    """Otherwise only the change is the same."""
+
+
 class Attempt(Frozen):
     """One try at a question. It can span several sweeps."""
 
@@ -23,6 +29,8 @@ class Attempt(Frozen):
     """Earlier sweeps that may hold its runs."""
     follows: str | None = None
     """For a new attempt, the last sweep that asked about this id."""
+    failure: Failure | None = None
+    """An earlier attempt at this change ended as `failed`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +44,13 @@ class _Record:
     origin: str
     continues: list[str]
     standing: Standing
+    failed: bool
     has_runs: bool
 
 
+_NOT_RETESTED = "It was decided on an earlier workspace or under other options, and not measured again."
+_NO_ANSWER = {"standing": "open", "verdict": None}
+"""From a sweep that was killed."""
 _COLUMNS = ("run_id", "hypothesis_id", "seal", "basis", "change", "attempt", "origin", "continues")
 
 
@@ -49,52 +61,84 @@ def _latest_records(results: Results) -> list[_Record]:
         results.manifest(run_id)  # Refuses a newer format.
         asked = results.table([run_id], "questions", records.QUESTIONS, _COLUMNS).to_pylist()
         answers = results.table(
-            [run_id] if asked else [], "verdicts", records.VERDICTS, ["hypothesis_id", "standing"]
+            [run_id] if asked else [], "verdicts", records.VERDICTS, ["hypothesis_id", "standing", "verdict"]
         )
-        standings = {row["hypothesis_id"]: row["standing"] for row in answers.to_pylist() if row["standing"]}
+        answered = {row["hypothesis_id"]: row for row in answers.to_pylist() if row["standing"]}
         has_runs = bool(asked and results.rep_files(run_id))
         for row in asked:
-            # A sweep that was killed gave no verdicts.
-            record = _Record(**row, standing=standings.get(row["hypothesis_id"], "open"), has_runs=has_runs)
+            answer = answered.get(row["hypothesis_id"], _NO_ANSWER)
+            record = _Record(
+                **row, standing=answer["standing"], failed=answer["verdict"] == "failed", has_runs=has_runs
+            )
             latest.setdefault((record.hypothesis_id, record.origin), record)
     return list(latest.values())
 
 
 def look_up(
-    results: Results, questions: Sequence[Question], *, run_id: str, fresh: bool
+    results: Results, questions: Sequence[Question], *, run_id: str, fresh: bool, retest: bool
 ) -> tuple[list[Verdict], list[Attempt]]:
-    """The verdicts that stand, and an attempt for each other question."""
-    by_basis: dict[str, list[_Record]] = defaultdict(list)
-    tried: dict[str, int] = defaultdict(int)
-    last_asked: dict[str, str] = {}
-    for record in _latest_records(results):
-        last_asked.setdefault(record.hypothesis_id, record.run_id)
-        by_basis[record.basis].append(record)
-        measured = record.standing != "void" and (record.has_runs or bool(record.continues))
-        for name in (record.hypothesis_id, record.change):
-            tried[name] = max(tried[name], record.attempt if measured else record.attempt - 1)
+    """The verdicts that stand, and an attempt for each other question.
 
+    Without `retest`, a verdict on the same change stands even if the workspace or the options have moved on.
+    """
+    history = _History(results)
     settled, attempts = [], []
     for question in questions:
-        last = None if fresh else next((r for r in by_basis[question.basis] if _answers(r, question)), None)
+        last = None if fresh else history.answer(question, retest=retest)
         if last and last.standing == "settled":
             settled.append((question, last))
-        elif last and last.standing in ("open", "screened"):
-            continues = (*last.continues, *([last.run_id] if last.has_runs else []))
-            number = (
-                last.attempt
-                if continues
-                else max(last.attempt, tried[question.id] + 1, tried[question.change] + 1)
-            )
-            attempts.append(
-                Attempt(question=question, number=number, origin=last.origin, continues=continues)
-            )
         else:
-            number = max(tried[question.id], tried[question.change]) + 1
-            attempts.append(
-                Attempt(question=question, number=number, origin=run_id, follows=last_asked.get(question.id))
-            )
+            attempts.append(history.attempt(question, last, run_id))
     return list(_kept_verdicts(results, settled)), attempts
+
+
+class _History:
+    def __init__(self, results: Results) -> None:
+        self._by_basis: dict[str, list[_Record]] = defaultdict(list)
+        self._last_asked: dict[str, _Record] = {}
+        self._tried: dict[str, int] = defaultdict(int)
+        self._failed: dict[str, str] = {}
+        for record in _latest_records(results):
+            self._last_asked.setdefault(record.hypothesis_id, record)
+            self._by_basis[record.basis].append(record)
+            measured = record.standing != "void" and (record.has_runs or bool(record.continues))
+            for name in (record.hypothesis_id, record.change):
+                self._tried[name] = max(self._tried[name], record.attempt if measured else record.attempt - 1)
+            if record.failed:
+                self._failed.update(dict.fromkeys((record.basis, record.change), record.run_id))
+
+    def answer(self, question: Question, *, retest: bool) -> _Record | None:
+        found = next(
+            (record for record in self._by_basis[question.basis] if _answers(record, question)), None
+        )
+        before = self._last_asked.get(question.id)
+        if (
+            not (found or retest)
+            and before
+            and (before.standing, before.change) == ("settled", question.change)
+        ):
+            return before
+        return found
+
+    def attempt(self, question: Question, last: _Record | None, run_id: str) -> Attempt:
+        failed_in = self._failed.get(question.basis) or self._failed.get(question.change)
+        before = self._last_asked.get(question.id)
+        new = Attempt(
+            question=question,
+            number=max(self._tried[question.id], self._tried[question.change]) + 1,
+            origin=run_id,
+            follows=before.run_id if before else None,
+            failure=Failure(run_id=failed_in, same_inputs=question.basis in self._failed)
+            if failed_in
+            else None,
+        )
+        if last is None or last.standing not in ("open", "screened"):
+            return new
+        continues = (*last.continues, *([last.run_id] if last.has_runs else []))
+        number = last.attempt if continues else max(last.attempt, new.number)
+        return new.model_copy(
+            update={"number": number, "origin": last.origin, "continues": continues, "follows": None}
+        )
 
 
 def _answers(record: _Record, question: Question) -> bool:
@@ -113,11 +157,12 @@ def _kept_verdicts(results: Results, settled: Sequence[tuple[Question, _Record]]
     }
     for question, record in settled:
         verdict = stored[record.run_id, record.seal]
+        stale = [] if record.seal == question.seal else [_NOT_RETESTED]
         yield verdict.model_copy(
             update={
                 "hypothesis_id": question.id,
                 "description": question.hypothesis.description,
                 "action": verdict.action.replace(f"export {verdict.hypothesis_id}", f"export {question.id}"),
-                "warnings": tuple(dict.fromkeys((*question.warnings, *verdict.warnings))),
+                "warnings": tuple(dict.fromkeys((*question.warnings, *verdict.warnings, *stale))),
             }
         )

@@ -1,6 +1,5 @@
 """Comparing two revisions: a queue of one hypothesis, and its verdict as a plain answer."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -8,9 +7,9 @@ from typing import Any, Self
 from research.errors import Rejected, ResearchError, UsageError
 from research.frozen import Frozen, digest
 from research.home import state_dir
-from research.results import Comparison, Verdict
+from research.results import Comparison, MetricEffect, Verdict
 from research.spec.fields import slug
-from research.spec.project import QUEUE, RESULTS, Project
+from research.spec.project import QUEUE, RESULTS, Project, comparisons_folder
 from research.spec.queue import Queue
 from research.sweep.gate import NO_CHANGE
 from research.sweep.samples import amount
@@ -24,6 +23,8 @@ class Revisions(Frozen):
     folder: str
     """Where in the repository the command runs."""
     names: tuple[str, str]
+    branch: str
+    """Attempts are counted for each branch, so HEAD stands for the one that it is on."""
     baseline: str
     treatment: str | None
     is_merge_base: bool
@@ -50,6 +51,8 @@ class Revisions(Frozen):
             top=top,
             folder=git.prefix(place),
             names=(base, head or "the working tree"),
+            branch=git.line(top, "rev-parse", "--abbrev-ref", head or "HEAD").replace("HEAD", other[:12])
+            or other[:12],
             baseline=baseline,
             treatment=other if head else None,
             is_merge_base=baseline != tip,
@@ -63,9 +66,8 @@ class Revisions(Frozen):
     def project(self, results_dir: Path | str | None, **options: object) -> Project:
         """Results go to the harness's home unless the repository keeps some, so that `git status` stays clean."""
         if results_dir is None and not (self.top / RESULTS).exists():
-            results_dir = state_dir(
-                "comparisons", f"{slug(self.top.name)}-{digest(os.fsdecode(self.top))[:8]}"
-            )
+            state_dir("comparisons")  # It must be private before anything is in it.
+            results_dir = comparisons_folder(self.top.resolve())
         return Project.at(self.top, self.top / QUEUE, results_dir, **options)
 
     def queue(
@@ -82,7 +84,7 @@ class Revisions(Frozen):
         """What is not given comes from `research.toml`, if there is one."""
         baseline, treatment = self.describe()
         element: dict[str, Any] = {
-            "id": f"{slug(self.names[1])[:60].strip('-') or 'head'}-{digest([self.folder, command, metric])[:6]}",
+            "id": f"{slug(self.branch)[:60].strip('-') or 'head'}-{digest([self.folder, command, metric])[:6]}",
             "description": f"Compares {treatment} with {baseline}.",
             "baseline": {"gitRef": self.baseline},
             "treatment": {"gitRef": self.treatment},
@@ -111,6 +113,11 @@ class Revisions(Frozen):
         queue = Queue.of([element], project)
         if problem := queue.entries[0].problem:
             raise UsageError(problem.partition("entry 1: ")[2])
+        deciding = queue.hypotheses[0].metrics[0]
+        if tolerance and deciding.name in _TIMES and not isinstance(deciding.min_effect, str):
+            raise UsageError(
+                f"Give the tolerance of a time as a percentage, such as --tolerance {tolerance}%."
+            )
         if metric and not direction and command and metric not in (*_TIMES, "max_rss_mb", "ops"):
             raise UsageError(
                 f"Say which way {metric} is better, with --direction higher-is-better or lower-is-better."
@@ -119,10 +126,11 @@ class Revisions(Frozen):
 
     def answer(self, verdict: Verdict, tolerance: float | str | None) -> Comparison:
         is_time = any(effect.role == "primary" and effect.metric in _TIMES for effect in verdict.metrics)
+        is_mixed = verdict.verdict == "neutral" and any(map(_is_shown_worse, verdict.metrics))
         words = {
             "winner": "faster" if is_time else "better",
             "loser": "slower" if is_time else "worse",
-            "neutral": "no difference",
+            "neutral": "mixed" if is_mixed else "no difference",
         }
         is_same = verdict.verdict == "rejected" and NO_CHANGE in verdict.reason
         return Comparison(
@@ -130,7 +138,7 @@ class Revisions(Frozen):
             answer="no difference" if is_same else words.get(verdict.verdict, "unknown"),
             baseline_commit=self.baseline,
             treatment_commit=self.treatment,
-            within_tolerance=verdict.verdict == "loser" and _is_tolerated(verdict, tolerance),
+            within_tolerance=(verdict.verdict == "loser" or is_mixed) and _is_tolerated(verdict, tolerance),
         )
 
 
@@ -141,6 +149,14 @@ def _given(values: dict[str, Any]) -> dict[str, Any]:
 def _default_metric(scenario: dict[str, Any]) -> str:
     return (
         "time" if scenario.get("metricsFrom") in ("pytest-benchmark", "criterion", "hyperfine") else "wall_s"
+    )
+
+
+def _is_shown_worse(effect: MetricEffect) -> bool:
+    if effect.role != "primary":
+        return False
+    return (
+        (effect.ci_upper or 0) < 0 if effect.direction == "higher-is-better" else (effect.ci_lower or 0) > 0
     )
 
 

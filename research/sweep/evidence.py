@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from research import stats
 from research.store import records
@@ -30,11 +30,19 @@ class StoredRound:
     treatments: dict[str, dict[str, Mapping[str, Any]]] = field(default_factory=lambda: defaultdict(dict))
 
 
+class Transport(NamedTuple):
+    treatment_failures: int
+    treatment_tries: int
+    baseline_failures: int
+    baseline_tries: int
+
+
 @dataclass(frozen=True)
 class Evidence:
     attempt: Attempt
     candidate: stats.Candidate
     fault: tuple[Fault, str] | None
+    transport: Transport
     n_runs: int
     n_errors: int
     seeds: tuple[int, ...]
@@ -55,7 +63,7 @@ class Record:
 
 
 @lru_cache(maxsize=512)
-def _rows(root: Path, name: str, _size: int | None) -> list[dict[str, Any]]:
+def _rows(root: Path | str, name: str, _size: int | None) -> list[dict[str, Any]]:
     """A file only ever changes by growing, so its size tells whether it must be read again."""
     rows: list[dict[str, Any]] = Folder(root).read_table(name, _COLUMNS).to_pylist()
     return rows
@@ -72,9 +80,6 @@ def stored_rounds(sweep: Sweep) -> list[StoredRound]:
         own: dict[int, StoredRound] = {}
         for name, size in results.rep_files(run_id).items():
             for row in _rows(results.path, name, size):
-                # What failed in transport on an earlier night is no answer, and is tried again.
-                if row["status"] == "transport-error" and run_id != sweep.run_id:
-                    continue
                 if (found := own.get(row["round"])) is None:
                     found = own[row["round"]] = StoredRound(run_id, row["round"], row["stage"], row["seed"])
                 if row["arm"] == "baseline":
@@ -105,7 +110,7 @@ def gather(sweep: Sweep) -> Record:
             for r in by_member[attempt.question.id]
             if r.run_id == sweep.run_id or r.run_id in attempt.continues
         ]
-        evidence.append(_evidence(attempt, own, crashes.get(attempt.question.group)))
+        evidence.append(_evidence(attempt, own, crashes.get(attempt.question.group), sweep.run_id))
     any_screened = any(o.stage == "screen" for e in evidence for o in e.candidate.observations)
     return Record(evidence, rounds[-1].number + 1 if rounds else 0, sweep.settings(any_screened=any_screened))
 
@@ -114,7 +119,16 @@ def baselines(rounds: Iterable[StoredRound]) -> list[Rep]:
     return [rep for found in rounds for _, rep in sorted(found.baseline.items())]
 
 
-def _evidence(attempt: Attempt, rounds: Sequence[StoredRound], baseline_crash: str | None) -> Evidence:
+def _tries(reps: Iterable[Rep]) -> tuple[int, int]:
+    """How many tries failed in transport, and how many there were."""
+    rows = [row for rep in reps for row in rep.values()]
+    retries = sum(row["retried"] for row in rows)
+    return retries + sum(row["status"] == "transport-error" for row in rows), retries + len(rows)
+
+
+def _evidence(
+    attempt: Attempt, rounds: Sequence[StoredRound], baseline_crash: str | None, run_id: str
+) -> Evidence:
     question = attempt.question
     layout = Layout.of(question.hypothesis, baselines(rounds))
     faults: dict[Fault, str] = {}
@@ -127,7 +141,9 @@ def _evidence(attempt: Attempt, rounds: Sequence[StoredRound], baseline_crash: s
         except Unusable as problem:
             errors += 1
             if problem.in_transport:
-                faults.setdefault("transport-error", f"The sandbox failed twice. {problem}")
+                # What failed in transport on an earlier night is no answer, and is tried again.
+                if next(iter(rep.values()))["run_id"] == run_id:
+                    faults.setdefault("transport-error", f"The sandbox failed twice. {problem}")
             else:
                 faults.setdefault(
                     "baseline-broken" if arm == "baseline" else "failed", f"The {arm} {problem}"
@@ -165,6 +181,9 @@ def _evidence(attempt: Attempt, rounds: Sequence[StoredRound], baseline_crash: s
             stopped=fault is not None,
         ),
         fault=fault,
+        transport=Transport(
+            *_tries(found.treatments.get(question.id, {}) for found in rounds), *_tries(baselines(rounds))
+        ),
         n_runs=sum(len(found.treatments.get(question.id, ())) for found in rounds),
         n_errors=errors,
         seeds=tuple(found.seed for found in rounds),

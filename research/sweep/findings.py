@@ -1,11 +1,11 @@
 """Effects and intervals for every attempt of a sweep."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 from research import stats
 from research.frozen import Frozen
 from research.results import Estimate, MetricEffect
+from research.sweep import doubts
 from research.sweep.evidence import Evidence, Fault, gather
 from research.sweep.session import Sweep
 
@@ -22,8 +22,8 @@ class Finding(Frozen):
     stage: stats.Stage | None
     stages_run: frozenset[stats.Stage]
     promising: bool
-    negated: str | None
-    """A metric whose sign is in doubt: see `_negated`."""
+    doubt: doubts.Doubt | None
+    warnings: tuple[str, ...]
     n_runs: int
     n_errors: int
     seeds: tuple[int, ...]
@@ -55,7 +55,8 @@ def _finding(evidence: Evidence, conclusion: stats.Conclusion) -> Finding:
         stage=conclusion.stage,
         stages_run=frozenset(observation.stage for observation in evidence.candidate.observations),
         promising=conclusion.promising,
-        negated=_negated(evidence),
+        doubt=doubts.strongest(evidence, conclusion),
+        warnings=tuple(doubts.warnings(evidence, conclusion)),
         n_runs=evidence.n_runs,
         n_errors=evidence.n_errors,
         seeds=evidence.seeds,
@@ -84,16 +85,3 @@ def _metric_effect(effect: stats.Effect) -> MetricEffect:
         role=role,
         **dict(_estimate(effect)),
     )
-
-
-def _negated(evidence: Evidence) -> str | None:
-    """Some people negate a lower-is-better metric, and the scenario's direction would then invert it."""
-    metrics = {metric.name: metric for metric in evidence.attempt.question.hypothesis.metrics}
-    samples = [s for o in evidence.candidate.observations for s in (o.treatment, *o.baseline)]
-    for i, measure in enumerate(evidence.candidate.measures):
-        decides = measure.primary or measure.guardrail
-        if decides and samples and not measure.higher_is_better and metrics[measure.metric].direction is None:
-            values = (sample[i] for sample in samples)
-            if all(max(value.values()) < 0 if isinstance(value, Mapping) else value < 0 for value in values):
-                return measure.metric
-    return None

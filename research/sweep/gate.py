@@ -9,14 +9,14 @@ import warnings
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
 from research import limits
 from research.errors import Rejected
 from research.frozen import Frozen, digest
-from research.spec.hypothesis import Hypothesis, Shared, is_dockerfile
+from research.spec.hypothesis import Hypothesis, is_dockerfile
 from research.sweep.questions import Batch, Question, Stopped
 from research.text import brief, printable, some
 from research.workspace.layers import File
@@ -63,7 +63,10 @@ def rule(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> Ruli
             notes = _warnings(question, paths)
             _check_change(question, paths)
             if hypothesis.proposed_by == "model":
-                _check_permissions(question, paths, parents.get(hypothesis.parent or ""), by_id)
+                parent = parents.get(hypothesis.parent or "")
+                while parent and parent.proposed_by == "model":  # What a model changed permits nothing.
+                    parent = parents.get(parent.parent or "")
+                _check_permissions(question, paths, parent, by_id)
         except Rejected as error:
             rulings[question.id] = Ruling(stop=Stopped.of(hypothesis, position, "rejected", str(error)))
             continue
@@ -78,7 +81,15 @@ def rule(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> Ruli
 
 def _check_change(question: Question, paths: Sequence[str]) -> None:
     if not paths and not question.changed_variables:
-        raise Rejected(f"the treatment {NO_CHANGE}")
+        unseen = ", apart from files that runs never get" * (
+            question.treatment.commit != question.baseline.commit
+        )
+        raise Rejected(f"the treatment {NO_CHANGE}{unseen}")
+    if shadowed := _shadowed(question, paths):
+        raise Rejected(
+            f"runs would import the installed copy of {some(shadowed)} in both arms; "
+            "install the project in `setup`, or with `pip install -e`"
+        )
     if undecodable := [path for path in paths if printable(path) != path or "\n" in path]:
         raise Rejected(f"the name of {some(undecodable)} is not printable UTF-8; rename the file")
     image = question.hypothesis.sandbox_image
@@ -102,6 +113,21 @@ def _check_change(question: Question, paths: Sequence[str]) -> None:
             and not _is_fixture(question, path)
         ):
             raise Rejected(f"the file {path} does not parse: {brief(problem)}")
+
+
+def _shadowed(question: Question, paths: Sequence[str]) -> list[str]:
+    """Changed modules of a src layout that the sandbox's Python has a copy of."""
+    if question.hypothesis.setup or "PYTHONPATH" in question.treatment.env:
+        return []
+    modules = [
+        path
+        for path in paths
+        if path.startswith("src/") and path.endswith(".py") and path != "src/__init__.py"
+    ]
+    folders = [Path(folder) for folder in question.runtime.site_packages]
+    return [
+        path for path in modules if any((folder / path.removeprefix("src/")).exists() for folder in folders)
+    ]
 
 
 def _is_fixture(question: Question, path: str) -> bool:
@@ -143,12 +169,8 @@ def _matching(patterns: tuple[str, ...], paths: Sequence[str]) -> list[str]:
 def _check_permissions(
     question: Question, paths: Sequence[str], parent: Hypothesis | None, questions: Mapping[str, Question]
 ) -> None:
-    """A model's candidate cannot change how it is measured."""
+    """A model's candidate cannot change how it is measured. Reading the queue has checked its other keys."""
     own = question.hypothesis
-    if parent and (
-        differing := [key for key in Shared.model_fields if getattr(own, key) != getattr(parent, key)]
-    ):
-        raise Rejected(f"a model's proposal must keep its parent's {some(differing)}")
     if protected := _matching(own.protected, paths):
         raise Rejected(f"a model's proposal cannot change the protected {some(protected)}")
     variables = question.changed_variables

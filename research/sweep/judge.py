@@ -3,11 +3,10 @@
 from research.frozen import Frozen, digest
 from research.results import Provenance, Verdict, VerdictName
 from research.sandbox import machine
-from research.spec.hypothesis import HARNESS_METRICS
 from research.store.records import Standing
 from research.sweep.attempts import Attempt
 from research.sweep.findings import Finding, Findings
-from research.sweep.questions import Question, Stopped
+from research.sweep.questions import Stopped
 from research.sweep.session import Sweep, versions
 
 _ACTIONS: dict[VerdictName, str] = {
@@ -51,7 +50,7 @@ def _standing(sweep: Sweep, verdict: VerdictName, finding: Finding) -> Standing:
     if verdict == "baseline-broken":
         return "spent" if finding.stages_run else "void"
     if verdict in ("insufficient-data", "transport-error") or sweep.flow == "screen":
-        if not finding.measured_in or not (finding.stages_run or verdict == "failed"):
+        if not finding.measured_in:
             return "void"
         return "open" if "confirm" in finding.stages_run else "screened"
     return "settled"
@@ -64,28 +63,25 @@ def _measured(sweep: Sweep, attempt: Attempt, finding: Finding) -> Verdict:
     last_round = sweep.settings(any_screened=True).last_round
     if finding.fault:
         verdict, reason = finding.fault
-    elif finding.negated:
-        verdict = "insufficient-data"
-        reason = (
-            f"Every value of {finding.negated} is negative, and only the scenario says lower-is-better. "
-            "It may be negated already, so the better side is unknown."
-        )
-        action = f'Give the metric its own direction: {{"name": "{finding.negated}", "direction": "..."}}.'
+    elif doubt := finding.doubt:
+        verdict, reason, action = doubt.verdict, doubt.reason, doubt.action
     elif verdict == "insufficient-data" and sweep.flow == "screen" and finding.promising:
         action = "Confirm it with `research validate`."
     elif (
         verdict == "insufficient-data" and finding.stage == "confirm" and finding.overall.n_reps >= last_round
     ):
-        action = "Allow more rounds with --max-reps or --reps, or reduce the noise: see `research plan`."
-    if attempt.number > 1 and not finding.fault:
+        action = (
+            "Make a new attempt with a higher --max-reps or --reps, or with less noise: see `research plan`."
+        )
+    trusted = not finding.fault and not finding.doubt
+    if attempt.number > 1 and trusted:
         reason += f" This is attempt {attempt.number}, so the test was stricter."
-    trusted = not finding.fault and not finding.negated
     return Verdict(
         hypothesis_id=question.id,
         verdict=verdict,
         reason=reason,
         action=action or _ACTIONS[verdict].format(id=question.id),
-        warnings=(*question.warnings, *_assumed_directions(question, finding)),
+        warnings=(*question.warnings, *finding.warnings),
         **dict(finding.overall),
         q_value=finding.q_value if trusted else None,
         estimate=None
@@ -116,19 +112,6 @@ def _measured(sweep: Sweep, attempt: Attempt, finding: Finding) -> Verdict:
             }
         ),
     )
-
-
-def _assumed_directions(question: Question, finding: Finding) -> list[str]:
-    unstated = {
-        m.name for m in question.hypothesis.metrics if m.direction is None and m.name not in HARNESS_METRICS
-    }
-    guardrails = {
-        e.metric: e.direction for e in finding.metrics if e.role == "guardrail" and e.metric in unstated
-    }
-    return [
-        f"The guardrail {name} has no `direction`, and was taken as {way}."
-        for name, way in guardrails.items()
-    ]
 
 
 def _unmeasured(sweep: Sweep, entry: Stopped) -> Verdict:

@@ -2,28 +2,32 @@
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from research import limits
 from research.errors import Rejected, TransportError
 from research.home import home
-from research.sandbox import backends, machine
+from research.sandbox import backends
 from research.sandbox.contract import Runtime, RuntimeRequest
 from research.spec.hypothesis import Arm, Hypothesis, is_dockerfile
 from research.spec.project import CONFIG, QUEUE, Project
 from research.spec.queue import Entry, lock_path
 from research.sweep.questions import Batch, Question, Side, Stopped, seals
-from research.workspace import data, git, layers
+from research.workspace import data, git, layers, outputs
 from research.workspace.snapshot import snapshot, snapshot_commit
+from research.workspace.trees import DELETED
+
+PinRuntime = Callable[[str | None, RuntimeRequest], Runtime]
 
 
-def pin(project: Project, entries: Sequence[Entry]) -> Batch:
+def pin(project: Project, entries: Sequence[Entry], pin_runtime: PinRuntime = backends.pin) -> Batch:
     """Raises `TransportError` only if that leaves nothing to run."""
     if project.options.sandbox:
         backends.require(project.options.sandbox)
-    pinner = _Pinner(project, [entry.hypothesis for entry in entries if entry.hypothesis])
+    outputs.remember_redirections()
+    pinner = _Pinner(project, [entry.hypothesis for entry in entries if entry.hypothesis], pin_runtime)
     questions, stopped = [], []
     for entry in entries:
         name, position, hypothesis = entry.id, entry.position, entry.hypothesis
@@ -47,7 +51,8 @@ def pin(project: Project, entries: Sequence[Entry]) -> Batch:
 class _Pinner:
     """Looks at each folder, commit and image once, so that all hypotheses see the same state of it."""
 
-    def __init__(self, project: Project, hypotheses: Sequence[Hypothesis]) -> None:
+    def __init__(self, project: Project, hypotheses: Sequence[Hypothesis], pin_runtime: PinRuntime) -> None:
+        self._pin = pin_runtime
         self._project = project
         self._place = cache(lambda name: (project.root / os.path.expanduser(name)).resolve())  # noqa: PTH111
         patches = {arm.patch for h in hypotheses for arm in (h.baseline, h.treatment) if arm.patch}
@@ -59,7 +64,7 @@ class _Pinner:
         self._left_out = {
             *own,
             project.root / CONFIG,
-            project.results,
+            *project.local_results,
             home(),
             *spare,
             *map(self._patch_path, patches),
@@ -78,22 +83,31 @@ class _Pinner:
         root = self._place(hypothesis.workspace)
         if not root.is_dir():
             raise Rejected(f"the workspace {root} is not a folder")
-        if unset := [name for name in hypothesis.secrets if not os.environ.get(name)]:
+        # Secrets do not travel: a cluster's workers have their own.
+        if not self._project.options.dask and (
+            unset := [n for n in hypothesis.secrets if not os.environ.get(n)]
+        ):
             raise Rejected(f"the secret {unset[0]} is not set in the environment")
         mounts = self._mounts(hypothesis, root)
         sources = frozenset(mounts.values())
         baseline = self._side("baseline", hypothesis.baseline, root, sources)
         treatment = self._side("treatment", hypothesis.treatment, root, sources)
+        for place in mounts:
+            if file := next(
+                (p for p in map(str, PurePosixPath(place).parents) if baseline.workspace.entry(p) != DELETED),
+                None,
+            ):
+                raise Rejected(f"the data cannot be mounted at {place}, since {file} is a file")
         image = hypothesis.sandbox_image
         runtime = self._runtime(
-            image, root, baseline.workspace.base if image and is_dockerfile(image) else ""
+            image,
+            root,
+            baseline.workspace.base if image and is_dockerfile(image) else "",
+            hypothesis.resources.gpus,
         )
         if isinstance(runtime, TransportError):
             raise runtime.with_traceback(None)
-        outside = {
-            "data": {place: self._fingerprint(source) for place, source in mounts.items()},
-            "gpus": _gpus(hypothesis),
-        }
+        outside = {"data": {place: self._fingerprint(source) for place, source in mounts.items()}}
         settings = self._project.options.sealed
         return Question(
             hypothesis=hypothesis,
@@ -141,7 +155,7 @@ class _Pinner:
             source = self._place(name)
             if not source.exists():
                 raise Rejected(f"the data {source} does not exist")
-            private = (root, self._project.results, home() / "server", Path.home())
+            private = (root, *self._project.local_results, home() / "server", Path.home())
             if any(folder.is_relative_to(source) for folder in private):
                 raise Rejected(
                     f"the data {source} holds the workspace, results or your home; name a folder within it"
@@ -152,13 +166,18 @@ class _Pinner:
             mounts[posixpath.normpath(place) if place.startswith("/") else _inner_place(place)] = source
         return mounts
 
-    def _pin_runtime(self, image: str | None, root: Path, tree: str) -> Runtime | TransportError:
+    def _pin_runtime(self, image: str | None, root: Path, tree: str, gpus: int) -> Runtime | TransportError:
         project = self._project
         request = RuntimeRequest(
-            image=image, project=project.root, workspace=root, tree=tree, private=(root, project.results)
+            image=image,
+            project=project.root,
+            workspace=root,
+            tree=tree,
+            gpus=gpus,
+            private=(root, *project.local_results),
         )
         try:
-            return backends.choose(project.options.sandbox, image).pin(request)
+            return self._pin(project.options.sandbox, request)
         except TransportError as error:
             return error
 
@@ -170,12 +189,3 @@ def _inner_place(place: str) -> str:
         raise Rejected(
             f'the data {place} lies outside the workspace; give it a place, as in {{"data": "{place}"}}'
         ) from None
-
-
-def _gpus(hypothesis: Hypothesis) -> list[str]:
-    wanted = hypothesis.resources.gpus
-    if wanted > len(machine.gpus()):
-        raise TransportError(
-            f"`resources.gpus` asks for {wanted}, and this machine has {len(machine.gpus())} NVIDIA GPUs."
-        )
-    return machine.gpu_fingerprint() if wanted else []

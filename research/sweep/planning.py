@@ -29,7 +29,7 @@ def rounds(sweep: Sweep, n: int) -> list[Round]:
     ]
 
 
-def plans(sweep: Sweep) -> list[Plan]:
+def plans(sweep: Sweep, slots: int) -> list[Plan]:
     """One for each baseline, deciding metric and scenario."""
     alike: dict[object, list[Attempt]] = defaultdict(list)
     for attempt in sweep.attempts:
@@ -38,11 +38,15 @@ def plans(sweep: Sweep) -> list[Plan]:
     return [
         plan
         for attempts in alike.values()
-        for plan in _plans(sweep, attempts, [r for r in stored if attempts[0].question.id in r.members])
+        for plan in _plans(
+            sweep, slots, attempts, [r for r in stored if attempts[0].question.id in r.members]
+        )
     ]
 
 
-def _plans(sweep: Sweep, attempts: Sequence[Attempt], stored: Sequence[StoredRound]) -> Iterator[Plan]:
+def _plans(
+    sweep: Sweep, slots: int, attempts: Sequence[Attempt], stored: Sequence[StoredRound]
+) -> Iterator[Plan]:
     hypothesis = attempts[0].question.hypothesis
     layout = Layout.of(hypothesis, baselines(stored))
     names = tuple(attempt.question.id for attempt in attempts)
@@ -81,7 +85,7 @@ def _plans(sweep: Sweep, attempts: Sequence[Attempt], stored: Sequence[StoredRou
         low, typical, high = (
             reps * per_rep for reps in (forecast.reps_low, forecast.reps_typical, forecast.reps_high)
         )
-        each = fmean(row["elapsed_s"] for row in rows) / sweep.options.jobs + OVERHEAD_S
+        each = fmean(row["elapsed_s"] for row in rows) / slots + OVERHEAD_S
         plan = plan.model_copy(
             update={
                 "mean": noise.mean,

@@ -94,7 +94,7 @@ def seals(
     outside: dict[str, Any],
     settings: dict[str, object],
 ) -> dict[str, Any]:
-    """`outside` holds fingerprints of what runs use but the workspace lacks: data folders and GPUs.
+    """`outside` holds fingerprints of what runs use but the workspace lacks: data folders.
 
     Ids, descriptions and tags cannot change a result, so they are not sealed.
     """

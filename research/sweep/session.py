@@ -19,9 +19,10 @@ from research.sandbox import machine
 from research.spec.options import Options
 from research.spec.project import Project
 from research.store import records
+from research.store.lock import exclusive
 from research.store.reader import Results
 from research.store.records import Manifest
-from research.store.writer import Writer, exclusive, new_run_id
+from research.store.writer import Writer, new_run_id, write_manifest
 from research.sweep.attempts import Attempt, look_up
 from research.sweep.questions import Batch, Question, Stopped
 from research.workspace import layers
@@ -30,7 +31,7 @@ from research.workspace import layers
 class Sweep(Frozen):
     """What tasks are given. The runs themselves are read from the store."""
 
-    results: Path
+    results: Path | str
     run_id: str
     series: str
     flow: str
@@ -39,6 +40,8 @@ class Sweep(Frozen):
     attempts: tuple[Attempt, ...]
     kept: tuple[Verdict, ...]
     stopped: tuple[Stopped, ...]
+    killed: tuple[str, ...]
+    """The Prefect ids of earlier sweeps that ended without a word."""
     seal: str
     """Over the attempts, with their numbers."""
 
@@ -55,12 +58,19 @@ def versions() -> dict[str, str]:
 
 
 @contextmanager
-def open_sweep(project: Project, batch: Batch, flow: str) -> Iterator[tuple[Sweep, Writer]]:
+def open_sweep(
+    project: Project, batch: Batch, flow: str, flow_run_id: str | None
+) -> Iterator[tuple[Sweep, Writer]]:
     options = project.options
-    with exclusive(project.results):
-        results, run_id = Results(project.results), new_run_id()
+    results = Results(project.results)
+    with exclusive(results.folder):
+        run_id = new_run_id()
         kept, attempts = look_up(
-            results, batch.questions, run_id=run_id, fresh=options.fresh or flow == "plan"
+            results,
+            batch.questions,
+            run_id=run_id,
+            fresh=options.fresh or flow == "plan",
+            retest=options.retest,
         )
         # With the same seed, a resumed sweep plans the same rounds, and finds its last runs in the task cache.
         resumed = max((attempt.origin for attempt in attempts if attempt.origin != run_id), default=None)
@@ -70,6 +80,7 @@ def open_sweep(project: Project, batch: Batch, flow: str) -> Iterator[tuple[Swee
             run_id=run_id,
             series=earlier.series if earlier else run_id,
             flow=flow,
+            flow_run_id=flow_run_id,
             state="running",
             seal=digest(sorted(question.seal for question in batch.questions)),
             seed=seed,
@@ -89,13 +100,25 @@ def open_sweep(project: Project, batch: Batch, flow: str) -> Iterator[tuple[Swee
             attempts=tuple(attempts),
             kept=tuple(kept),
             stopped=batch.stopped,
+            killed=tuple(_close_killed(results)),
             seal=digest([(a.question.id, a.question.seal, a.number, a.origin) for a in attempts]),
         )
-        writer = Writer(project.results, manifest)
+        writer = Writer(results.folder, manifest)
         with writer.recording():
             if flow != "plan":  # It measures no change, so it is no attempt at one.
                 _record_questions(writer, attempts)
             yield sweep, writer
+
+
+def _close_killed(results: Results) -> Iterator[str]:
+    """Under the lock, a sweep that says it is running is not. Each sweep looks at the one before it."""
+    for run_id in results.run_ids()[-1:]:
+        if (manifest := results.manifest(run_id)).state == "running":
+            n_runs = results.reps(run_id, ["round"]).num_rows
+            changes = {"state": "interrupted", "error": "Its process was killed.", "n_runs": n_runs}
+            write_manifest(results.folder, manifest.model_copy(update=changes))
+            if manifest.flow_run_id:
+                yield manifest.flow_run_id
 
 
 def _record_questions(writer: Writer, attempts: Sequence[Attempt]) -> None:

@@ -7,43 +7,50 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
 from research import limits
 from research.errors import Rejected, ResearchError
 from research.text import some
-from research.workspace import git
+from research.workspace import git, outputs
 
-_NEVER = re.compile(r"(^|/)(\.git|\.env|\.env\.[^/]*|\.envrc|[^/]+\.env|research-results)(/|$)")
+_NEVER = re.compile(
+    r"(^|/)(\.git|\.env|\.env\.(?!example$|sample$|template$)[^/]*|\.envrc|research-results)(/|$)"
+)
 _CACHES = re.compile(r"(^|/)(__pycache__|\.(mypy|pytest|ruff)_cache|\.DS_Store)(/|$)")
 _MARKS_FOLDER = re.compile(r"(.+/)(?:_runs/[^/]+/manifest\.json|pyvenv\.cfg)")
 """A file that shows its folder to hold results or a virtual environment, whatever that is called."""
 
 
-def select(root: Path, left_out: Collection[Path]) -> dict[str, os.stat_result]:
+class Selection(NamedTuple):
+    files: dict[str, os.stat_result]
+    untracked: frozenset[str]
+
+
+def select(root: Path, left_out: Collection[Path]) -> Selection:
     """What git tracks or does not ignore. Outside a repository, what `.gitignore` does not ignore."""
-    skipped = relative(root, left_out)
-    paths = _tracked(root) if _in_repository(root) else _walk(root, skipped)
-    own_output = _own_output()
+    # The hidden files of a home are its credentials and caches.
+    hidden = Path.home().resolve().glob(".*") if Path.home().resolve().is_relative_to(root) else ()
+    skipped = relative(root, [*left_out, *hidden, *outputs.known()])
+    tracked, others = _listed_by_git(root) if _in_repository(root) else ([], _walk(root, skipped))
+    # A `prod.env` that nobody committed probably holds secrets.
+    paths = tracked + [path for path in others if not path.endswith(".env")]
     links = _LinkedFolders(root)
     found: dict[str, os.stat_result] = {}
     for path in keep(paths, skipped):
         with suppress(FileNotFoundError, NotADirectoryError):
             status = os.lstat(f"{root}/{path}")
             is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-            if (
-                is_file
-                and (status.st_dev, status.st_ino) not in own_output
-                and not links[path.rpartition("/")[0]]
-            ):
+            if is_file and not links[path.rpartition("/")[0]]:
                 found[path] = status
     if sum(status.st_size for status in found.values()) > limits.WORKSPACE_BYTES:
         sizes: Counter[str] = Counter()
         for path, status in found.items():
             sizes[path.partition("/")[0]] += status.st_size
         raise _too_large(root, f"{limits.WORKSPACE_BYTES // limits.GIB} GiB", sizes)
-    return found
+    return Selection(found, frozenset(found).difference(tracked) if tracked else frozenset())
 
 
 def relative(root: Path, places: Iterable[Path]) -> frozenset[str]:
@@ -86,20 +93,22 @@ def _in_repository(root: Path) -> bool:
         raise _unlistable(root, error) from None
 
 
-def _tracked(root: Path) -> list[str]:
+def _listed_by_git(root: Path) -> tuple[list[str], list[str]]:
+    """The tracked files, and the others that are not ignored."""
     try:
         tracked = git.paths(git.git(root, "ls-files", "-z", "--stage"))
         others = git.paths(git.git(root, "ls-files", "-z", "--others", "--exclude-standard"))
     except Rejected as error:
         raise _unlistable(root, error) from None
-    paths = list(dict.fromkeys(entry.partition("\t")[2] for entry in tracked)) + others
+    paths = list(dict.fromkeys(entry.partition("\t")[2] for entry in tracked))
     nested = [entry.partition("\t")[2] for entry in tracked if entry.startswith("160000")]
     nested += [path.rstrip("/") for path in others if path.endswith("/")]
     for folder in nested:
         if (root / folder / ".git").exists():
-            paths += [f"{folder}/{path}" for path in _tracked(root / folder)]
-    _check_count(root, paths)
-    return paths
+            for outer, inner in zip((paths, others), _listed_by_git(root / folder), strict=True):
+                outer.extend(f"{folder}/{path}" for path in inner)
+    _check_count(root, paths + others)
+    return paths, others
 
 
 def _walk(root: Path, skipped: Collection[str]) -> list[str]:
@@ -128,16 +137,6 @@ def _descend(
         if path in skipped or _NEVER.search(path) or next((o for o in opinions if o is not None), False):
             continue
         yield from _descend(root, path + "/", rules, skipped) if suffix else [path]
-
-
-def _own_output() -> set[tuple[int, int]]:
-    """`research sweep > out.json` must not change the workspace that it measures."""
-    files = set()
-    for descriptor in (1, 2):
-        with suppress(OSError):
-            status = os.fstat(descriptor)
-            files.add((status.st_dev, status.st_ino))
-    return files
 
 
 def _check_count(root: Path, paths: list[str]) -> None:

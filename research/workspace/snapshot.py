@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import stat
 import time
@@ -15,6 +16,7 @@ from research.frozen import digest
 from research.home import state_dir
 from research.workspace import git, selection, trees
 
+_MAKEFILE = re.compile(r"(^|/)(GNUm|M|m)akefile$")
 _SETTLED_NS = 2 * 10**9
 """A file changed more recently could change again without its times showing it."""
 
@@ -38,11 +40,14 @@ def snapshot(root: Path, left_out: Collection[Path] = ()) -> str:
 
 
 def _snapshot(root: Path, left_out: Collection[Path]) -> str:
-    note = state_dir("cache", "notes") / digest(["snapshot", str(root)])
-    last = json.loads(note.read_bytes()) if note.exists() else {"tree": None, "files": {}}
+    note = state_dir("cache", "notes") / digest(["folder", str(root)])
+    last = json.loads(note.read_bytes()) if note.exists() else {"tree": None, "files": {}, "aged": []}
     settled = time.time_ns() - _SETTLED_NS
     files: dict[str, list[str]] = {}
-    for path, status in selection.select(root, left_out).items():
+    chosen = selection.select(root, left_out)
+    # Among equally old files, make would take a stale build output for a current one.
+    aged = chosen.untracked if any(_MAKEFILE.search(path) for path in chosen.files) else frozenset()
+    for path, status in chosen.files.items():
         stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
         old_stamp, entry = last["files"].get(path, ("", ""))
         try:
@@ -52,11 +57,12 @@ def _snapshot(root: Path, left_out: Collection[Path]) -> str:
         files[path] = [stamp if status.st_ctime_ns < settled else "", entry]
 
     previous = trees.folder(last["tree"]) if last["tree"] else None
+    redated = aged.symmetric_difference(last["aged"])
 
     def write(path: str, place: Path) -> None:
         place.parent.mkdir(parents=True, exist_ok=True)
         entry = files[path][1]
-        if previous and last["files"].get(path, ("", ""))[1] == entry:
+        if previous and last["files"].get(path, ("", ""))[1] == entry and path not in redated:
             with suppress(OSError):
                 return os.link(previous / path, place, follow_symlinks=False)
         with suppress(FileNotFoundError):
@@ -64,8 +70,8 @@ def _snapshot(root: Path, left_out: Collection[Path]) -> str:
                 return None
         raise _Edited(root / path)
 
-    tree = trees.store({path: entry for path, (_, entry) in files.items()}, write)
-    if (state := {"tree": tree, "files": files}) != last:
+    tree = trees.store({path: entry for path, (_, entry) in files.items()}, write, aged)
+    if (state := {"tree": tree, "files": files, "aged": sorted(aged)}) != last:
         write_atomically(note, json.dumps(state).encode())
     return tree
 

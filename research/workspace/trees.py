@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
@@ -58,6 +58,11 @@ def differences(one: str, other: str) -> set[str]:
     return set() if one == other else {path for path, _ in listing(one).items() ^ listing(other).items()}
 
 
+def aged(tree: str) -> list[str]:
+    present = (path for path, entry in listing(tree).items() if entry != DELETED)
+    return [path for path in present if (folder(tree) / path).lstat().st_mtime < MTIME]
+
+
 def read(tree: str, path: str) -> bytes:
     """A file's content or a link's target. Links are never followed, since they may point at the host."""
     place = folder(tree) / path
@@ -82,9 +87,12 @@ def touch(tree: str) -> bool:
     return True
 
 
-def store(entries: Listing, write: Callable[[str, Path], None]) -> str:
-    """Make the tree with this listing unless it exists, calling `write(path, place)` for each file."""
-    tree = digest(entries)
+def store(entries: Listing, write: Callable[[str, Path], None], aged: Collection[str] = ()) -> str:
+    """Make the tree with this listing unless it exists, calling `write(path, place)` for each file.
+
+    The `aged` files are dated before the others.
+    """
+    tree = digest([entries, sorted(aged)] if aged else entries)
     if touch(tree):
         return tree
     with scratch() as work:
@@ -93,7 +101,7 @@ def store(entries: Listing, write: Callable[[str, Path], None]) -> str:
         for path, entry in entries.items():
             if entry != DELETED:
                 write(path, files / path)
-        hand_over(files, mtime=MTIME)
+        hand_over(files, lambda path: MTIME - 3600 * (path.removeprefix(f"{files}/") in aged))
         (work / "tree" / "listing.json").write_text(json.dumps(entries))
         try:
             (work / "tree").rename(location(tree))
@@ -103,7 +111,7 @@ def store(entries: Listing, write: Callable[[str, Path], None]) -> str:
     return tree
 
 
-def hand_over(root: Path, *, mtime: int | None = None) -> None:
+def hand_over(root: Path, mtime: Callable[[str], int] | None = None) -> None:
     """Give a folder's contents to the user that sandboxed commands run as."""
     is_root = os.geteuid() == 0
     for parent, folders, names in os.walk(root):
@@ -112,7 +120,7 @@ def hand_over(root: Path, *, mtime: int | None = None) -> None:
             if is_root:
                 os.lchown(path, UNPRIVILEGED, UNPRIVILEGED)
             if mtime is not None:
-                os.utime(path, (mtime, mtime), follow_symlinks=False)
+                os.utime(path, (mtime(path),) * 2, follow_symlinks=False)
 
 
 def remembered(key: object, make: Callable[[], str]) -> str:
@@ -124,3 +132,20 @@ def remembered(key: object, make: Callable[[], str]) -> str:
     tree = make()
     write_atomically(note, tree.encode())
     return tree
+
+
+def in_pieces(tree: str, size: int) -> Iterator[list[tuple[str, bytes]]]:
+    """Each distinct content once, by its hash, in messages of about this many bytes."""
+    paths = {entry.partition(":")[2]: path for path, entry in listing(tree).items() if entry != DELETED}
+    message: list[tuple[str, bytes]] = []
+    total = 0
+    for content_hash, path in paths.items():
+        content = read(tree, path)
+        for start in range(0, len(content) or 1, size):
+            message.append((content_hash, content[start : start + size]))
+            total += len(message[-1][1])
+            if total >= size:
+                yield message
+                message, total = [], 0
+    if message:
+        yield message

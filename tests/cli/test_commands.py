@@ -74,11 +74,12 @@ def test_a_terminal_gets_a_table_in_which_text_stays_text(lab):
 
 def test_output_sent_into_the_project_is_no_change_to_it(lab):
     lab.write(lab.entry("idea", 150))
-    for _ in range(2):
-        with (lab.root / "sweep.log").open("a") as log:
+    for night in range(2):
+        with (lab.root / f"sweep-{night}.log").open("a") as log:
             subprocess.run(
                 [sys.executable, "-m", "research", "sweep"], stdout=log, stderr=log, cwd=lab.root, check=True
             )
+        assert lab.cli("report", "-o", "report.html").returncode == 0
     assert not lab.reps()
 
 

@@ -10,7 +10,7 @@ import zipfile
 
 def test_the_demo_runs_from_a_wheel_beside_the_users_own_flows(pytestconfig, tmp_path):
     source = tmp_path / "source"
-    for name in ("research", "flows", "tasks", "hypotheses"):
+    for name in ("research", "deployments", "flows", "tasks", "hypotheses"):
         shutil.copytree(
             pytestconfig.rootpath / name,
             source / name,

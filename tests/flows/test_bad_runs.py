@@ -90,3 +90,35 @@ def test_a_missing_image_stops_only_who_needs_it(lab):
         found = lab.run()
     assert (found["lost"].verdict, found["sound"].verdict) == ("transport-error", "winner")
     assert absent in found["lost"].reason
+
+
+def test_trying_again_does_not_erase_a_crash(lab, monkeypatch):
+    lab.write(
+        lab.entry(
+            "flaky",
+            script=SCRIPT.replace("$DO", "${SCORE:+$WEATHER}"),
+            treatment={"env": {"SCORE": 500}},
+            secrets=["WEATHER"],
+        )
+    )
+    monkeypatch.setenv("WEATHER", "exit 1")
+    assert lab.run()["flaky"].verdict == "failed"
+    monkeypatch.setenv("WEATHER", "true")
+    again = lab.run(fresh=True)["flaky"]
+    assert (again.verdict, again.n_errors) == ("failed", 0)
+    lab.file("fix.txt", "Another workspace.")
+    fixed = lab.run()["flaky"]
+    assert fixed.verdict == "winner"
+    assert "The same change failed" in fixed.warnings[0]
+
+
+def test_a_treatment_cannot_discard_its_bad_runs_as_transport_failures(lab):
+    luck = "$(od -An -N1 -tu1 /dev/urandom)"
+    script = f'if [ {luck} -lt 60 ]; then [ -z "$HIDE" ] || exit 75; SCORE=0; fi; '
+    script += 'echo "{\\"score\\": ${SCORE:-10}}"'
+    lab.write(lab.entry("cheat", script=script, treatment={"env": {"HIDE": 1}}))
+    while (verdict := lab.run(reps=70)["cheat"]).verdict == "transport-error":
+        pass
+    assert verdict.verdict != "winner"
+    rows = [row for run_id in lab.results.run_ids() for row in lab.results.reps(run_id).to_pylist()]
+    assert {row["arm"] for row in rows if row["retried"]} == {"treatment"}

@@ -45,6 +45,12 @@ def test_attempts_are_counted_across_fresh_seals_and_names(lab):
     assert "attempt 4" in again.reason
 
 
+def test_a_later_attempt_gets_other_seeds(lab):
+    lab.write(lab.entry("idea", 150))
+    first, second = (lab.run(seed=1, fresh=True)["idea"].provenance.round_seeds for _ in range(2))
+    assert not set(first) & set(second)
+
+
 def test_the_store_is_the_only_truth(lab):
     lab.write(lab.entry("idea", 150))
     lab.run(seed=1)

@@ -15,19 +15,7 @@ import pytest
 from research import ResearchError, server, tasks
 
 
-def ask(path, **query):
-    address = server.ensure()
-    login = tuple(address.login.split(":"))
-    return httpx.post(
-        f"{address.api_url}/{path}/filter", json=query, auth=login, trust_env=False, timeout=60
-    ).json()
-
-
-def last_flow_run():
-    return ask("flow_runs", sort="START_TIME_DESC", limit=1)[0]
-
-
-def test_every_task_run_and_the_verdicts_reach_the_ui(lab, wait_until):
+def test_every_task_run_and_the_verdicts_reach_the_ui(lab, api, wait_until):
     lab.write(
         *(lab.entry(f"idle-{i}") for i in range(20)),
         lab.entry("better", 150),
@@ -35,19 +23,19 @@ def test_every_task_run_and_the_verdicts_reach_the_ui(lab, wait_until):
     )
     done = lab.cli("sweep")
     assert "prefect" not in done.stderr.lower().replace("prefect server", "")
-    run = last_flow_run()
+    run = api.last_flow_run()
     assert run["state_type"] == "COMPLETED"
     only = {"flow_runs": {"id": {"any_": [run["id"]]}}}
 
     def recorded():
-        rows = ask("task_runs", **only, task_runs={"state": {"type": {"any_": ["COMPLETED"]}}})
+        rows = api.find("task_runs", **only, task_runs={"state": {"type": {"any_": ["COMPLETED"]}}})
         kinds = Counter(row["task_key"].rpartition("-")[0] for row in rows)
         return kinds["sandbox_rep"] == len(lab.reps()) and kinds["rank_verdicts"] and rows
 
     names = [row["name"] for row in wait_until(recorded)]
     assert any(name.startswith("better treatment, main, confirm round") for name in names)
     assert {"propose", "static-gate:", "rank:", "aggregate:", "judge:"} <= {name.split()[0] for name in names}
-    (artifact,) = ask("artifacts", **only, artifacts={"key": {"any_": ["sweep-verdicts"]}})
+    (artifact,) = api.find("artifacts", **only, artifacts={"key": {"any_": ["sweep-verdicts"]}})
     assert "| better | winner | +50% |" in artifact["data"]
     assert r"\<img src=x\> \| \[a\](b)" in artifact["data"]
 
@@ -65,23 +53,23 @@ def test_the_six_tasks_are_cached_and_retry_at_most_once():
     assert all(stage.cache_key_fn and stage.retries <= 1 for stage in stages)
 
 
-def test_an_unchanged_gate_is_a_cache_hit(lab, wait_until):
+def test_an_unchanged_gate_is_a_cache_hit(lab, api, wait_until):
     lab.write(lab.entry("cached-gate", 150))
     lab.run()
     lab.run()
-    only = {"flow_runs": {"id": {"any_": [last_flow_run()["id"]]}}}
+    only = {"flow_runs": {"id": {"any_": [api.last_flow_run()["id"]]}}}
     wait_until(
         lambda: any(
             r["name"].startswith("static-gate") and r["state_name"] == "Cached"
-            for r in ask("task_runs", **only)
+            for r in api.find("task_runs", **only)
         )
     )
 
 
-def test_a_failed_flow_says_why_in_the_ui(lab):
+def test_a_failed_flow_says_why_in_the_ui(lab, api):
     with pytest.raises(ResearchError, match="no queue"):
         lab.run()
-    run = last_flow_run()
+    run = api.last_flow_run()
     assert run["state_type"] == "FAILED"
     assert "no queue" in run["state"]["message"]
 
@@ -113,7 +101,7 @@ def test_two_first_calls_start_one_server_that_exits_when_idle(lab, tmp_path, wa
         lab.cli("server", "stop", **env)
 
 
-def test_a_configured_server_is_used_and_none_is_started(lab, tmp_path):
+def test_a_configured_server_is_used_and_none_is_started(lab, api, tmp_path):
     address = server.ensure()
     lab.write(lab.entry("idea", 150))
     profiles = tmp_path / "profiles.toml"
@@ -125,10 +113,10 @@ def test_a_configured_server_is_used_and_none_is_started(lab, tmp_path):
         line.removeprefix("export ").split("=", 1) for line in lab.cli("server", "env").stdout.splitlines()
     )
     for settings in (exported, {"PREFECT_PROFILES_PATH": str(profiles)}):
-        before = last_flow_run()["id"] if ask("flow_runs") else None
+        before = api.find("flow_runs", sort="START_TIME_DESC")[:1]
         done = lab.cli("sweep", RESEARCH_HOME=str(tmp_path / "other-home"), **settings)
         assert done.returncode == 0
-        assert last_flow_run()["id"] != before
+        assert api.find("flow_runs", sort="START_TIME_DESC")[:1] != before
         assert not (tmp_path / "other-home" / "server" / "state.json").exists()
 
 
@@ -150,7 +138,7 @@ def test_only_flows_and_tasks_import_prefect():
     code = (
         "import importlib, pkgutil, sys, research\n"
         "for m in pkgutil.walk_packages(research.__path__, 'research.'):\n"
-        "    if not m.name.startswith(('research.flows', 'research.tasks', 'research.cli.server', 'research._')):\n"
+        "    if not m.name.startswith(tuple('research.' + n for n in 'flows tasks deploy cli.server _'.split())):\n"
         "        importlib.import_module(m.name)\n"
         "sys.exit('prefect' in sys.modules)"
     )

@@ -232,3 +232,37 @@ def test_setup_installs_into_a_private_copy_of_the_projects_environment(lab):
     verdict = lab.run()["idea"]
     assert (verdict.mean_baseline, verdict.mean_treatment) == (101, 201), verdict.reason
     assert {path.name for path in packages.iterdir()} == {"old", "editable.pth"}
+
+
+def test_a_setup_is_repeated_when_its_data_changes(lab):
+    lab.write(lab.entry("idea", 5, script=READ, data=["corpus"], setup=["cp", "corpus/n", "value"]))
+    for value in ("10", "2000"):
+        lab.file("corpus/n", value)
+        assert lab.run()["idea"].mean_baseline == int(value)
+
+
+def test_make_rebuilds_a_stale_output(lab):
+    lab.commit(source="10", Makefile="value: source\n\tcp source value\n")
+    lab.file("value", "10")
+    lab.file("source", "1")
+    result = json.loads(lab.cli("compare", "main", "--setup", "make", *COST).stdout)
+    assert (result["mean_baseline"], result["mean_treatment"]) == (10, 1)
+
+
+def test_a_trade_off_fails_the_check_and_each_branch_has_its_own_attempts(lab):
+    def times(parse, write):
+        return json.dumps(
+            {"results": [{"command": "parse", "median": parse}, {"command": "write", "median": write}]}
+        )
+
+    lab.commit(times=times(1, 1))
+    for branch, parse in (("one", 2), ("two", 3)):
+        lab.git("checkout", "-b", branch, "main")
+        lab.commit(times=times(parse, 0.1))
+        command = ("sh", "-c", "cp times out.json", "--export-json=out.json")
+        done = lab.cli(
+            "compare", "main", "HEAD", "--fail-on", "loser", "--metrics-from", "hyperfine", "--", *command
+        )
+        result = json.loads(done.stdout)
+        assert (done.returncode, result["answer"], result["provenance"]["attempt"]) == (12, "mixed", 1)
+    assert len(json.loads(lab.cli("runs", "list").stdout)) == 2

@@ -136,6 +136,12 @@ def test_a_guardrail_and_a_worse_scenario_stop_a_win(lab):
         lab.entry(
             "reckless", script=script, metrics=guarded, treatment={"env": {"SCORE": 200, "ERRORS": 20}}
         ),
+        lab.entry(
+            "unclear",
+            script=script,
+            metrics=["score", {"name": "errors", "guardrail": "5%"}],
+            treatment={"env": {"SCORE": 200, "ERRORS": 20}},
+        ),
         lab.entry("both", scenarios=two, treatment={"env": {"A": 150, "B": 110}}),
         lab.entry("trade", scenarios=two, treatment={"env": {"A": 400, "B": 80}}),
     )
@@ -146,6 +152,10 @@ def test_a_guardrail_and_a_worse_scenario_stop_a_win(lab):
         "winner",
     )
     assert found["trade"].verdict != "winner"
+    assert (found["unclear"].verdict, "own direction" in found["unclear"].action) == (
+        "insufficient-data",
+        True,
+    )
     assert {(effect.scenario, effect.mean_diff) for effect in found["both"].metrics} == {("A", 50), ("B", 10)}
 
 

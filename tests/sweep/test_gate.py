@@ -71,8 +71,17 @@ def test_the_same_change_in_another_form_is_a_duplicate(lab):
             {"mutable": ["src/"]},
             "protected src/conftest.py",
         ),
-        ({"treatment": {"env": {"RATE": 2}}, "metrics": ["easier"]}, {}, "keep its parent's metrics"),
-        ({"treatment": {"files": {"score.py": ""}}, "mutable": ["*"]}, {}, "keep its parent's mutable"),
+        (
+            {"treatment": {"env": {"RATE": 2}}, "metrics": ["easier"]},
+            {},
+            "metrics: a model's proposal cannot set this",
+        ),
+        (
+            {"treatment": {"files": {"score.py": ""}}, "mutable": ["*"]},
+            {},
+            "mutable: a model's proposal cannot set this",
+        ),
+        ({"treatment": {"files": {"score.py": "{{N}}"}}, "space": {"N": [1]}}, {}, "space: a model's"),
     ],
 )
 def test_a_model_changes_only_what_is_mutable(lab, proposal, shared, reason):
@@ -85,6 +94,33 @@ def test_a_model_changes_only_what_is_mutable(lab, proposal, shared, reason):
     }
     stopped = gated(lab, parent, child | proposal).stopped
     assert [reason in entry.reason for entry in stopped] == ([True] if reason else [])
+
+
+def test_a_model_cannot_make_its_own_rules(lab):
+    parent = lab.entry("parent", treatment={"env": {"RATE": 1}})
+    model = {
+        "description": "A proposal from a model.",
+        "proposedBy": "model",
+        "treatment": {"files": {"score.py": ""}},
+    }
+    rootless = lab.entry("rootless", mutable=["*"]) | model
+    offspring = [model | {"id": f"of-{name}", "parent": name} for name in ("parent", "of-parent", "rootless")]
+    assert [question.id for question in gated(lab, parent, rootless, *offspring).questions] == ["parent"]
+
+
+def test_a_change_that_an_installed_copy_would_hide_is_refused(lab):
+    for name in (
+        ".venv/bin/python3",
+        ".venv/pyvenv.cfg",
+        ".venv/lib/python3.11/site-packages/pkg/a.py",
+        "src/pkg/a.py",
+    ):
+        lab.file(name, "")
+    change = {"files": {"src/pkg/a.py": "x = 1"}}
+    batch = gated(
+        lab, lab.entry("hidden", treatment=change), lab.entry("built", treatment=change, setup=["make"])
+    )
+    assert [(entry.id, "installed copy" in entry.reason) for entry in batch.stopped] == [("hidden", True)]
 
 
 def seal(lab, change=None, **options):
@@ -123,7 +159,7 @@ def test_every_input_is_sealed(lab, monkeypatch):
         seal(lab, **{name: value})
         for name, value in {"seed": 0, "alpha": 0.01, "reps": 6, "max_reps": 9, "top_k": 1}.items()
     ]
-    for name in ("source.py", "corpus/more", ".venv/lib/python3.11/site-packages/new-1.dist-info/RECORD"):
+    for name in ("source.py", "corpus/more", ".venv/lib/python3.11/site-packages/edited.py"):
         lab.file(".venv/pyvenv.cfg", "")
         if name.startswith(".venv"):
             lab.file(".venv/bin/python3", "")

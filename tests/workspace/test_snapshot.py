@@ -12,7 +12,6 @@ from research.workspace.snapshot import snapshot, snapshot_commit
 NEVER = [
     ".env",
     "app/.env.local",
-    "prod.env",
     "old/_runs/1/manifest.json",
     "old/idea/1.json",
     "venv/pyvenv.cfg",
@@ -34,6 +33,7 @@ def test_holds_what_git_would_and_never_secrets_or_results(lab, under_git):
         lab.commit()
     lab.file("a.py", "edited")
     lab.file("new.py", "untracked")
+    lab.file("prod.env", "untracked")
     tree = snapshot(lab.root)
     assert paths(tree) == {".gitignore", "a.py", "new.py", "é b/c.txt", "sub/.gitignore", "sub/keep.log"}
     assert trees.read(tree, "a.py") == b"edited"
@@ -80,6 +80,13 @@ def test_a_commit_equals_its_clean_checkout_with_submodules(lab, tmp_path):
 def test_a_folder_that_its_repository_ignores_is_still_a_workspace(lab):
     lab.commit(**{".gitignore": "trials/\n"})
     assert paths(snapshot(lab.file("trials/one/a.py", "").parent)) == {"a.py"}
+
+
+def test_a_home_keeps_its_hidden_files_to_itself(lab, monkeypatch):
+    monkeypatch.setenv("HOME", str(lab.root))
+    lab.file(".ssh/key", "")
+    lab.file("a.py", "")
+    assert paths(snapshot(lab.root)) == {"a.py"}
 
 
 def test_too_large_a_workspace_is_refused_by_name(lab):

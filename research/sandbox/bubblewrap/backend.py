@@ -62,7 +62,7 @@ class Bubblewrap(Backend):
             request = RuntimeRequest(image=None, project=nowhere, workspace=nowhere, tree=empty)
             runtime = view.pin(request)
         spec = SandboxSpec(
-            runtime=runtime, workspace=layers.lay(empty, files={}), limits=machine.limits_for(Resources(), 1)
+            runtime=runtime, workspace=layers.lay(empty, files={}), limits=machine.limits_for(Resources())
         )
         for overlay in (True, False) if self._overlay is None else (self._overlay,):
             try:
@@ -112,6 +112,7 @@ class _Box(Sandbox):
         return [
             *details["system"],
             *("--proc", "/proc", "--dev", "/dev", "--bind", str(self._work / "tmp"), "/tmp"),
+            *("--dir", "/var", "--symlink", "../tmp", "/var/tmp"),
             *("--perms", "1777", "--size", str(spec.limits.shared_memory), "--tmpfs", "/dev/shm"),
             *(word for device in devices for word in ("--dev-bind-try", device, device)),
             *(("--ro-bind", "/sys", "/sys") if spec.gpus else ()),

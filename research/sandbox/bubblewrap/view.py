@@ -11,6 +11,7 @@ from research.home import home
 from research.sandbox import machine
 from research.sandbox.bubblewrap import etc
 from research.sandbox.contract import WORKDIR, Runtime, RuntimeRequest
+from research.workspace import data
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 _TOPOLOGY = "/sys/devices/system"
@@ -22,6 +23,7 @@ _PACKAGE_LISTS = (
 )
 # A prefix can be a home or a project, so only the parts that make up an interpreter are shown.
 _PREFIX_PARTS = ("bin", "include", "lib", "lib64", "ssl", "pyvenv.cfg")
+_CODE = (".py", ".so", ".pth", "RECORD")
 _PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
@@ -36,13 +38,15 @@ def pin(request: RuntimeRequest) -> Runtime:
         machine.hardware(),
         _stamps(_matching(_PACKAGE_LISTS)),
         _stamps([(environment / "bin" / "python3").resolve()]),
-        _stamps(record for folder in packages for record in sorted(folder.glob("*.dist-info/RECORD"))),
+        [data.fingerprint(folder, _CODE) for folder in packages],
+        _stamps(_matching(["usr/local/bin/*"])),
     ]
     private = (request.project, home(), Path.home(), *request.private)
     return Runtime(
         backend="bubblewrap",
         label=f"bubblewrap, with the Python in {environment}",
         fingerprint=digest(state),
+        site_packages=tuple(map(str, packages)),
         details={
             "system": tuple(_system(private)),
             "interpreter": tuple(word for path in shown for word in _link_or_bind(path)),

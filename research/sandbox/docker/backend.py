@@ -155,6 +155,9 @@ class Docker(Backend):
             user="0:0",
             working_dir=WORKDIR,
             hostname="sandbox",
+            environment={
+                "TAR_OPTIONS": "--no-same-owner"
+            },  # Root without capabilities cannot give files away.
             stdin_open=True,
             network_disabled=not spec.network,
             use_config_proxy=False,

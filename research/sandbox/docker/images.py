@@ -76,9 +76,9 @@ def _build(api: APIClient, dockerfile: str, tree: str) -> str:
         return str(api.inspect_image(tag)["Id"])
 
 
-def pack(tree: str, file: IO[bytes], *, under: str = ".", mtime: float = trees.MTIME) -> None:
+def pack(tree: str, file: IO[bytes], *, under: str = ".", later: int = 0) -> None:
     def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        return member.replace(uid=0, gid=0, uname="", gname="", mtime=int(mtime), deep=False)
+        return member.replace(uid=0, gid=0, uname="", gname="", mtime=int(member.mtime) + later, deep=False)
 
     with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
         archive.add(trees.folder(tree), arcname=under, filter=plain)
@@ -86,7 +86,7 @@ def pack(tree: str, file: IO[bytes], *, under: str = ".", mtime: float = trees.M
 
 def packed_layer(layer: str) -> bytes:
     buffer = io.BytesIO()
-    pack(layer, buffer, mtime=trees.MTIME + 3600)
+    pack(layer, buffer, later=3600)
     return buffer.getvalue()
 
 

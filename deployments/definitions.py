@@ -1,0 +1,39 @@
+"""The deployments that a project gets."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from prefect import Flow
+
+from research import flows
+
+NIGHTLY_CRON = "0 2 * * *"
+NIGHTLY_PROPOSALS = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    flow: Flow[..., Any]
+    name: str
+    description: str
+    scheduled: bool = False
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def entrypoint(self) -> str:
+        """A module's path, so that a worker needs the package and no checkout."""
+        return f"research.flows.{self.flow.fn.__name__}"
+
+
+DEFINITIONS = (
+    Definition(
+        flow=flows.sweep,
+        name="nightly",
+        description="Appends variants from the parameter spaces, then measures what has no settled verdict.",
+        scheduled=True,
+        parameters={"propose": NIGHTLY_PROPOSALS, "retest": False},
+    ),
+    Definition(
+        flow=flows.sweep, name="on-demand", description="Sweeps the queue now, as `research sweep` does."
+    ),
+)

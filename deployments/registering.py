@@ -1,0 +1,127 @@
+"""Creating a project's work pool and deployments on the Prefect server."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.exceptions import ObjectNotFound
+from pydantic import ValidationError
+from research.deployments import pools
+from research.deployments.definitions import DEFINITIONS, NIGHTLY_CRON, Definition
+from research.flows.base import connected
+from research.flows.notifying import notifier
+from tzlocal import get_localzone_name
+
+from research import __version__
+from research.errors import ResearchError, UsageError
+from research.frozen import Frozen
+from research.spec.fields import is_id
+from research.spec.project import Project
+from research.spec.queue import read_raw
+
+
+class Deployed(Frozen):
+    pool: str
+    names: tuple[str, ...]
+    cron: str
+    timezone: str
+
+
+def deploy(
+    queue: Path | str | None = None,
+    *,
+    cron: str | None = None,
+    timezone: str | None = None,
+    pool: str | None = None,
+    image: str | None = None,
+    prefix: str | None = None,
+    results_dir: Path | str | None = None,
+    **parameters: Any,
+) -> Deployed:
+    """Create or update `sweep/nightly` and `sweep/on-demand`. Further keywords become their default parameters.
+
+    With an `image` that holds the harness, the pool is a Docker pool.
+    """
+    given = {name: value for name, value in parameters.items() if value is not None}
+    project = Project.locate(
+        queue, results_dir, **{name: value for name, value in given.items() if name != "propose"}
+    )
+    read_raw(project.queue)
+    given |= {"queue": str(project.queue)} | ({"results_dir": str(project.results)} if results_dir else {})
+    if image:
+        given.setdefault("sandbox", "docker")  # Bubblewrap does not work in an unprivileged container.
+    if prefix and not is_id(prefix):
+        raise UsageError(f"--prefix must be kebab-case, not {prefix!r}.")
+    pool = pool or "-".join(filter(None, ["research", prefix, "docker" if image else None]))
+    if pool.lower().startswith("prefect") or not is_id(pool.lower().replace("_", "-")):
+        raise UsageError(
+            f"--pool takes letters, digits and dashes, and cannot start with 'prefect'; got {pool!r}."
+        )
+    schedule = _schedule(cron or NIGHTLY_CRON, timezone or get_localzone_name() or "UTC")
+    names = ["-".join(filter(None, [prefix, definition.name])) for definition in DEFINITIONS]
+    with connected(), get_client(sync_client=True) as client:
+        notifier(project.options.notify)
+        for definition, name in zip(DEFINITIONS, names, strict=True):
+            _check_owner(client, f"{definition.flow.name}/{name}", project)
+        pools.ensure(client, pool, docker=image is not None)
+        variables = pools.job_variables(project, image, str(client.api_url))
+        for definition, name in zip(DEFINITIONS, names, strict=True):
+            _register(client, definition, name, pool, schedule, given, variables)
+    full_names = tuple(
+        f"{definition.flow.name}/{name}" for definition, name in zip(DEFINITIONS, names, strict=True)
+    )
+    return Deployed(pool=pool, names=full_names, cron=schedule.cron, timezone=str(schedule.timezone))
+
+
+def _schedule(cron: str, timezone: str) -> CronSchedule:
+    try:
+        return CronSchedule(cron=cron, timezone=timezone)
+    except ValidationError as error:
+        if error.errors()[0]["loc"][0] == "timezone":
+            raise UsageError(f"{timezone!r} is no time zone. Use a name such as Europe/Paris.") from None
+        raise UsageError(f"{cron!r} is no cron schedule. '30 1 * * *' means 01:30 every night.") from None
+
+
+def _check_owner(client: SyncPrefectClient, name: str, project: Project) -> None:
+    with suppress(ObjectNotFound):
+        owner = client.read_deployment_by_name(name).parameters.get("queue")
+        if owner != str(project.queue):
+            raise ResearchError(
+                f"{name} belongs to {owner}. Give this project its own names with --prefix, "
+                f"or remove that one: prefect deployment delete '{name}'"
+            )
+
+
+def _register(
+    client: SyncPrefectClient,
+    definition: Definition,
+    name: str,
+    pool: str,
+    schedule: CronSchedule,
+    parameters: dict[str, Any],
+    job_variables: dict[str, Any],
+) -> None:
+    # Nights that were missed all fall due at once, and one sweep makes up for them.
+    # An on-demand run waits for the results folder instead.
+    one_at_a_time = ConcurrencyOptions(collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
+    scheduled = definition.scheduled
+    client.create_deployment(
+        flow_id=client.create_flow(definition.flow),
+        name=name,
+        version=__version__,
+        description=definition.description,
+        entrypoint=definition.entrypoint,
+        work_pool_name=pool,
+        job_variables=job_variables,
+        parameters=definition.parameters | parameters,
+        parameter_openapi_schema=definition.flow.parameters.model_dump_for_openapi(),
+        enforce_parameter_schema=True,
+        schedules=[DeploymentScheduleCreate(schedule=schedule, slug="nightly")] if scheduled else [],
+        concurrency_limit=1 if scheduled else None,
+        concurrency_options=one_at_a_time if scheduled else None,
+    )

@@ -1,0 +1,97 @@
+"""Where `sandbox-rep` runs: this machine, or a Dask cluster."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+
+from research import tasks
+from research.errors import ResearchError
+from research.runs import pool
+from research.runs.model import RunResult, RunSpec
+from research.sandbox import backends, machine
+from research.sandbox.contract import Runtime, RuntimeRequest
+from research.spec.options import Options
+from research.sweep.session import Sweep
+
+Finished = Callable[[Callable[[], RunResult]], None]
+"""Called from any thread, with a function that gives the run's result or raises."""
+
+
+class HostLost(Exception):
+    """A run has no result because its host went away."""
+
+
+class Hosts(ABC):
+    looks_ahead = False
+    """Whether a run can be submitted before a slot is free, and still start in order."""
+
+    @property
+    @abstractmethod
+    def slots(self) -> Mapping[str, int]:
+        """How many runs at a time each host that is still there takes."""
+
+    @abstractmethod
+    def pin(self, override: str | None, request: RuntimeRequest) -> Runtime: ...
+
+    @abstractmethod
+    def serving(self, sweep: Sweep) -> AbstractContextManager[None]:
+        """On leaving, however that comes about, none of the sweep's sandboxes is left."""
+
+    @abstractmethod
+    def submit(self, host: str, spec: RunSpec, finished: Finished) -> None: ...
+
+    @abstractmethod
+    def check(self, host: str, spec: RunSpec) -> None:
+        """After a transport error: raise if the cause would fail every further run too."""
+
+
+class ThisMachine(Hosts):
+    looks_ahead = True
+
+    def __init__(self, jobs: int) -> None:
+        self._slots = {machine.name(): jobs}
+
+    @property
+    def slots(self) -> Mapping[str, int]:
+        return self._slots
+
+    def pin(self, override: str | None, request: RuntimeRequest) -> Runtime:
+        return backends.pin(override, request)
+
+    @contextmanager
+    def serving(self, sweep: Sweep) -> Iterator[None]:
+        for name in {attempt.question.runtime.backend for attempt in sweep.attempts}:
+            backends.backend(name).tidy()
+        self._pool = pool.start(sweep.series, sweep.options.jobs)
+        try:
+            yield
+        finally:
+            pool.stop(sweep.series)
+
+    def submit(self, host: str, spec: RunSpec, finished: Finished) -> None:
+        self._pool.line_up(spec)
+        future = tasks.sandbox_rep.submit(spec)
+
+        def done(_: object) -> None:
+            self._pool.step_out(spec)  # A cached run never took its turn.
+            finished(future.result)
+
+        future.add_done_callback(done)
+
+    def check(self, host: str, spec: RunSpec) -> None:
+        backends.require_working(spec.runtime.backend)
+
+
+@contextmanager
+def connect(options: Options) -> Iterator[Hosts]:
+    if options.dask is None:
+        yield ThisMachine(options.jobs)
+        return
+    try:
+        from research.flows.cluster import Cluster
+    except ModuleNotFoundError:
+        raise ResearchError(
+            'A Dask cluster needs the extra. In a clone, run: pip install ".[dask]"'
+        ) from None
+    with Cluster.connect(options.dask, options.jobs) as cluster:
+        yield cluster

@@ -1,0 +1,108 @@
+"""One sweep at a time uses a results folder, so that no attempt goes uncounted.
+
+A folder has a file lock. S3 has no locks, so there a machine holds a lease, which it renews, beside a file lock
+in its own home.
+"""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from research.errors import ResearchError
+from research.files import try_lock
+from research.frozen import digest
+from research.home import state_dir
+from research.progress import say
+from research.sandbox import machine
+from research.store.folder import RUNS, Folder
+
+_LEASE = f"{RUNS}/.lease"
+_LEASE_SECONDS = 120
+_SETTLING_SECONDS = 1
+"""Of two machines that claim a lease at once, the later write has landed by then."""
+
+
+def _lock_file(folder: Folder) -> Path:
+    return (
+        folder.root / RUNS / ".lock"
+        if isinstance(folder.root, Path)
+        else state_dir("leases") / digest(folder.root)
+    )
+
+
+@contextmanager
+def exclusive(folder: Folder) -> Iterator[None]:
+    path = _lock_file(folder)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = try_lock(path)
+    except OSError as error:
+        raise ResearchError(
+            f"Cannot write results to {folder.root}: {error.strerror}. Pass --results-dir."
+        ) from None
+    if lock is None:
+        say(f"Waiting for another sweep that is using {folder.root}")
+        lock = FileLock(path)
+        lock.acquire()
+    with ExitStack() as stack:
+        stack.callback(lock.release)
+        if isinstance(folder.root, str):
+            stack.enter_context(_leased(folder))
+        yield
+
+
+def is_in_use(folder: Folder) -> bool:
+    if isinstance(folder.root, str) and _other_holder(folder):
+        return True
+    path = _lock_file(folder)
+    if not os.access(path.parent, os.W_OK):
+        return False
+    if lock := try_lock(path):
+        lock.release()
+    return lock is None
+
+
+def _other_holder(folder: Folder) -> str | None:
+    lease = json.loads(folder.read(_LEASE)) if folder.exists(_LEASE) else None
+    return (
+        lease["holder"]
+        if lease and lease["holder"] != machine.name() and lease["until"] > time.time()
+        else None
+    )
+
+
+def _claim(folder: Folder, seconds: float) -> None:
+    folder.write(_LEASE, json.dumps({"holder": machine.name(), "until": time.time() + seconds}).encode())
+
+
+@contextmanager
+def _leased(folder: Folder) -> Iterator[None]:
+    if holder := _other_holder(folder):
+        say(f"Waiting for a sweep on {holder} that is using {folder.root}")
+    while True:
+        if is_free := not _other_holder(folder):
+            _claim(folder, _LEASE_SECONDS)
+        time.sleep(_SETTLING_SECONDS)
+        if is_free and not _other_holder(folder):
+            break
+    over = threading.Event()
+
+    def renew() -> None:
+        while not over.wait(_LEASE_SECONDS / 6):
+            with suppress(ResearchError):
+                _claim(folder, _LEASE_SECONDS)
+
+    (renewer := threading.Thread(target=renew, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        renewer.join()
+        with suppress(ResearchError):  # It then runs out by itself.
+            _claim(folder, 0)

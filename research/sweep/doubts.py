@@ -1,0 +1,114 @@
+"""Reasons outside the statistics not to believe a result. Each can take a win away, and none can give one."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from research import stats
+from research.frozen import Frozen
+from research.results import VerdictName
+from research.spec.hypothesis import HARNESS_METRICS
+from research.sweep.evidence import Evidence
+from research.text import count
+
+_LOPSIDED = 0.05
+"""The chance, between equally reliable arms, below which a treatment's transport failures are its own doing."""
+
+
+class Doubt(Frozen):
+    verdict: VerdictName
+    reason: str
+    action: str
+
+
+def strongest(evidence: Evidence, conclusion: stats.Conclusion) -> Doubt | None:
+    if metric := _negated(evidence):
+        return _ask_direction(
+            metric,
+            f"Every value of {metric} is negative, and only the scenario says lower-is-better. "
+            "It may be negated already, so the better side is unknown.",
+        )
+    if conclusion.outcome != "winner":
+        return None
+    if (failure := evidence.attempt.failure) and failure.same_inputs:
+        return Doubt(
+            verdict="failed",
+            reason=f"It did better this time, but failed on the same inputs in the sweep {failure.run_id}.",
+            action="Find the cause of that failure. Any change to the treatment or its scenario starts afresh.",
+        )
+    if _discards_runs(evidence):
+        return Doubt(
+            verdict="failed",
+            reason=f"{_transport(evidence)} Its remaining runs are not a fair sample.",
+            action="Make the command exit with 75 only for failures that the treatment has no part in.",
+        )
+    for effect in _undirected_guardrails(evidence, conclusion.effects):
+        tolerance = effect.measure.guardrail
+        if tolerance and abs(effect.mean_diff or 0) > tolerance.absolute(effect.mean_baseline or 0):
+            name = effect.measure.metric
+            return _ask_direction(
+                name, f"The guardrail {name} moved by more than its tolerance, and has no direction."
+            )
+    return None
+
+
+def warnings(evidence: Evidence, conclusion: stats.Conclusion) -> Iterator[str]:
+    assumed = {
+        e.measure.metric: e.measure.higher_is_better
+        for e in _undirected_guardrails(evidence, conclusion.effects)
+    }
+    for name, is_higher in assumed.items():
+        way = "higher" if is_higher else "lower"
+        yield f"The guardrail {name} has no `direction`, and was taken as {way}-is-better."
+    if conclusion.outcome == "winner" and not evidence.fault and not strongest(evidence, conclusion):
+        if failure := evidence.attempt.failure:
+            yield f"The same change failed in the sweep {failure.run_id}."
+        if evidence.transport.treatment_failures:
+            yield _transport(evidence)
+
+
+def _ask_direction(metric: str, reason: str) -> Doubt:
+    action = f'Give the metric its own direction: {{"name": "{metric}", "direction": "..."}}.'
+    return Doubt(verdict="insufficient-data", reason=reason, action=action)
+
+
+def _undirected(evidence: Evidence) -> set[str]:
+    metrics = evidence.attempt.question.hypothesis.metrics
+    return {
+        metric.name for metric in metrics if metric.direction is None and metric.name not in HARNESS_METRICS
+    }
+
+
+def _undirected_guardrails(evidence: Evidence, effects: Sequence[stats.Effect]) -> list[stats.Effect]:
+    names = _undirected(evidence)
+    return [e for e in effects if e.measure.guardrail and not e.measure.primary and e.measure.metric in names]
+
+
+def _negated(evidence: Evidence) -> str | None:
+    """Some people negate a lower-is-better metric, and the scenario's direction would then invert it."""
+    samples = [s for o in evidence.candidate.observations for s in (o.treatment, *o.baseline)]
+    for i, measure in enumerate(evidence.candidate.measures):
+        decides = measure.primary or measure.guardrail
+        if decides and samples and not measure.higher_is_better and measure.metric in _undirected(evidence):
+            values = (sample[i] for sample in samples)
+            if all(max(value.values()) < 0 if isinstance(value, Mapping) else value < 0 for value in values):
+                return measure.metric
+    return None
+
+
+def _transport(evidence: Evidence) -> str:
+    tally = evidence.transport
+    return (
+        f"The treatment had {count(tally.treatment_failures, 'transport failure')} in {tally.treatment_tries} tries, "
+        f"and the baseline {tally.baseline_failures} in {tally.baseline_tries}."
+    )
+
+
+def _discards_runs(evidence: Evidence) -> bool:
+    """Fisher's exact test. A retry replaces a run, so a treatment could use it to hide its bad ones."""
+    tally = evidence.transport
+    failures = tally.treatment_failures + tally.baseline_failures
+    ways = sum(
+        math.comb(tally.treatment_tries, own) * math.comb(tally.baseline_tries, failures - own)
+        for own in range(tally.treatment_failures, failures + 1)
+    )
+    return ways / math.comb(tally.treatment_tries + tally.baseline_tries, failures) < _LOPSIDED

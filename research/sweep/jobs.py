@@ -1,0 +1,103 @@
+"""Rounds as run specs, and their results as stored rows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from research.frozen import digest
+from research.runs.model import RunResult, RunSpec, Slot
+from research.sweep.attempts import Attempt
+from research.sweep.schedule import Round
+from research.sweep.session import Sweep
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run spec, and the labels that its row gets."""
+
+    spec: RunSpec
+    round: Round
+    hypothesis_id: str | None
+    shared_by: tuple[str, ...]
+
+    def row(self, run_id: str, result: RunResult) -> dict[str, Any]:
+        return result.model_dump() | {
+            "run_id": run_id,
+            "hypothesis_id": self.hypothesis_id,
+            "arm": "baseline" if self.hypothesis_id is None else "treatment",
+            "scenario": self.spec.scenario.id,
+            "stage": self.round.stage,
+            "round": self.round.index,
+            "position": self.spec.slot.position,
+            "seed": self.round.seed,
+            "level": self.round.levels.get(self.hypothesis_id or ""),
+            "group": self.round.group,
+            "shared_by": self.shared_by,
+            "started_at": datetime.fromtimestamp(result.started_at, UTC),
+        }
+
+
+class Dispatcher:
+    """Turns rounds into jobs, leaving out those that a failure has made pointless."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep = sweep
+        self._attempts = {attempt.question.id: attempt for attempt in sweep.attempts}
+        self._groups: dict[str, list[Attempt]] = defaultdict(list)
+        for attempt in sweep.attempts:
+            self._groups[attempt.question.group].append(attempt)
+        self._failed: set[str] = set()
+        self._without_baseline: set[str] = set()
+
+    def note(self, job: Job, result: RunResult) -> None:
+        for name in job.shared_by or [str(job.hypothesis_id)]:
+            metrics = self._attempts[name].question.hypothesis.metrics
+            if result.status != "ok" or any(metric.name in result.unreadable for metric in metrics):
+                (self._without_baseline if job.shared_by else self._failed).add(name)
+
+    def jobs(self, planned: Round) -> Iterator[Job]:
+        group = self._groups[planned.group]
+        names = [name for name in planned.arms if name] or [attempt.question.id for attempt in group]
+        # A treatment that fails during this round still needs the round's baseline, to take the blame.
+        members = [name for name in names if name not in self._failed]
+        # By scenario first, so that the runs to be compared are close in time.
+        for number in range(len(group[0].question.hypothesis.scenarios)):
+            for position, name in enumerate(planned.arms):
+                served = [n for n in ([name] if name else members) if n not in self._without_baseline]
+                if served and name not in self._failed:
+                    yield self._job(planned, position, number, [self._attempts[n] for n in served])
+
+    def size(self, rounds: Sequence[Round]) -> int:
+        return sum(len(r.arms) * len(self._groups[r.group][0].question.hypothesis.scenarios) for r in rounds)
+
+    def forget_failures(self) -> None:
+        """The next rounds are planned from the store, which knows of them."""
+        self._failed.clear()
+        self._without_baseline.clear()
+
+    def _job(self, planned: Round, position: int, scenario_number: int, attempts: Sequence[Attempt]) -> Job:
+        name = planned.arms[position]
+        question = attempts[0].question
+        hypothesis, side = question.hypothesis, question.treatment if name else question.baseline
+        scenario = hypothesis.scenarios[scenario_number]
+        wanted = dict.fromkeys(metric.name for a in attempts for metric in a.question.hypothesis.metrics)
+        owner = question.id if len(attempts) == 1 else "shared"
+        spec = RunSpec(
+            name=f"{owner} {'treatment' if name else 'baseline'}, {scenario.id}, {planned.stage} round {planned.index}",
+            subject=digest([name, [(a.question.basis, a.origin) for a in attempts]]),
+            slot=Slot(series=self._sweep.series, round=planned.index, position=position, seed=planned.seed),
+            runtime=question.runtime,
+            workspace=side.workspace,
+            scenario=scenario,
+            metrics=tuple(wanted),
+            env=side.env,
+            secrets=hypothesis.secrets,
+            setup=hypothesis.setup,
+            resources=hypothesis.resources,
+            network=hypothesis.network,
+            mounts=question.mounts,
+            data=question.sealed["data"],
+        )
+        return Job(spec, planned, name, () if name else tuple(a.question.id for a in attempts))

@@ -1,0 +1,37 @@
+"""Files that hold the harness's own output. `research sweep > out.json` must not change the workspace."""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from research.frozen import digest
+from research.home import state_dir
+
+
+def _identity(path: Path) -> str:
+    return digest([os.fsdecode(path), path.stat().st_ino])
+
+
+def remember(path: Path) -> None:
+    with suppress(OSError):
+        if stat.S_ISREG(path.stat().st_mode):
+            (state_dir("outputs") / _identity(path.resolve())).symlink_to(path.resolve())
+
+
+def remember_redirections() -> None:
+    for descriptor in (1, 2):
+        remember(Path(f"/proc/self/fd/{descriptor}"))
+
+
+def known() -> set[Path]:
+    """A file stops being one of them when it is removed or replaced."""
+    found = set()
+    for note in state_dir("outputs").iterdir():
+        with suppress(OSError):
+            path = note.readlink()
+            if path.exists() and _identity(path) == note.name:
+                found.add(path)
+            else:
+                note.unlink()
+    return found
