@@ -19,7 +19,7 @@ EMPTY_FLOW = "from prefect import flow\n@flow\ndef empty(): pass\nempty()"
 
 
 def per_run(
-    root: Path, n: int, bare: Callable[[], object], **more: str | None
+    root: Path, n: int, bare: Callable[[], object], repeats: int, **more: str | None
 ) -> dict[str, tuple[float, float, int]]:
     """By interface: seconds per run through the whole flow and bare, and the number of runs."""
     interfaces: dict[str, Callable[[Path], object]] = {
@@ -29,7 +29,7 @@ def per_run(
     found = {}
     for name, call in interfaces.items():
         trials = []
-        for repeat in range(3):
+        for repeat in range(repeats):
             queue = project(root / f"{name}-{repeat}", n, **more)
             whole = seconds(lambda: call(queue))  # noqa: B023
             alone = seconds(lambda: [bare() for _ in range(60)]) / 60
@@ -39,8 +39,8 @@ def per_run(
 
 
 def bubblewrap(root: Path) -> None:
-    for n in (20, 150, 1000):
-        for name, (whole, alone, runs) in per_run(root / str(n), n, lambda: run(*NOISE)).items():
+    for n in (20, 150, 300):
+        for name, (whole, alone, runs) in per_run(root / str(n), n, lambda: run(*NOISE), 3).items():
             print(
                 f"bubblewrap, {name}, {runs} runs: {(whole - alone) * 1e3:.1f} ms added per run, over the bare command"
             )
@@ -59,7 +59,7 @@ def with_docker(root: Path) -> None:
         api.logs(container)
         api.remove_container(container)
 
-    for name, (whole, alone, runs) in per_run(root, 150, bare, sandboxImage=IMAGE).items():
+    for name, (whole, alone, runs) in per_run(root, 150, bare, 1, sandboxImage=IMAGE).items():
         print(
             f"docker, {name}, {runs} runs: {whole * 1e3:.0f} ms per run, {whole / alone:.2f}x a bare docker-py loop"
         )

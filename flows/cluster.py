@@ -20,7 +20,7 @@ from research.errors import ResearchError, TransportError
 from research.frozen import digest
 from research.progress import say
 from research.runs import remote
-from research.runs.model import RunResult, RunSpec
+from research.runs.model import RunResults, RunSpec
 from research.runs.pool import Stopped
 from research.sandbox import backends, machine
 from research.sandbox.contract import Runtime, RuntimeRequest
@@ -167,7 +167,7 @@ class Cluster(Hosts):
             self._call([worker], remote.assemble, transfer, dict(trees.listing(tree)), trees.aged(tree))
         self._sent.update((host, tree) for tree in unsent)
 
-    def submit(self, host: str, spec: RunSpec, finished: Finished) -> None:
+    def submit(self, host: str, specs: Sequence[RunSpec], finished: Finished) -> None:
         with self._lock:
             busy = Counter(self._runs.values())
             workers = [worker for worker, name in self._hosts.items() if name == host]
@@ -175,21 +175,23 @@ class Cluster(Hosts):
             raise HostLost
         worker = min(workers, key=lambda worker: busy[worker] - self._capacity(worker))
         try:
-            self._send(worker, [spec.workspace.base, spec.workspace.layer])
+            self._send(
+                worker, [*{tree for spec in specs for tree in (spec.workspace.base, spec.workspace.layer)}]
+            )
         except (HostLost, KeyError):
             self._lose(worker)
             raise HostLost from None
-        future = self._client.submit(self._task, parameters={"spec": spec}, workers=[worker], pure=False)
+        future = self._client.submit(self._task, parameters={"specs": specs}, workers=[worker], pure=False)
         with self._lock:
             self._runs[future] = worker
             if worker not in self._hosts:
                 future.cancel()
 
-        def result() -> RunResult:
+        def result() -> RunResults:
             with self._lock:
                 del self._runs[future]
             try:
-                found: RunResult = future.result(timeout=_CONNECT_SECONDS)
+                found: RunResults = future.result(timeout=_CONNECT_SECONDS)
             except (CancelledError, KilledWorker, Stopped, OSError):
                 self._lose(worker)
                 raise HostLost from None

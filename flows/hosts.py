@@ -1,20 +1,20 @@
 """Where `sandbox-rep` runs: this machine, or a Dask cluster."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from research import tasks
 from research.errors import ResearchError
 from research.runs import pool
-from research.runs.model import RunResult, RunSpec
+from research.runs.model import RunResults, RunSpec
 from research.sandbox import backends, machine
 from research.sandbox.contract import Runtime, RuntimeRequest
 from research.spec.options import Options
 from research.sweep.session import Sweep
 
-Finished = Callable[[Callable[[], RunResult]], None]
-"""Called from any thread, with a function that gives the run's result or raises."""
+Finished = Callable[[Callable[[], RunResults]], None]
+"""Called from any thread, with a function that gives the results or raises."""
 
 
 class HostLost(Exception):
@@ -22,9 +22,6 @@ class HostLost(Exception):
 
 
 class Hosts(ABC):
-    looks_ahead = False
-    """Whether a run can be submitted before a slot is free, and still start in order."""
-
     @property
     @abstractmethod
     def slots(self) -> Mapping[str, int]:
@@ -38,7 +35,7 @@ class Hosts(ABC):
         """On leaving, however that comes about, none of the sweep's sandboxes is left."""
 
     @abstractmethod
-    def submit(self, host: str, spec: RunSpec, finished: Finished) -> None: ...
+    def submit(self, host: str, specs: Sequence[RunSpec], finished: Finished) -> None: ...
 
     @abstractmethod
     def check(self, host: str, spec: RunSpec) -> None:
@@ -46,8 +43,6 @@ class Hosts(ABC):
 
 
 class ThisMachine(Hosts):
-    looks_ahead = True
-
     def __init__(self, jobs: int) -> None:
         self._slots = {machine.name(): jobs}
 
@@ -62,21 +57,15 @@ class ThisMachine(Hosts):
     def serving(self, sweep: Sweep) -> Iterator[None]:
         for name in {attempt.question.runtime.backend for attempt in sweep.attempts}:
             backends.backend(name).tidy()
-        self._pool = pool.start(sweep.series, sweep.options.jobs)
+        pool.start(sweep.series, sweep.options.jobs)
         try:
             yield
         finally:
             pool.stop(sweep.series)
 
-    def submit(self, host: str, spec: RunSpec, finished: Finished) -> None:
-        self._pool.line_up(spec)
-        future = tasks.sandbox_rep.submit(spec)
-
-        def done(_: object) -> None:
-            self._pool.step_out(spec)  # A cached run never took its turn.
-            finished(future.result)
-
-        future.add_done_callback(done)
+    def submit(self, host: str, specs: Sequence[RunSpec], finished: Finished) -> None:
+        future = tasks.sandbox_rep.submit(specs)
+        future.add_done_callback(lambda _: finished(future.result))
 
     def check(self, host: str, spec: RunSpec) -> None:
         backends.require_working(spec.runtime.backend)

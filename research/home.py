@@ -1,19 +1,25 @@
 """Where the harness keeps its own state."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 from platformdirs import user_data_path
 
 
+@lru_cache(maxsize=8)
+def _resolved(chosen: str | None, _user_home: str | None) -> Path:
+    return Path(chosen or user_data_path("research-harness")).expanduser().resolve()
+
+
 def home() -> Path:
-    return Path(os.environ.get("RESEARCH_HOME") or user_data_path("research-harness")).expanduser().resolve()
+    return _resolved(os.environ.get("RESEARCH_HOME"), os.environ.get("HOME"))
 
 
 def state_dir(*parts: str) -> Path:
     """A folder under the home, made on demand. It holds source code and a password, so it is private."""
-    top = home() / parts[0]
-    top.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = top.joinpath(*parts[1:])
-    path.mkdir(parents=True, exist_ok=True)
+    path = home().joinpath(*parts)
+    if not path.is_dir():
+        (home() / parts[0]).mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.mkdir(parents=True, exist_ok=True)
     return path

@@ -1,4 +1,4 @@
-"""The one policy of all tasks: how they are cached, named and retried."""
+"""The one policy of all tasks: how they are cached and named."""
 
 import json
 import sys
@@ -7,13 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar, cast
 
-from prefect import State, Task
+from prefect import Task
 from prefect.serializers import Serializer
 from prefect.tasks import TaskRunNameCallbackWithParameters
 from prefect.utilities.annotations import quote
 
 import research
-from research.errors import TransportError
 from research.frozen import Frozen, digest
 
 P = ParamSpec("P")
@@ -48,10 +47,6 @@ def _code_version() -> str:
     return digest([(source.name, source.stat().st_mtime_ns) for source in sources])
 
 
-def _is_transport_failure(_task: Any, _run: Any, state: State[Any]) -> bool:
-    return isinstance(state.data, TransportError)
-
-
 class _Stage(Task[P, R]):
     """Keeps Prefect from searching a batch for futures, which takes longer than most stages do."""
 
@@ -84,7 +79,5 @@ def stage(
         task_run_name=cast(TaskRunNameCallbackWithParameters, run_name),
         persist_result=True,
         result_serializer=ModelSerializer(),
-        retries=1,
-        retry_delay_seconds=0,
-        retry_condition_fn=_is_transport_failure,
+        retries=0,  # The one retry is for each run, and `runs.pool` makes it.
     )

@@ -1,17 +1,45 @@
 """`sandbox-rep`, which is the same in every flow."""
 
-from prefect.runtime import task_run
+import time
+from collections.abc import Sequence
+
 from research.tasks.policy import stage
 
+from research.errors import TransportError
 from research.runs import pool
-from research.runs.model import RunResult, RunSpec
+from research.runs.model import RunResults, RunSpec
+
+_SHARED_SECONDS = 0.5
+
+
+class FailedInTransport(TransportError):
+    """Fails the task run, so that Prefect shows it and does not cache it, and still carries its results."""
+
+    def __init__(self, results: RunResults) -> None:
+        super().__init__(results)
+        self.results = results
+
+    def __str__(self) -> str:
+        return str(self.results.items[-1].error)
 
 
 @stage(
     "sandbox-rep",
-    key=lambda spec: (spec.slot.series, [spec.subject, spec.slot, spec.scenario.id]),
-    title=lambda spec: spec.name,
+    key=lambda specs: (specs[0].slot.series, [(spec.subject, spec.slot, spec.scenario.id) for spec in specs]),
+    title=lambda specs: specs[0].name + f", and up to {len(specs) - 1} more short runs" * (len(specs) > 1),
 )
-def sandbox_rep(spec: RunSpec) -> RunResult:
-    """Run one command once, in a fresh sandbox. A crash or a timeout is a result."""
-    return pool.run(spec).model_copy(update={"retried": task_run.run_count > 1})
+def sandbox_rep(specs: Sequence[RunSpec]) -> RunResults:
+    """Run a command once, in a fresh sandbox. A crash or a timeout is a result.
+
+    A task run costs twice what a sandbox does, so short runs can share one. It then makes them in turn, and
+    leaves the rest after a failure or half a second.
+    """
+    deadline = time.monotonic() + _SHARED_SECONDS
+    results = []
+    for spec in specs:
+        results.append(result := pool.run(spec))
+        if result.status == "transport-error":
+            raise FailedInTransport(RunResults(items=tuple(results)))
+        if result.status != "ok" or result.unreadable or time.monotonic() > deadline:
+            break
+    return RunResults(items=tuple(results))

@@ -1,5 +1,7 @@
 """The `research` command. Commands import what they need as they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -45,6 +47,10 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Importing Prefect makes a million objects that live to the end. Scanning them again and again, and once
+    # more at exit, takes a quarter of a cached sweep's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that are not UTF-8.
     try:

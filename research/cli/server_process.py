@@ -1,6 +1,7 @@
 """The local Prefect server's process: Prefect's own app, made to lose no event and to exit when idle."""
 
 import asyncio
+import gc
 import os
 import socket
 import sys
@@ -69,6 +70,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._last_used = time.monotonic()
+        gc.freeze()
         # Its work must not disturb the runs being timed. Linux keeps a priority for each thread and session.
         for thread in psutil.Process().threads() if sys.platform == "linux" else ():
             with suppress(OSError):
@@ -91,4 +93,5 @@ class _Server(uvicorn.Server):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)
     _Server(create_app()).run([socket.socket(fileno=int(sys.argv[1]))])

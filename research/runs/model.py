@@ -72,3 +72,7 @@ class RunResult(Readings):
     max_rss_mb: float | None = None
     stdout_tail: str = ""
     stderr_tail: str = ""
+
+
+class RunResults(Frozen):
+    items: tuple[RunResult, ...]

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
@@ -50,7 +51,7 @@ class Stopped(Exception):
 
 
 class Pool:
-    """Runs specs from any number of threads, at most `jobs` at a time."""
+    """Runs specs from any number of threads."""
 
     def __init__(self, jobs: int, runtimes: Mapping[str, Runtime]) -> None:
         """`runtimes` has this machine's own for each fingerprint that was pinned across a cluster."""
@@ -58,22 +59,23 @@ class Pool:
         self._changed = threading.Condition()
         self._all: list[_Warden] = []
         self._idle: list[_Warden] = []
-        self._line: list[RunSpec] = []
-        self._running = 0
         self._taken_cpus: set[int] = set()
         self._closed = False
 
-    def line_up(self, spec: RunSpec) -> None:
-        """Make specs start in this order, whichever of their threads calls `run` first."""
-        with self._changed:
-            self._line.append(spec)
-
-    def step_out(self, spec: RunSpec) -> None:
-        with self._changed:
-            self._line = [other for other in self._line if other is not spec]
-            self._changed.notify_all()
+    def warm_up(self) -> None:
+        """A warden takes a quarter of a second to start."""
+        self._idle.append(self._warden())
 
     def run(self, spec: RunSpec) -> RunResult:
+        """A transport failure is tried once more, and no other layer retries."""
+        with suppress(TransportError):
+            return self._try(spec)
+        try:
+            return self._try(spec).model_copy(update={"retried": True})
+        except TransportError as error:
+            return RunResult(status="transport-error", error=str(error), retried=True, started_at=time.time())
+
+    def _try(self, spec: RunSpec) -> RunResult:
         with self._turn(spec) as cpus:
             sandbox = SandboxSpec(
                 runtime=self._runtimes.get(spec.runtime.fingerprint, spec.runtime),
@@ -120,34 +122,27 @@ class Pool:
         cores = len(machine.cpus())
         count = min(spec.resources.cores or (cores // self._jobs if self._jobs > 1 else 0), cores)
 
-        def may_start() -> bool:
-            is_next = all(other is not spec for other in self._line[1:])
-            return is_next and self._running < self._jobs and len(self._taken_cpus) + count <= cores
-
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or may_start())
+            self._changed.wait_for(lambda: self._closed or len(self._taken_cpus) + count <= cores)
             # From the end, since the first core takes most of the machine's interrupts.
             cpus = tuple([cpu for cpu in reversed(machine.cpus()) if cpu not in self._taken_cpus][:count])
             self._taken_cpus.update(cpus)
-            self._running += 1
-            self.step_out(spec)
         try:
             yield cpus
         finally:
             with self._changed:
                 self._taken_cpus.difference_update(cpus)
-                self._running -= 1
                 self._changed.notify_all()
 
 
 _pools: dict[str, Pool] = {}
 
 
-def start(series: str, jobs: int, runtimes: Mapping[str, Runtime] | None = None) -> Pool:
+def start(series: str, jobs: int, runtimes: Mapping[str, Runtime] | None = None) -> None:
     """Let `run` take the specs of this series."""
     stop(series)
     _pools[series] = Pool(jobs, runtimes or {})
-    return _pools[series]
+    _pools[series].warm_up()
 
 
 def stop(series: str) -> None:

@@ -17,8 +17,14 @@ def _number(*parts: object) -> int:
 
 
 def round_seed(seed: int, index: int) -> int:
-    """An odd multiplier permutes the range, so no two rounds of a sweep have the same seed."""
-    return (_number(seed) + index * 0x4F1BBCDD) % 2**31
+    """Each step permutes the range, so no two rounds of a sweep have the same seed.
+
+    The shifts matter: seeds in arithmetic progression make patterned noise in a workload that uses them directly.
+    """
+    mixed = (_number(seed) + index) % 2**31
+    for multiplier in (0x4F1BBCDD, 0x2C1B3C6D, 0x297A2D39):
+        mixed = (mixed ^ mixed >> 15) * multiplier % 2**31
+    return mixed ^ mixed >> 15
 
 
 def _blocks(candidates: Sequence[Candidate]) -> Iterator[Sequence[Candidate]]:

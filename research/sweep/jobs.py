@@ -1,7 +1,7 @@
 """Rounds as run specs, and their results as stored rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -40,7 +40,7 @@ class Job:
 
 
 class Dispatcher:
-    """Turns rounds into jobs, leaving out those that a failure has made pointless."""
+    """Turns rounds into jobs, and leaves out those that a failure has made pointless."""
 
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
@@ -61,13 +61,20 @@ class Dispatcher:
         group = self._groups[planned.group]
         names = [name for name in planned.arms if name] or [attempt.question.id for attempt in group]
         # A treatment that fails during this round still needs the round's baseline, to take the blame.
-        members = [name for name in names if name not in self._failed]
+        members = [name for name in names if name not in self._failed and name not in self._without_baseline]
         # By scenario first, so that the runs to be compared are close in time.
         for number in range(len(group[0].question.hypothesis.scenarios)):
             for position, name in enumerate(planned.arms):
-                served = [n for n in ([name] if name else members) if n not in self._without_baseline]
-                if served and name not in self._failed:
+                if served := [name] if name else members:
                     yield self._job(planned, position, number, [self._attempts[n] for n in served])
+
+    def still_useful(self, jobs: Iterable[Job]) -> list[Job]:
+        return [
+            job
+            for job in jobs
+            if job.hypothesis_id not in self._failed
+            and not self._without_baseline.issuperset(job.shared_by or [job.hypothesis_id])
+        ]
 
     def size(self, rounds: Sequence[Round]) -> int:
         return sum(len(r.arms) * len(self._groups[r.group][0].question.hypothesis.scenarios) for r in rounds)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -14,9 +15,12 @@ def fingerprint(path: Path, endings: tuple[str, ...] = ("",)) -> str:
 
     if not path.is_dir():
         add("", path.stat())
-    for parent, folders, names in os.walk(path):
-        folders[:] = sorted(folder for folder in folders if folder != "__pycache__")
-        inner = parent.removeprefix(str(path))
-        for name in sorted(name for name in names if name.endswith(endings)):
-            add(f"{inner}/{name}", os.lstat(f"{parent}/{name}"))
+    pending = [str(path)] if path.is_dir() else []
+    while pending:
+        with suppress(PermissionError), os.scandir(pending.pop()) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if entry.is_dir(follow_symlinks=False):
+                    pending += [entry.path] * (entry.name != "__pycache__")
+                elif entry.name.endswith(endings):
+                    add(entry.path.removeprefix(str(path)), entry.stat(follow_symlinks=False))
     return total.hexdigest()

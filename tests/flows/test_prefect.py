@@ -17,7 +17,7 @@ from research import ResearchError, server, tasks
 
 def test_every_task_run_and_the_verdicts_reach_the_ui(lab, api, wait_until):
     lab.write(
-        *(lab.entry(f"idle-{i}") for i in range(20)),
+        *(lab.entry(f"idle-{i}") for i in range(10)),
         lab.entry("better", 150),
         lab.entry("evil", "<img src=x> | [a](b)"),
     )
@@ -143,3 +143,24 @@ def test_only_flows_and_tasks_import_prefect():
         "sys.exit('prefect' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False, cwd=os.sep).returncode == 0
+
+
+def test_many_short_runs_share_task_runs(lab, api, wait_until):
+    lab.write(
+        *(lab.entry(f"idle-{i}") for i in range(150)), lab.entry("crash", "}"), lab.entry("better", 150)
+    )
+    found = lab.run()
+    assert (found["better"].verdict, found["crash"].verdict, found["crash"].n_runs) == ("winner", "failed", 1)
+    rows = lab.reps()
+    assert [(row["round"], row["position"]) for row in rows] == sorted(
+        {(row["round"], row["position"]) for row in rows}
+    )
+    only = {"id": {"any_": [lab.results.manifest().flow_run_id]}}
+    wait_until(
+        lambda: api.post("task_runs/count", flow_runs=only, task_runs={"name": {"like_": "final order"}})
+    )
+    assert (
+        50
+        <= api.post("task_runs/count", flow_runs=only, task_runs={"name": {"like_": " round "}})
+        < len(rows)
+    )

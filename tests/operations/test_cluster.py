@@ -87,7 +87,8 @@ def test_a_slower_worker_makes_no_winner(lab, cluster, api, wait_until):
     only = {"id": {"any_": [lab.results.manifest().flow_run_id]}}
     wait_until(
         lambda: (
-            api.post("task_runs/count", flow_runs=only, task_runs={"name": {"like_": "round"}}) == len(rows)
+            api.post("task_runs/count", flow_runs=only, task_runs={"name": {"like_": "round"}})
+            >= min(len(rows), 50)
         )
     )
     assert lab.run(dask=cluster.address) == found

@@ -7,6 +7,7 @@ import os
 import stat
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -99,8 +100,9 @@ class Areas:
 
     def release(self) -> None:
         """The kernel leaves a folder in each overlay's state that not even its owner can read."""
-        for leftover in self._work.glob("overlay-*/work"):
-            leftover.chmod(0o700)
+        for area in (self._workspace, self._home, *self._environment):
+            with suppress(FileNotFoundError):
+                (self._overlay_state(area) / "work").chmod(0o700)
 
     def keep(self, key: str) -> None:
         (self._work / "writes").rename(checkpoint_folder(key, overlay=self._overlay))
