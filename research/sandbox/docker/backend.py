@@ -1,10 +1,11 @@
 """The Docker backend. A sandbox is one container, with the supervisor as its process 1."""
 
+import atexit
 import os
 import posixpath
 import socket
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
@@ -53,6 +54,8 @@ class Docker(Backend):
     def __init__(self) -> None:
         self._api: tuple[str | None, APIClient] | None = None
         self._workspace_images: dict[tuple[str, str], str] = {}
+        self._leaving: list[str] = []
+        atexit.register(self._await_removals)
 
     @property
     def api(self) -> APIClient:
@@ -115,13 +118,21 @@ class Docker(Backend):
                     container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                 )
                 self.api.start(container)
-            with stream:
-                box = _Container(self.api, container, stream, spec)
+            with stream, closing(_Container(self.api, container, stream, spec)) as box:
                 if not spec.checkpoint:
                     box.add_layer(spec.workspace.layer)
+                self._await_removals()
                 yield box
-        finally:
+        except BaseException:
             self._remove(container)
+            raise
+        # Its commands' processes are dead, and its stdin is closed, so it now exits and Docker removes it.
+        # That can overlap with the start of the next sandbox, but not with the command that is timed there.
+        self._leaving.append(container)
+
+    def _await_removals(self) -> None:
+        while self._leaving:
+            self._remove(self._leaving.pop())
 
     def _create(self, spec: SandboxSpec) -> str:
         engine_cpus = int(str(spec.runtime.details["cpus"]))
@@ -168,7 +179,7 @@ class Docker(Backend):
         return str(created["Id"])
 
     def _remove(self, container: str) -> None:
-        with suppress(DockerException, OSError):  # It is gone already, or the engine is.
+        with suppress(DockerException, OSError, TransportError):  # It is gone already, or the engine is.
             try:
                 self.api.remove_container(container, force=True, v=True)
             except APIError:
@@ -210,9 +221,12 @@ class _Container(Sandbox, Channel):
                     return "disk"
         return None
 
-    def kill(self) -> None:
+    def close(self) -> None:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
+
+    def kill(self) -> None:
+        self.close()
         with suppress(DockerException, OSError):
             self._api.kill(self._id)
 
