@@ -108,7 +108,9 @@ def reason(
     scale = Scale.of(reading, combined=scenarios > 1)
     if not isinstance(basis, Judgement):
         return _screening(basis, reading, scale, settings)
-    seen = scale.change(reading) + (f" over {scenarios} scenarios" if scenarios > 1 else "")
+    seen = scale.change(reading) + (
+        f" over {scenarios} scenarios, relative to both arms' mean," if scenarios > 1 else ""
+    )
     seen += f" in {_count(basis.rounds, 'fresh round')}"
     if reading.series.cases:
         seen += f" of {_count(len(reading.series.cases[0]), 'case')}"
