@@ -12,7 +12,7 @@ demo: setup
 	@$(RESEARCH) demo --format table
 
 test: dev
-	.venv/bin/pytest -n 2 $(TESTS)
+	.venv/bin/pytest -n 3 --dist worksteal $(TESTS)
 
 lint: dev
 	.venv/bin/ruff check

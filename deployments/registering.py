@@ -116,6 +116,8 @@ def _register(
         version=__version__,
         description=definition.description,
         entrypoint=definition.entrypoint,
+        # Without a step, Prefect would take the worker's current folder for the flow's code, and copy it.
+        pull_steps=[{"prefect.deployments.steps.set_working_directory": {"directory": "/"}}],
         work_pool_name=pool,
         job_variables=job_variables,
         parameters=definition.parameters | parameters,

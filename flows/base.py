@@ -3,14 +3,16 @@
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
+from queue import Empty
 from typing import Any, ParamSpec, TypeVar, cast
 
 import httpx
 from prefect import Flow, get_run_logger
+from prefect.events.worker import EventsWorker
 from prefect.exceptions import ParameterTypeError
 from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
@@ -32,6 +34,16 @@ def _leave(answer: object) -> None:
     _ANSWER.get([]).append(answer)
 
 
+def _drop_unsent() -> None:
+    """At exit, Prefect would spend seven seconds on each event that it still holds for a dead server."""
+    logging.getLogger("prefect._internal").setLevel(logging.CRITICAL)
+    for service in list(cast(Any, EventsWorker)._instances.values()):
+        with suppress(Empty):
+            while True:
+                service._queue.get_nowait()
+                service._queue.task_done()
+
+
 class _ResearchFlow(Flow[P, R]):
     @property
     def result_storage(self) -> Path:
@@ -45,11 +57,13 @@ class _ResearchFlow(Flow[P, R]):
         answer: list[Any] = []
         token = _ANSWER.set(answer)
         try:
-            with connected(), _quiet():
+            # With Prefect's five retries, a dead server would hold up each call for a minute.
+            with connected(), _quiet(), temporary_settings(set_defaults={"client.max_retries": 2}):
                 return Flow.__call__(cast(Any, self), *args, **kwargs)
         except ParameterTypeError as error:
             raise UsageError(str(error)) from None
         except ServerTrouble as error:
+            _drop_unsent()
             if not answer:
                 raise
             progress.say(f"{error} The results are stored, but Prefect still shows the flow as running.")
@@ -147,10 +161,10 @@ def _quiet() -> Iterator[None]:
         task_log = logging.getLogger("prefect.task_runs")
         task_log.addFilter(says_more_than_its_state)
         stack.callback(task_log.removeFilter, says_more_than_its_state)
-        for handler in logging.getLogger().handlers:
-            if isinstance(handler, PrefectConsoleHandler):
-                handler.addFilter(not_prefect)
-                stack.callback(handler.removeFilter, not_prefect)
+        consoles = [h for h in logging.getLogger().handlers if isinstance(h, PrefectConsoleHandler)]
+        for handler in (*consoles, *logging.getLogger("prefect._internal").handlers):
+            handler.addFilter(not_prefect)
+            stack.callback(handler.removeFilter, not_prefect)
         yield
 
 

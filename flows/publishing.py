@@ -6,6 +6,7 @@ from contextlib import suppress
 import httpx
 from prefect.artifacts import create_markdown_artifact
 from prefect.blocks.abstract import NotificationBlock
+from prefect.settings import temporary_settings
 from research.flows import notifying
 
 from research import caches
@@ -79,7 +80,10 @@ def publish(
         *([f"The other {rest:,} are in the results."] if rest > 0 else []),
         "\n".join(f"- {name}: {markdown(path)}" for name, path in files.items()),
     ]
-    with suppress(httpx.HTTPError):  # The flow reports that, when it cannot set its last state.
+    with (
+        suppress(httpx.HTTPError),
+        temporary_settings({"client.max_retries": 1}),
+    ):  # The flow reports that, when it cannot set its last state.
         create_markdown_artifact("\n\n".join(paragraphs), key=f"{sweep.flow}-verdicts", description=summary)
     notifying.emit(sweep, verdicts, writer.manifest.verdict_counts, place)
     if block:

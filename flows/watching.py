@@ -12,7 +12,7 @@ from prefect import get_client
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
-from prefect.settings import get_current_settings
+from prefect.settings import get_current_settings, temporary_settings
 from prefect.states import Crashed
 
 from research import progress, server, text
@@ -47,7 +47,7 @@ class Watcher:
 
     def watch(self) -> None:
         while not self.over.wait(_POLL_SECONDS):
-            with self.despite_the_server():
+            with self.despite_the_server(), temporary_settings({"client.max_retries": 0}):
                 state = get_client(sync_client=True).read_flow_run(UUID(flow_run.id)).state
                 self._cancelled = bool(state and (state.is_cancelling() or state.is_cancelled()))
                 self._is_unreachable = False
@@ -94,7 +94,7 @@ def watching(sweep: Sweep) -> Iterator[Watcher]:
             watcher.over.set()
         if sweep.attempts:
             thread.join()
-            with watcher.despite_the_server():
+            with watcher.despite_the_server(), temporary_settings({"client.max_retries": 0}):
                 watcher.report(100, "All runs are done.")
 
 

@@ -9,7 +9,7 @@ chmod 755 "$dir"
 export DOCKER_HOST="unix://$dir/docker.sock" RESEARCH_TEST_IMAGE=research-test:busybox
 
 start() {
-  rm -f "$dir/pid"
+  rm -f "$dir/pid" "$dir/exec/containerd/containerd.pid"
   PATH="/usr/sbin:/usr/bin:$PATH" dockerd --bridge=none --iptables=false --ip-forward=false --ip-masq=false \
     --config-file "$dir/daemon.json" --data-root "$dir/data" --exec-root "$dir/exec" --pidfile "$dir/pid" \
     -H "$DOCKER_HOST" >"$dir/log" 2>&1 </dev/null &

@@ -173,10 +173,15 @@ def supervise(
 
     exit_code, wall_s = int(parts[2].partition(b"\n")[0]), times[1] - times[0]
     exceeded = "time" if wall_s > timeout else "disk" if exit_code == _SIGXFSZ_EXIT else None
+    after = _counters(mark, parts[2])
+    if (
+        after.get("processes", 0) > limits.processes + 2
+    ):  # It can reach the ceiling and end between two polls.
+        exceeded = "processes"
     outcome = Outcome(
         exit_code=exit_code, exceeded=exceeded, stdout=parts[1][-keep:], stderr=stderr, wall_s=wall_s
     )
-    return Report(outcome, _counters(mark, parts[0]), _counters(mark, parts[2]))
+    return Report(outcome, _counters(mark, parts[0]), after)
 
 
 def _counters(mark: bytes, text: bytes) -> dict[str, int]:

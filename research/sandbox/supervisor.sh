@@ -46,6 +46,8 @@ while read -r _r_token _r_input; do
     ) </dev/null 3<&-
   fi
   echo "$_r_token exit $?"
+  set -- /proc/[0-9]*
+  echo "$_r_token processes $#"
   { kill -9 -1; wait; } 2>/dev/null
   _r_report
   echo "$_r_token done"

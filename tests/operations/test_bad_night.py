@@ -95,9 +95,9 @@ def test_thirty_kills_change_nothing(lab, wait_until, sleeping, tmp_path):
     noise = "$(echo $RESEARCH_SEED $NAME | cksum | cut -c2-3 | sed s/^0//)"
     script = f'sleep {pause}; echo "{{\\"score\\": $((${{SCORE:-100}} + {noise}))}}"'
     lab.write(
-        *(lab.entry(f"idle-{i}", script=script) for i in range(40)), lab.entry("better", 400, script=script)
+        *(lab.entry(f"idle-{i}", script=script) for i in range(20)), lab.entry("better", 400, script=script)
     )
-    options = ("--seed", "5", "--reps", "40")
+    options = ("--seed", "5", "--reps", "90")
     undisturbed = json.loads(lab.cli("sweep", *options, "--results-dir", tmp_path / "undisturbed").stdout)
 
     rng = random.Random(0)

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from research import ResearchError, Results
-from research.store.writer import exclusive
+from research.store.lock import exclusive
 
 COMMANDS = [("report",), ("runs", "list"), ("runs", "show"), ("history", "both"), ("export", "both")]
 
@@ -41,7 +41,7 @@ def test_a_killed_sweep_is_interrupted_and_a_live_one_is_running(nights, command
     n_runs = nights.results.manifest().n_runs
     nights.kill(nights.screen)
     nights.kill(nights.last)
-    with exclusive(nights.results.path):
+    with exclusive(nights.results.folder):
         assert nights.results.runs()["state"].to_pylist() == ["interrupted", "complete", "running"]
     newest = json.loads(command("runs", "list")[1])[0]
     assert (newest["state"], newest["n_runs"]) == ("interrupted", n_runs)
