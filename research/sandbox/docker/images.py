@@ -78,7 +78,10 @@ def _build(api: APIClient, dockerfile: str, tree: str) -> str:
 
 def pack(tree: str, file: IO[bytes], *, under: str = ".", later: int = 0) -> None:
     def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        return member.replace(uid=0, gid=0, uname="", gname="", mtime=int(member.mtime) + later, deep=False)
+        member.uid = member.gid = 0
+        member.uname = member.gname = ""
+        member.mtime = int(member.mtime) + later
+        return member
 
     with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
         archive.add(trees.folder(tree), arcname=under, filter=plain)
