@@ -39,7 +39,7 @@ def per_run(
 
 
 def bubblewrap(root: Path) -> None:
-    for n in (20, 150, 300):
+    for n in (150, 300):
         for name, (whole, alone, runs) in per_run(root / str(n), n, lambda: run(*NOISE), 3).items():
             print(
                 f"bubblewrap, {name}, {runs} runs: {(whole - alone) * 1e3:.1f} ms added per run, over the bare command"
