@@ -21,6 +21,8 @@ lint: dev
 
 bench: dev
 	.venv/bin/python benchmarks/overhead.py
+	.venv/bin/python benchmarks/workspace.py
+	.venv/bin/python benchmarks/cluster.py
 
 clean:
 	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache

@@ -28,6 +28,9 @@ def private_home() -> Iterator[Path]:
         try:
             yield Path(name)
         finally:
+            if events := sys.modules.get("prefect.events.worker"):
+                events.EventsWorker.drain_all()
+                sys.modules["prefect.logging.handlers"].APILogWorker.drain_all()
             server.stop()
 
 

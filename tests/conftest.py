@@ -47,6 +47,7 @@ def research_home(tmp_path_factory):
         yield home
         if logs := sys.modules.get("prefect.logging.handlers"):
             logs.APILogWorker.drain_all()
+            sys.modules["prefect.events.worker"].EventsWorker.drain_all()
         server.stop()
 
 
