@@ -23,6 +23,8 @@ def work(pool: str) -> None:
     with connected():
         api = get_current_settings().api
         login = {"PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()} if api.auth_string else {}
+    # A shell's background job ignores SIGINT. The worker would inherit that, and it stops by sending itself one.
+    previous = {s: signal.signal(s, signal.default_int_handler) for s in (signal.SIGINT, signal.SIGTERM)}
     # Not in the project's folder, whose modules would shadow those that the worker imports.
     worker = subprocess.Popen(
         [
@@ -45,7 +47,6 @@ def work(pool: str) -> None:
         stdout=sys.stderr,
         start_new_session=True,
     )
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         while worker.poll() is None:
             with suppress(subprocess.TimeoutExpired):
@@ -57,5 +58,6 @@ def work(pool: str) -> None:
         worker.terminate()
         worker.wait()
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
         worker.kill()

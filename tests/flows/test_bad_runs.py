@@ -10,7 +10,8 @@ from research.errors import TransportError
 SCRIPT = 'eval "$DO"; echo "{\\"score\\": ${SCORE:-100}}"'
 CASES = {
     "hangs": ("sleep 600", "timed out after 3 s"),
-    "forks": ("f() { f | f & }; f 2>/dev/null; exec 2>&-; while :; do (sleep 9 &); done & wait", ""),
+    "forks": ("f() { f | f & }; f 2>/dev/null; exec sleep 600", ""),
+    "spawns": ("(while :; do sleep 600 & done)", "processes"),
     "eats-memory": ("head -c 3000000000 /dev/zero | tail -n 1 >/dev/null", "memory limit"),
     "fills-disk": ("exec cat /dev/zero >big", "disk limit"),
     "floods": ("yes", "output limit"),
