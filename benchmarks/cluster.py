@@ -39,9 +39,9 @@ def cluster(folder: Path, workers: int) -> Iterator[str]:
             yield client.scheduler.address
 
 
-def throughput(folder: Path, address: str, n: int, reps: int | None) -> float:
+def throughput(folder: Path, address: str, n: int, reps: int) -> float:
     queue = project(folder, n, SLEEP)
-    took = seconds(lambda: (validate if reps else sweep)(queue, dask=address, reps=reps))
+    took = seconds(lambda: validate(queue, dask=address, reps=reps))
     return last_runs(queue) / took
 
 
@@ -54,5 +54,3 @@ if __name__ == "__main__":
         with cluster(root / "eight", 8) as address:
             fixed = throughput(root / "b", address, 23, reps=8)
             print(f"8 workers, a round of 24 runs for each: {fixed / one:.1f}x")
-            adaptive = throughput(root / "c", address, 190, reps=None)
-            print(f"8 workers, an adaptive sweep of 190 hypotheses: {adaptive / one:.1f}x")
