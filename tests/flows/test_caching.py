@@ -63,7 +63,8 @@ def test_verdicts_outlive_the_caches(lab):
     lab.write(lab.entry("idea", treatment={"files": {"a": "1"}, "env": {"SCORE": 150}}))
     first = lab.run()
     stored = {path: path.read_bytes() for path in lab.results.path.rglob("*") if path.is_file()}
-    assert lab.cli("gc").returncode == 0
+    # Tests in other processes are using the engine's cached images.
+    assert lab.cli("gc", DOCKER_HOST=f"unix://{lab.root}/absent.sock").returncode == 0
     assert {path: path.read_bytes() for path in lab.results.path.rglob("*") if path.is_file()} == stored
     assert lab.run() == first
     assert lab.run(fresh=True)["idea"].verdict == "winner"
