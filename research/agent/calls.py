@@ -1,0 +1,155 @@
+"""Carrying out the tool calls of one reply."""
+
+import asyncio
+import copy
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic_core import to_json
+
+from research.agent.errors import ToolError
+from research.agent.hooks import Confirm, Hooks
+from research.agent.messages import ToolCall, ToolResult
+from research.agent.metering import forbidden
+from research.agent.results import Emit, Event
+from research.agent.sync import in_thread, resolved
+from research.agent.tools import RESULT_CHARS, Tool
+from research.errors import Cancelled, ResearchError, UsageError
+from research.text import brief, some
+
+
+@dataclass(frozen=True)
+class Job:
+    call: ToolCall
+    action: Callable[[], Any] | None = None
+    refusal: str = ""
+    is_invalid: bool = False
+    """The model is to blame for the refusal."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    tools: Mapping[str, Tool[..., Any]]
+    hooks: Hooks
+    confirm: Confirm | None
+    max_parallel: int
+    emit: Emit | None
+
+    async def prepare(self, call: ToolCall) -> Job:
+        """Comes before any call of the reply runs, so a person is asked one thing at a time, with no clock running."""
+        if call.unparsed is not None:
+            problem = f"The arguments for {brief(call.name)} are not a JSON object: {brief(call.unparsed)}"
+            return Job(call, refusal=problem, is_invalid=True)
+        if self.hooks.before_tool_call:
+            chosen = await resolved(self.hooks.before_tool_call(copy.deepcopy(call)))
+            if chosen is None:
+                return Job(call, refusal="The call was skipped, and did not run.")
+            if not isinstance(chosen, ToolCall):
+                raise UsageError(
+                    f"before_tool_call returned {type(chosen).__name__}. Return a ToolCall or None."
+                )
+            call = replace(chosen, id=call.id)
+        if call.name not in self.tools:
+            problem = f"There is no tool named {brief(call.name)}. The tools are: {some(self.tools, 128) or 'none'}."
+            return Job(call, refusal=problem, is_invalid=True)
+        tool = self.tools[call.name]
+        try:
+            action = tool.bind(call.arguments)
+        except ToolError as error:
+            return Job(call, refusal=str(error), is_invalid=True)
+        if tool.confirm and self.confirm is None:
+            return Job(
+                call, refusal=f"{tool.name} needs confirmation, and nobody can give it. It did not run."
+            )
+        # Only True will do, since the "no" that input() returns is truthy.
+        if tool.confirm and self.confirm and await resolved(self.confirm(call)) is not True:
+            return Job(call, refusal=f"The call of {tool.name} was declined, and did not run.")
+        return Job(call, action)
+
+    async def finish(self, jobs: Sequence[Job]) -> tuple[ToolResult, ...]:
+        """The results, in the order of the calls."""
+        slots = asyncio.Semaphore(self.max_parallel)
+        if len(jobs) == 1:
+            return (await self._finish(jobs[0], slots),)
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._finish(job, slots)) for job in jobs]
+        except BaseExceptionGroup as errors:
+            first = errors.exceptions[0]
+        else:
+            return tuple(task.result() for task in tasks)
+        raise first
+
+    async def _finish(self, job: Job, slots: asyncio.Semaphore) -> ToolResult:
+        call = job.call
+        async with slots:
+            if self.emit:
+                await self.emit(Event("tool_start", call=call))
+            content, is_error = (
+                await self._run(self.tools[call.name], job.action) if job.action else (job.refusal, True)
+            )
+        result = ToolResult(call.id, call.name, content, is_error)
+        if self.hooks.after_tool_call:
+            chosen = await resolved(self.hooks.after_tool_call(call, result))
+            if not isinstance(chosen, ToolResult | str):
+                raise UsageError(
+                    f"after_tool_call returned {type(chosen).__name__}. Return a ToolResult or text."
+                )
+            result = (
+                replace(result, content=chosen)
+                if isinstance(chosen, str)
+                else replace(chosen, call_id=call.id)
+            )
+        limit = self.tools[call.name].max_result_chars if call.name in self.tools else RESULT_CHARS
+        result = replace(result, content=_capped(result.content, limit))
+        if self.emit:
+            await self.emit(Event("tool_end", call=call, tool_result=result))
+        return result
+
+    async def _run(self, tool: Tool[..., Any], action: Callable[[], Any]) -> tuple[str, bool]:
+        deadline = asyncio.timeout(tool.timeout)
+        try:
+            async with deadline:
+                value = await resolved(
+                    action() if inspect.iscoroutinefunction(action) else await in_thread(action)
+                )
+            return _as_text(value), False
+        except SystemExit as error:  # As from argparse.
+            failure: Exception = ToolError(f"{tool.name} exited with {error.code!r}.")
+        except (
+            Exception
+        ) as error:  # Whatever a tool raises is news for the model, which may find another way.
+            if forbidden(error) or isinstance(error, Cancelled):
+                raise
+            failure = error
+        if deadline.expired():
+            failure = ToolError(
+                f"{tool.name} timed out after {tool.timeout:g} s. It may have done part of its work."
+            )
+        if self.hooks.on_error:
+            await resolved(self.hooks.on_error(failure))
+        return str(failure) if isinstance(
+            failure, ResearchError
+        ) else f"{type(failure).__name__}: {failure}", True
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, str) else to_json(value, fallback=_plain).decode()
+
+
+def _plain(value: Any) -> object:
+    return value.tolist() if hasattr(value, "tolist") else str(value)  # NumPy's own text leaves elements out.
+
+
+def _capped(text: str, limit: int) -> str:
+    """Keeps both ends: a log says at its end what went wrong."""
+    if len(text) > limit:
+        head, left_out = limit * 3 // 4, len(text) - limit
+        text = f"{text[:head]}\n[{left_out:,} characters left out]\n{text[head + left_out :]}"
+    return text.encode(
+        errors="replace"
+    ).decode()  # File names may hold lone surrogates, which no server takes.

@@ -1,0 +1,167 @@
+"""One run of an agent: ask the model, call the tools, and ask again."""
+
+import copy
+import json
+import time
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from research.agent import checks, structured
+from research.agent.calls import Caller
+from research.agent.errors import ModelError
+from research.agent.hooks import Context, Hooks
+from research.agent.messages import Message, Reply, ToolResult
+from research.agent.metering import tallied
+from research.agent.model import Model
+from research.agent.results import Emit, Event, RunResult, Turn
+from research.agent.retry import Retry
+from research.agent.sync import resolved
+from research.agent.templates import render
+from research.errors import UsageError
+
+
+@dataclass
+class Loop:
+    agent: str
+    model: Model
+    system: str
+    context: Context | None
+    hooks: Hooks
+    caller: Caller
+    max_turns: int
+    output: type[BaseModel] | None
+    emit: Emit | None
+    messages: list[Message]
+    turns: list[Turn] = field(default_factory=list)
+
+    async def run(self) -> RunResult[Any]:
+        start = time.perf_counter()
+        with tallied() as tally:
+            try:
+                reply, output, stop_reason = await self._converse()
+            except Exception as error:
+                if isinstance(error, ModelError):
+                    error.turns, error.usage = tuple(self.turns), tally.usage
+                await self._report(error, retrying=False)
+                raise
+        seconds, turns = time.perf_counter() - start, tuple(self.turns)
+        return RunResult(
+            reply.text,
+            output,
+            stop_reason,
+            tally.usage,
+            seconds,
+            self.agent,
+            reply.model,
+            turns,
+            self.messages,
+        )
+
+    async def _converse(self) -> tuple[Reply, Any, Literal["done", "max_turns"]]:
+        retry, left = Retry(), self.max_turns
+        while True:
+            start = time.perf_counter()
+            must_answer = self.output is not None and left == 1
+            payload = await self._payload(retry.correction, must_answer)
+            reply, failure, output = None, None, None
+            results: tuple[ToolResult, ...] = ()
+            try:
+                reply = await self.model.send(payload, self._on_text if self.emit else None)
+                if self.hooks.after_llm_call:
+                    await resolved(self.hooks.after_llm_call(reply))
+                self.model.check(reply)
+                if self.output and (must_answer or not reply.tool_calls):
+                    output = self._parse(reply, self.output)
+            except ModelError as error:
+                failure = error
+            if reply and not failure:
+                self.messages.append(reply.message)
+                results, failure = await self._call_tools(reply)
+
+            turn = Turn(
+                payload, reply, results, time.perf_counter() - start, str(failure) if failure else None
+            )
+            self.turns.append(turn)
+            if failure and retry.allows(failure):
+                await self._report(failure, retrying=True)
+            await self._end(turn)
+
+            if failure:
+                await retry.spend(failure, reply)
+            elif reply:
+                retry, left = Retry(), left - 1
+                if not reply.tool_calls or not left:
+                    return reply, output, "max_turns" if reply.tool_calls else "done"
+
+    async def _payload(self, correction: list[Message], must_answer: bool) -> dict[str, Any]:
+        tools = [tool.schema for tool in self.caller.tools.values()]
+        messages = (
+            [{"role": "system", "content": self.system}, *self.messages] if self.system else [*self.messages]
+        )
+        if self.context is not None:
+            messages = await self.context.fit(messages, tools, self.model)
+        # After the fit, or the window would keep these remarks as the user's question, in place of the real one.
+        if must_answer and self.messages[-1]["role"] == "tool":
+            messages = [*messages, {"role": "user", "content": render("last-turn")}]
+        messages = [*messages, *correction]
+        if self.hooks.before_llm_call:
+            chosen = await resolved(self.hooks.before_llm_call(copy.deepcopy(messages), copy.deepcopy(tools)))
+            if not isinstance(chosen, list):
+                raise UsageError(
+                    f"before_llm_call returned {type(chosen).__name__}. Return the messages to send."
+                )
+            messages = checks.conversation(chosen)
+        return self.model.payload(messages, tools, stream=self.emit is not None, must_answer=must_answer)
+
+    def _parse(self, reply: Reply, output: type[BaseModel]) -> BaseModel:
+        if reply.tool_calls:
+            problem = f"{self.model.name} called tools in its last turn, and gave no answer. Raise max_turns."
+            raise ModelError(problem, retry_after=0, advice=render("last-turn"))
+        try:
+            return structured.parse(reply.text, output)
+        except ValueError as error:
+            problem = f"The answer of {self.model.name} is no valid {output.__name__}: {error}."
+            fix = "Simplify the schema, or use a stronger model."
+            raise ModelError(
+                f"{problem} {fix}", retry_after=0, advice=render("invalid-output", problem=error)
+            ) from None
+
+    async def _call_tools(self, reply: Reply) -> tuple[tuple[ToolResult, ...], ModelError | None]:
+        if not reply.tool_calls:
+            return (), None
+        jobs = [await self.caller.prepare(call) for call in reply.tool_calls]
+        results = await self.caller.finish(jobs)
+        self.messages += [result.message() for result in results]
+        if not all(job.is_invalid for job in jobs):
+            return results, None
+        fix = "Describe the tool more clearly, or use a stronger model."
+        problem = f"{self.model.name} made no valid tool call. {jobs[0].refusal.rstrip('.')}."
+        return results, ModelError(f"{problem} {fix}", retry_after=0)
+
+    async def _on_text(self, text: str) -> None:
+        if self.emit:
+            await self.emit(Event("text_delta", text=text))
+
+    async def _end(self, turn: Turn) -> None:
+        if self.hooks.on_turn_complete:
+            await resolved(self.hooks.on_turn_complete(turn))
+        if self.emit:
+            await self.emit(Event("turn_end", turn=turn))
+
+    async def _report(self, error: Exception, *, retrying: bool) -> None:
+        if self.hooks.on_error:
+            await resolved(self.hooks.on_error(error))
+        if self.emit:
+            await self.emit(Event("error", text=str(error), error=error, retrying=retrying))
+
+
+def instructions(system: str, output: type[BaseModel] | None) -> str:
+    """The schema goes into the prompt, which every server honours, unlike a parameter for it."""
+    if output is None:
+        return system
+    if not (isinstance(output, type) and issubclass(output, BaseModel)):
+        raise UsageError(f"output is {output!r}. Give a Pydantic model's class; RootModel wraps other types.")
+    schema = json.dumps(structured.schema_of(output), ensure_ascii=False)
+    return f"{system}\n\n{render('output', schema=schema)}".lstrip()
