@@ -151,7 +151,9 @@ class Agent:
     ) -> RunResult[Any]:
         earlier = [] if memory is None else list(memory.messages)
         messages = [dict(message) for message in (*earlier, *checks.conversation(prompt))]
-        caller = Caller(self._by_name(), self.hooks, self.confirm, self.max_parallel_tools, emit)
+        caller = Caller(
+            self._by_name(), self.hooks, self.confirm, self.max_parallel_tools, emit, self.model.without_key
+        )
         system = instructions(self.system, output)
         loop = Loop(
             self.name,

@@ -3,11 +3,12 @@
 import asyncio
 import copy
 import inspect
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import to_jsonable_python
 
 from research.agent.errors import ToolError
 from research.agent.hooks import Confirm, Hooks
@@ -36,6 +37,7 @@ class Caller:
     confirm: Confirm | None
     max_parallel: int
     emit: Emit | None
+    scrub: Callable[[str], str]
 
     async def prepare(self, call: ToolCall) -> Job:
         """Comes before any call of the reply runs, so a person is asked one thing at a time, with no clock running."""
@@ -90,7 +92,7 @@ class Caller:
             content, is_error = (
                 await self._run(self.tools[call.name], job.action) if job.action else (job.refusal, True)
             )
-        result = ToolResult(call.id, call.name, content, is_error)
+        result = ToolResult(call.id, call.name, self.scrub(content), is_error)
         if self.hooks.after_tool_call:
             chosen = await resolved(self.hooks.after_tool_call(call, result))
             if not isinstance(chosen, ToolResult | str):
@@ -138,7 +140,9 @@ class Caller:
 def _as_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    return value if isinstance(value, str) else to_json(value, fallback=_plain).decode()
+    if isinstance(value, str):
+        return value
+    return json.dumps(to_jsonable_python(value, fallback=_plain), ensure_ascii=False, separators=(",", ":"))
 
 
 def _plain(value: Any) -> object:
@@ -147,9 +151,7 @@ def _plain(value: Any) -> object:
 
 def _capped(text: str, limit: int) -> str:
     """Keeps both ends: a log says at its end what went wrong."""
-    if len(text) > limit:
-        head, left_out = limit * 3 // 4, len(text) - limit
-        text = f"{text[:head]}\n[{left_out:,} characters left out]\n{text[head + left_out :]}"
-    return text.encode(
-        errors="replace"
-    ).decode()  # File names may hold lone surrogates, which no server takes.
+    if len(text) <= limit:
+        return text
+    head, left_out = limit * 3 // 4, len(text) - limit
+    return f"{text[:head]}\n[{left_out:,} characters left out]\n{text[head + left_out :]}"

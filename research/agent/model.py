@@ -162,6 +162,10 @@ class Model:
             calls = f"{len(reply.tool_calls):,} tool calls at once, over the limit of {TOOL_CALLS_PER_REPLY}"
             raise ModelError(f"{self.name} made {calls}. Ask for less.", "invalid", retry_after=0)
 
+    def without_key(self, text: str) -> str:
+        """Also without lone surrogates, which file names may hold and no server takes."""
+        return self._endpoint.without_key(text.encode(errors="replace")).decode()
+
     async def _embed(self, texts: list[str]) -> list[list[float]]:
         headers, sent = self._endpoint.headers(), self._encode({"model": self.name, "input": texts})
         with metered(self.meter, self.name, len(sent), 0, 0) as spent:

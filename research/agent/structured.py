@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -64,19 +65,21 @@ def _outermost(text: str) -> Iterator[tuple[int, int]]:
 
 def parse(text: str, output: type[Parsed]) -> Parsed:
     """Raises ValueError, with words for the model, unless the text holds exactly one answer."""
-    answers: list[Parsed] = []
-    problem, longest = "", -1
-    for candidate in dict.fromkeys(candidates(text)):
+    with suppress(ValidationError):
+        return output.model_validate_json(text)
+    found = candidates(text)
+    # An aside such as {} is no answer, though it fits any schema whose fields all have defaults.
+    names = [field.alias or name for name, field in output.model_fields.items()]
+    *earlier, last = [each for each in found if any(f'"{name}"' in each for name in names)] or found
+    try:
+        answer = output.model_validate_json(last)
+    except ValidationError as error:
+        raise ValueError(problems(error)) from None
+    for other in set(earlier):
         try:
-            answers.append(output.model_validate_json(candidate))
-        except ValidationError as error:
-            if len(candidate) > longest:
-                problem, longest = problems(error), len(candidate)
-            continue
-        if answers[-1] != answers[0]:
+            differs = output.model_validate_json(other) != answer
+        except ValidationError:
+            continue  # A sketch of the form, or the schema itself.
+        if differs:
             raise ValueError("it holds several different answers")
-        # An aside such as {} fits any schema whose fields all have defaults.
-        fitting = len(candidate)
-    if not answers or (longest > fitting and not answers[0].model_fields_set):
-        raise ValueError(problem)
-    return answers[0]
+    return answer

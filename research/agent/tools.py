@@ -51,6 +51,8 @@ class Tool(Generic[P, R]):
             raise UsageError(
                 f"A tool cannot be named {self.name!r}. Give a name= of up to 64 of A-Z a-z 0-9 _ -."
             )
+        if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+            raise UsageError(f"The tool {self.name} yields. Return its whole result instead.")
         if timeout is not None:
             checks.seconds(timeout)
         checks.at_least_one(max_result_chars=max_result_chars)
@@ -101,6 +103,8 @@ class Tool(Generic[P, R]):
             valid = self._arguments.model_validate_json(json.dumps(arguments, default=to_jsonable_python))
         except ValidationError as error:
             raise ToolError(f"The arguments for {self.name} are invalid: {problems(error)}.") from None
+        except Exception as error:  # A validator may trip over a value that its author did not foresee.
+            raise ToolError(f"The arguments for {self.name} are invalid: {brief(repr(error))}.") from error
         args, kwargs = [], {}
         for parameter, value in zip(self._parameters, vars(valid).values(), strict=True):
             if parameter.kind is parameter.POSITIONAL_ONLY:
@@ -121,7 +125,7 @@ class Tool(Generic[P, R]):
             if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 raise UsageError(f"The tool {self.name} takes {each}. Give each parameter a name.")
             # By alias, since Pydantic keeps names such as `schema` and `_id` for itself.
-            hint = typing.Annotated[hints.get(each.name, Any), Field(alias=each.name)]
+            hint: Any = typing.Annotated[hints.get(each.name, Any), Field(alias=each.name)]
             fields[f"argument_{number}"] = (hint, ... if each.default is each.empty else each.default)
         return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 

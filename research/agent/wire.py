@@ -1,10 +1,11 @@
 """What the two APIs share. Their readers raise one of MISSHAPEN at a reply that does not fit."""
 
 import json
-import math
 import uuid
 from contextlib import suppress
 from typing import Any, Literal, Protocol
+
+from pydantic_core import from_json
 
 from research.agent.messages import Message, Reply, ToolCall, Usage
 from research.agent.metering import estimate
@@ -29,7 +30,7 @@ def usage(inputs: Any, outputs: Any, cached: Any, written: Any, cost: Any = None
     counts = (inputs, outputs, cached or 0, written or 0)
     if not all(type(count) is int and 0 <= count < 10**12 for count in counts) or not inputs:
         return None
-    is_cost = type(cost) in (int, float) and 0 <= cost < 10**12 and math.isfinite(cost)
+    is_cost = type(cost) in (int, float) and 0 <= cost < 10**12
     return Usage(
         inputs, outputs, min(counts[2], inputs), min(counts[3], inputs), float(cost) if is_cost else None
     )
@@ -45,6 +46,7 @@ def reply(
     kept: Message,
 ) -> Reply:
     """`kept` is the model's reasoning, which some services want back together with the tools' results."""
+    text = text.encode(errors="replace").decode()  # Half a surrogate pair can be neither printed nor sent.
     parsed: dict[str, ToolCall] = {}
     listed = []
     for call in calls:
@@ -76,11 +78,8 @@ def _arguments(given: Any) -> tuple[dict[str, Any], str | None]:
     if text.strip() in ("", "null"):
         return {}, None
     found = candidates(text) if text.lstrip().startswith("```") else [text]
-    with suppress(ValueError, RecursionError):
-        if len(found) == 1 and isinstance(value := json.loads(found[0], parse_constant=_refuse), dict):
+    with suppress(ValueError, TypeError):
+        if len(found) == 1 and isinstance(value := from_json(found[0]), dict):
+            json.dumps(value, allow_nan=False)
             return value, None
     return {}, text
-
-
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
