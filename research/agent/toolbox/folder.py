@@ -1,0 +1,103 @@
+"""The one folder that an agent's file tools can reach."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from research.agent.tools import ToolError
+from research.errors import UsageError
+from research.files import write_atomically
+from research.limits import MIB
+from research.text import brief
+from research.workspace import selection
+
+FILE_BYTES = 64 * MIB
+
+
+@contextmanager
+def reported(path: str) -> Iterator[None]:
+    """The system's own message would show the model where the folder lies on the host."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise ToolError(f"There is no {brief(path)!r}. Use list_dir to see what there is.") from None
+    except OSError as error:
+        raise ToolError(f"Cannot use {brief(path)!r}: {error.strerror}.") from None
+
+
+class Folder:
+    """Its methods take places that `locate` or `entries` gave."""
+
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = Path(root).expanduser().resolve()
+        self._home = Path.home().resolve()
+        if not self.root.is_dir():
+            raise UsageError(f"{root} is not a folder. File tools need one that exists.")
+
+    def name(self, place: Path) -> str:
+        """A name that is not UTF-8 could not be sent to a model as it is."""
+        return os.fsencode(place.relative_to(self.root)).decode(errors="replace")
+
+    def locate(self, path: str) -> Path:
+        """Where a model's path leads, with all links followed."""
+        try:
+            place = Path(os.path.realpath(self.root / path))
+        except ValueError:
+            raise ToolError(f"{brief(path)!r} has a character that no path can hold.") from None
+        # At a loop of links, realpath gives up and leaves the rest of the path unresolved.
+        if not place.is_relative_to(self.root) or Path(os.path.realpath(place)) != place:
+            raise ToolError(f"{brief(path)!r} leads out of the folder. Give a path relative to it.")
+        if self._withheld(place):
+            raise ToolError(
+                f"{brief(path)!r} is withheld, like all secrets, caches, results and git's files."
+            )
+        return place
+
+    def _withheld(self, place: Path) -> bool:
+        """What no sandbox gets. Secrets must stay out of prompts, and a hook in `.git` would run on the host."""
+        name = self.name(place).lower()  # Some file systems ignore case.
+        if self._home.is_relative_to(self.root) and f"{place}".startswith(f"{self._home}/."):
+            return True
+        return name.endswith(".env") or not selection.keep([name], ())
+
+    def entries(self, place: Path) -> list[os.DirEntry[str]]:
+        with os.scandir(place) as scan:
+            return sorted((e for e in scan if not self._withheld(Path(e.path))), key=lambda e: e.name)
+
+    def walk(self, top: Path) -> Iterator[Path]:
+        """Regular files, without following links or entering virtual environments."""
+        waiting = [top]
+        while waiting:
+            with suppress(OSError):
+                entries = self.entries(waiting.pop())
+                yield from (Path(e.path) for e in entries if e.is_file(follow_symlinks=False))
+                folders = [Path(e.path) for e in reversed(entries) if e.is_dir(follow_symlinks=False)]
+                waiting += [folder for folder in folders if not os.path.lexists(folder / "pyvenv.cfg")]
+
+    def _regular(self, place: Path) -> os.stat_result:
+        """Asked before opening, which would block on a pipe and can set off a device."""
+        status = place.lstat()
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+            raise ToolError(f"{self.name(place)!r} is {kind}.")
+        return status
+
+    def read(self, place: Path) -> bytes:
+        if self._regular(place).st_size > FILE_BYTES:
+            raise ToolError(f"{self.name(place)!r} is larger than {FILE_BYTES // MIB} MiB.")
+        with open(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            if b"\0" in (start := file.read(8192)):
+                raise ToolError(f"{self.name(place)!r} is binary, or text in another encoding than UTF-8.")
+            return start + file.read()
+
+    def write(self, place: Path, data: bytes) -> None:
+        """By replacing the file, so that a hard link to it from elsewhere keeps the old content."""
+        if len(data) > FILE_BYTES:
+            raise ToolError(f"{self.name(place)!r} would be larger than {FILE_BYTES // MIB} MiB.")
+        mode = self._regular(place).st_mode & 0o777 if os.path.lexists(place) else None
+        if mode is not None and not mode & stat.S_IWUSR:
+            raise ToolError(f"{self.name(place)!r} is read-only.")
+        place.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(place, data, mode=mode)
