@@ -63,7 +63,8 @@ class SandboxSpec(Frozen):
     runtime: Runtime
     workspace: Workspace
     limits: Limits
-    network: bool = False
+    network: bool | tuple[str, ...] = False
+    """All of it, none, or only the hosts that match these `research.hosts` patterns, through an HTTP proxy."""
     mounts: dict[str, Path] = Field(default_factory=dict)
     """Read-only host paths, by their place in the sandbox: absolute, or relative to the workspace."""
     checkpoint: str | None = None
@@ -86,6 +87,8 @@ class Outcome(Frozen):
     wall_s: float
     cpu_s: float | None = None
     max_rss_mb: float | None = None
+    refused: tuple[str, ...] = ()
+    """Each `host:port` that it asked the proxy for in vain, once, in order. Printable, and bounded in size."""
 
     @property
     def ok(self) -> bool:

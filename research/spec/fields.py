@@ -20,10 +20,14 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel, to_snake
 
+from research.errors import UsageError
 from research.frozen import Frozen
+from research.hosts import Pattern
 
 ID_PATTERN = r"[a-z0-9]+(-[a-z0-9]+)*"
 ID_LENGTH = 100
+NETWORK_HOSTS = 256
+_SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off", "all", "none")
 
 
 class Section(Frozen):
@@ -94,7 +98,7 @@ def _vector(value: object) -> object:
     return value
 
 
-def _direction(value: object) -> object:
+def folded(value: object) -> object:
     return slug(value) if isinstance(value, str) else value
 
 
@@ -131,6 +135,33 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str | dict) else value
 
 
+def _host(text: str) -> str:
+    typed = text.strip()
+    if typed.lower() in _SWITCH_WORDS or typed == "*":
+        raise ValueError(f"{typed!r} is no host; write true or false without quotes, or a list of hosts")
+    # The URL itself is not quoted, since it can hold a password.
+    if url := re.match(r"[\w+.-]+://(?:[^/?#]*@)?([^/?#]+)", typed):
+        raise ValueError(f"takes hosts, not URLs; write {json.dumps(_host(url[1]))}")
+    if len(several := typed.replace(",", " ").split()) > 1:
+        raise ValueError(f"takes one host in each string; write {json.dumps(several[:5])[:300]}")
+    try:
+        return str(Pattern.parse(typed))
+    except UsageError as error:
+        raise ValueError(str(error).removesuffix(".")) from None
+
+
+def _network(value: object) -> bool | tuple[str, ...]:
+    """A list gets one spelling and one order, since it is sealed."""
+    if isinstance(value, bool):
+        return value
+    hosts = [value] if isinstance(value, str) else value
+    if not isinstance(hosts, list | tuple) or not all(isinstance(host, str) for host in hosts):
+        raise ValueError('must be true, false or a list of hosts, such as ["example.org", "*.example.org"]')
+    if len(hosts) > NETWORK_HOSTS:
+        raise ValueError(f"has over {NETWORK_HOSTS} hosts; cover several with one *.example.org")
+    return tuple(sorted(set(map(_host, hosts)))) or False
+
+
 def _schema(*types: str) -> WithJsonSchema:
     return WithJsonSchema({"type": list(types)})
 
@@ -143,8 +174,16 @@ Word = Annotated[
 ]
 Variable = Annotated[StrictStr, AfterValidator(_variable)]
 Command = Annotated[tuple[Word, ...], Field(min_length=1), BeforeValidator(_vector)]
-Direction = Annotated[Literal["higher-is-better", "lower-is-better"], BeforeValidator(_direction)]
+Direction = Annotated[Literal["higher-is-better", "lower-is-better"], BeforeValidator(folded)]
 Amount = Annotated[float | str, BeforeValidator(_amount)]
+Network = Annotated[
+    bool | tuple[str, ...],
+    BeforeValidator(_network),
+    WithJsonSchema(
+        {"type": ["boolean", "string", "array"], "items": {"type": "string"}, "maxItems": NETWORK_HOSTS}
+    ),
+]
+"""All of it, none, or these hosts. A list is truthy too, so test for an open network with `is True`."""
 Seconds = Annotated[float, BeforeValidator(seconds), _schema("string", "number")]
 Size = Annotated[
     ByteSize,

@@ -13,6 +13,7 @@ from research.spec.fields import (
     Direction,
     Id,
     Name,
+    Network,
     OneOrMany,
     Seconds,
     Section,
@@ -136,7 +137,7 @@ class Setup(Section):
     """Commands that run once for each distinct arm, untimed. Later runs start from what they leave."""
 
     commands: Annotated[tuple[Command, ...], Field(min_length=1)]
-    network: StrictBool = False
+    network: Network = False
     timeout: Seconds = 3600.0
 
     @model_validator(mode="before")
@@ -218,7 +219,7 @@ class Shared(Section):
     resources: Resources = Resources()
     protected: Annotated[tuple[Name, ...], OneOrMany] = DEFAULT_PROTECTED
     mutable: Annotated[tuple[Name, ...], OneOrMany] | None = None
-    network: StrictBool = False
+    network: Network = False
     secrets: Annotated[tuple[Variable, ...], OneOrMany] = ()
 
     @field_validator("data", mode="before")

@@ -120,8 +120,13 @@ class _Box(Sandbox):
             *details["interpreter"],
             *self._areas.after_interpreter(),
             *(word for place in sorted(mounts) for word in view.bind(mounts[place], place)),
-            *(word for path in _NETWORK_FILES if spec.network for word in ("--ro-bind-try", path, path)),
-            *(() if spec.network else ("--unshare-net",)),
+            *(
+                word
+                for path in _NETWORK_FILES
+                if spec.network is True
+                for word in ("--ro-bind-try", path, path)
+            ),
+            *(() if spec.network is True else ("--unshare-net",)),
             *("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", workdir),
             *("--setenv", "PATH", str(details["path"]), "--setenv", "HOME", HOME),
             *("--setenv", "LANG", "C.UTF-8"),

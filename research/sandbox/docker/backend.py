@@ -141,7 +141,7 @@ class Docker(Backend):
             auto_remove=True,
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
-            network_mode="default" if spec.network else "none",
+            network_mode="default" if spec.network is True else "none",
             log_config=LogConfig(type="none"),
             mem_limit=spec.limits.memory,
             memswap_limit=spec.limits.memory,
@@ -170,7 +170,7 @@ class Docker(Backend):
                 "TAR_OPTIONS": "--no-same-owner"
             },  # Root without capabilities cannot give files away.
             stdin_open=True,
-            network_disabled=not spec.network,
+            network_disabled=spec.network is not True,
             use_config_proxy=False,
             healthcheck={"Test": ["NONE"]},
             labels=self._labels,
