@@ -25,7 +25,7 @@ def payload(
     system: list[str] = []
     sent: list[Message] = []
     for message in messages:
-        if message["role"] == "system":
+        if message["role"] in ("system", "developer"):
             system.append(text_of(message["content"]))
         elif blocks := _blocks(message):
             role = "assistant" if message["role"] == "assistant" else "user"

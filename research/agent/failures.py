@@ -60,8 +60,12 @@ def in_reply(endpoint: Endpoint, reply: dict[str, Any]) -> ModelError:
 
 def unreachable(endpoint: Endpoint, error: Exception) -> ModelError:
     cause = endpoint.quote(str(error)) or "no answer"
-    message = f"Cannot connect to {endpoint} ({cause}). Check the address, and that the server is running."
-    return ModelError(message, "unreachable", retry_after=PAUSE_SECONDS)
+    fix = "Check the address, and that the server is running."
+    if "CERTIFICATE_VERIFY_FAILED" in cause:
+        fix = "Check the address. To trust a private authority, set SSL_CERT_FILE to its certificate."
+    return ModelError(
+        f"Cannot connect to {endpoint} ({cause}). {fix}", "unreachable", retry_after=PAUSE_SECONDS
+    )
 
 
 def timed_out(endpoint: Endpoint, seconds: float) -> ModelError:

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from research.agent import anthropic_api, checks, failures, openai_api, transport, wire
@@ -69,7 +70,7 @@ class Model:
             reply = None
             try:
                 reply = await self.send(self.payload(conversation + retry.correction))
-                self.check(reply)
+                self.check(replace(reply, tool_calls=()))  # None were offered, so only text is an answer.
                 return reply
             except ModelError as error:
                 await retry.spend(error, reply)
@@ -103,7 +104,12 @@ class Model:
         """The body of a request, in the endpoint's own form."""
         settings = {"model": self.name, self._limit: self.max_output_tokens, "temperature": self.temperature}
         settings |= {"top_p": self.top_p, "seed": self.seed if self.api == "openai" else None}
-        body = self._wire.payload(messages, tools, stream=stream, must_answer=must_answer)
+        try:
+            body = self._wire.payload(messages, tools, stream=stream, must_answer=must_answer)
+        except wire.MISSHAPEN as error:
+            raise UsageError(
+                f"A message is not in OpenAI's chat form: {error!r}. Fix the conversation."
+            ) from None
         return {key: value for key, value in settings.items() if value is not None} | dict(body)
 
     async def send(

@@ -5,7 +5,8 @@ import asyncio
 from research.agent.errors import ModelError
 from research.agent.messages import Message, Reply
 
-QUOTED_CHARS = 8_000
+QUOTED_CHARS = 2_000
+"""Of the bad reply. Kept short, since a context window does not count the correction."""
 
 
 class Retry:

@@ -193,6 +193,37 @@ def test_an_unknown_cost_is_never_settled(make):
     assert (len(ledger.reserved), ledger.settled) == (4, [])
 
 
+def test_a_timeout_is_never_settled(make):
+    ledger = Ledger(allowed=1)
+    with pytest.raises(ResearchError, match="Over budget"):
+        make(fake.hangs(), settings={"meter": ledger, "timeout": 1}).run_sync("Go.")
+    assert (len(ledger.reserved), ledger.settled) == (1, [])
+
+
+@pytest.mark.parametrize("api", ["anthropic"])
+def test_a_conversation_is_converted_for_anthropic(make):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    called = {"id": "f.add:0", "type": "function", "function": {"name": "add", "arguments": "{}"}}
+    messages = [
+        {"role": "system", "content": "Earlier."},
+        {"role": "user", "content": [image]},
+        {"role": "assistant", "content": " ", "tool_calls": [called]},
+        {"role": "tool", "tool_call_id": "f.add:0", "content": "Error: No."},
+        {"role": "user", "content": "Well?"},
+    ]
+    body = make("Done.", system="Be brief.").run_sync(messages).turns[0].request_payload
+    assert body["system"] == "Be brief.\n\nEarlier."
+    assert body["messages"][0]["content"][0]["source"] == {
+        "type": "base64",
+        "media_type": "image/png",
+        "data": "AAAA",
+    }
+    assert [block.get("is_error") for block in body["messages"][2]["content"]] == [True, None]
+    called["function"]["arguments"] = "{"
+    with pytest.raises(UsageError, match="chat form"):
+        make().run_sync(messages)
+
+
 def test_no_connection_costs_nothing(make):
     ledger = Ledger()
     with socket.socket() as unheard:
