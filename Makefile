@@ -23,6 +23,7 @@ bench: dev
 	.venv/bin/python benchmarks/overhead.py
 	.venv/bin/python benchmarks/workspace.py
 	.venv/bin/python benchmarks/cluster.py
+	.venv/bin/python benchmarks/agent.py
 
 clean:
 	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache

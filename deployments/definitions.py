@@ -29,7 +29,7 @@ DEFINITIONS = (
     Definition(
         flow=flows.sweep,
         name="nightly",
-        description="Appends variants from the parameter spaces, then measures what has no settled verdict.",
+        description="Appends proposals, then measures what has no settled verdict.",
         scheduled=True,
         parameters={"propose": NIGHTLY_PROPOSALS, "retest": False},
     ),

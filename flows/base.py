@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
@@ -19,7 +19,10 @@ from prefect.settings import get_current_settings, temporary_settings
 from prefect.states import Cancelled as CancelledState
 
 from research import caches, progress, server
+from research.budget.account import Account
+from research.budget.ledger import Amount
 from research.errors import Cancelled, ResearchError, UsageError
+from research.spec.project import Project
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -169,7 +172,14 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def progress_in_the_ui() -> Iterator[None]:
+def spending(project: Project, name: str, cap: Amount | None = None) -> Iterator[Account]:
+    """What every flow's body stands in: an account with the ledger, and its messages copied to the UI."""
+    with _progress_in_the_ui(), closing(Account(project, name, cap)) as account:
+        yield account
+
+
+@contextmanager
+def _progress_in_the_ui() -> Iterator[None]:
     logger = get_run_logger()
 
     class Forward(logging.Handler):

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
@@ -24,7 +24,6 @@ from research.runs.model import RunResults, RunSpec
 from research.runs.pool import Stopped
 from research.sandbox import backends, machine
 from research.sandbox.contract import Runtime, RuntimeRequest
-from research.sweep.session import Sweep
 from research.text import count
 from research.workspace import trees
 
@@ -115,19 +114,17 @@ class Cluster(Hosts):
         return first.model_copy(update={"fingerprint": fingerprint, "label": label})
 
     @contextmanager
-    def serving(self, sweep: Sweep) -> Iterator[None]:
+    def serving(self, series: str, backend_names: Collection[str]) -> Iterator[None]:
         over = threading.Event()
         with ExitStack() as stack:
-            stack.callback(self._end, sweep.series)
+            stack.callback(self._end, series)
             stack.callback(over.set)
             for worker in list(self._hosts):
                 try:
-                    self._call(
-                        [worker], remote.begin, sweep.series, self._capacity(worker), self._runtimes[worker]
-                    )
+                    self._call([worker], remote.begin, series, self._capacity(worker), self._runtimes[worker])
                 except HostLost:
                     self._lose(worker)
-            threading.Thread(target=self._watch, args=(sweep.series, over), daemon=True).start()
+            threading.Thread(target=self._watch, args=(series, over), daemon=True).start()
             yield
 
     def _end(self, series: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from research.flows import parameters as p
-from research.flows.base import flow
+from research.flows.base import flow, spending
 from research.flows.sweeping import measure
 
 from research.progress import say
@@ -55,5 +55,7 @@ def compare(
         },
     )
     say("Baseline:  {}\nTreatment: {}".format(*revisions.describe()))
-    (verdict,) = measure(project, queue, "compare").verdicts
-    return revisions.answer(verdict, queue.hypotheses[0].metrics[0].min_effect if tolerance else None)
+    with spending(project, "compare") as account:
+        (verdict,) = measure(project, queue, account).verdicts
+        smallest = queue.hypotheses[0].metrics[0].min_effect if tolerance else None
+        return account.conclude(revisions.answer(verdict, smallest))

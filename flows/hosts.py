@@ -1,7 +1,7 @@
 """Where `sandbox-rep` runs: this machine, or a Dask cluster."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from research import tasks
@@ -11,7 +11,6 @@ from research.runs.model import RunResults, RunSpec
 from research.sandbox import backends, machine
 from research.sandbox.contract import Runtime, RuntimeRequest
 from research.spec.options import Options
-from research.sweep.session import Sweep
 
 Finished = Callable[[Callable[[], RunResults]], None]
 """Called from any thread, with a function that gives the results or raises."""
@@ -31,8 +30,8 @@ class Hosts(ABC):
     def pin(self, override: str | None, request: RuntimeRequest) -> Runtime: ...
 
     @abstractmethod
-    def serving(self, sweep: Sweep) -> AbstractContextManager[None]:
-        """On leaving, however that comes about, none of the sweep's sandboxes is left."""
+    def serving(self, series: str, backend_names: Collection[str]) -> AbstractContextManager[None]:
+        """On leaving, however that comes about, none of the series' sandboxes is left."""
 
     @abstractmethod
     def submit(self, host: str, specs: Sequence[RunSpec], finished: Finished) -> None: ...
@@ -54,14 +53,14 @@ class ThisMachine(Hosts):
         return backends.pin(override, request)
 
     @contextmanager
-    def serving(self, sweep: Sweep) -> Iterator[None]:
-        for name in {attempt.question.runtime.backend for attempt in sweep.attempts}:
+    def serving(self, series: str, backend_names: Collection[str]) -> Iterator[None]:
+        for name in backend_names:
             backends.backend(name).tidy()
-        pool.start(sweep.series, sweep.options.jobs)
+        pool.start(series, sum(self._slots.values()))
         try:
             yield
         finally:
-            pool.stop(sweep.series)
+            pool.stop(series)
 
     def submit(self, host: str, specs: Sequence[RunSpec], finished: Finished) -> None:
         future = tasks.sandbox_rep.submit(specs)

@@ -6,7 +6,7 @@ from typing import Annotated
 from prefect.runtime import flow_run
 from pydantic import Field
 from research.flows import parameters as p
-from research.flows.base import flow, progress_in_the_ui
+from research.flows.base import flow, spending
 from research.flows.hosts import connect
 from research.flows.publishing import announce_sandboxes
 from research.flows.running import running
@@ -41,7 +41,7 @@ def plan(
     """Run each baseline against itself, and say what a sweep can find and what it will cost."""
     project = Project.locate(**{name: value for name, value in locals().items() if name != "rounds"})
     started = time.monotonic()
-    with progress_in_the_ui(), caches.in_use(), connect(project.options) as hosts:
+    with spending(project, "plan") as account, caches.in_use(), connect(project.options) as hosts:
         batch = admit(project, Queue.read(project), hosts)
         if not batch.questions:
             raise ResearchError(
@@ -49,7 +49,8 @@ def plan(
             )
         with open_sweep(project, batch, "plan", flow_run.id) as (sweep, writer):
             announce_sandboxes(sweep)
-            with running(sweep, writer, hosts, started) as runner:
+            with running(sweep, writer, hosts, account, started) as runner:
                 runner.run(planning.rounds(sweep, rounds or planning.ROUNDS))
+                account.refusal = runner.budget.stopped_by
             caches.finish(sweep.series)
-            return planning.plans(sweep, sum(hosts.slots.values()))
+            return account.conclude(planning.plans(sweep, sum(hosts.slots.values())))

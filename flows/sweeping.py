@@ -4,18 +4,22 @@ import time
 
 from prefect.runtime import flow_run
 from research.flows import parameters as p
-from research.flows.base import flow, progress_in_the_ui
+from research.flows.base import flow, spending
 from research.flows.hosts import Hosts, connect
 from research.flows.notifying import notifier
-from research.flows.proposing import append_variants
+from research.flows.proposing import append_proposals, how_many
 from research.flows.publishing import announce, publish
 from research.flows.running import running
 
 from research import caches, tasks
+from research.budget.account import Account
 from research.errors import ResearchError
+from research.progress import say
 from research.results import Screening, Verdict
+from research.spec.model_choice import chosen_model
 from research.spec.project import Project
 from research.spec.queue import Queue
+from research.spec.settings import ModelSettings
 from research.sweep.judge import Judgement
 from research.sweep.pinning import pin
 from research.sweep.questions import Batch
@@ -35,19 +39,26 @@ def admit(project: Project, queue: Queue, hosts: Hosts) -> Batch:
     return tasks.static_gate(batch.questions, queue.templates).applied_to(batch)
 
 
-def measure(project: Project, queue: Queue, name: str) -> Judgement:
+def measure(
+    project: Project, queue: Queue, account: Account, model: ModelSettings | None = None
+) -> Judgement:
     """The pipeline."""
     started = time.monotonic()
     block = notifier(project.options.notify)
-    with progress_in_the_ui(), caches.in_use(), connect(project.options) as hosts:
+    with caches.in_use(), connect(project.options) as hosts:
         batch = admit(project, queue, hosts)
-        with open_sweep(project, batch, name, flow_run.id) as (sweep, writer):
+        with open_sweep(project, batch, account.flow, flow_run.id) as (sweep, writer):
             announce(sweep)
-            with running(sweep, writer, hosts, started) as runner:
+            with running(sweep, writer, hosts, account, started) as runner:
                 while sweep.attempts and (rounds := tasks.rank(sweep, runner.budget.allowance()).items):
                     runner.run(rounds)
+            account.refusal = runner.budget.refusal(sweep) or account.refusal
             findings = tasks.aggregate(sweep)
             judgement = tasks.rank_verdicts(sweep, tasks.judge(sweep, findings))
+            if model and model.explain and sweep.attempts:
+                from research.flows.ideation import explained
+
+                judgement = explained(sweep, judgement, account, model)
             writer.add_verdicts(judgement.verdicts, judgement.standings)
         publish(project, sweep, writer, judgement.verdicts, block)
     return judgement
@@ -69,15 +80,24 @@ def sweep(
     top_k: p.TopK = None,
     max_runs: p.MaxRuns = None,
     max_time: p.MaxTime = None,
+    max_usd: p.MaxUsd = None,
     propose: p.Propose = None,
     retest: p.Retest = None,
     notify: p.Notify = None,
+    model: p.Model = None,
+    base_url: p.BaseUrl = None,
+    api_key_env: p.ApiKeyEnv = None,
+    temperature: p.Temperature = None,
 ) -> list[Verdict]:
     """Screen every hypothesis in the queue, confirm the promising ones, and give the verdicts, best first."""
-    project = Project.locate(**{name: value for name, value in locals().items() if name != "propose"})
-    if propose:
-        append_variants(project, propose)
-    return list(measure(project, Queue.read(project), "sweep").verdicts)
+    project = Project.locate(**locals())
+    chosen = chosen_model(project)
+    with spending(project, "sweep") as account:
+        if n := how_many(project, chosen):
+            append_proposals(project, account, chosen, n)
+        elif not chosen:
+            say("No model is configured, so none is used.")
+        return account.conclude(list(measure(project, Queue.read(project), account, chosen).verdicts))
 
 
 @flow("screen")
@@ -93,10 +113,12 @@ def screen(
     top_k: p.TopK = None,
     max_runs: p.MaxRuns = None,
     max_time: p.MaxTime = None,
+    max_usd: p.MaxUsd = None,
 ) -> list[Screening]:
     """Rank the queue on a few runs each. Nothing is confirmed until `validate`."""
     project = Project.locate(**locals())
-    return list(screenings(measure(project, Queue.read(project), "screen")))
+    with spending(project, "screen") as account:
+        return account.conclude(list(screenings(measure(project, Queue.read(project), account))))
 
 
 @flow("validate")
@@ -115,7 +137,13 @@ def validate(
     top_k: p.TopK = None,
     max_runs: p.MaxRuns = None,
     max_time: p.MaxTime = None,
+    max_usd: p.MaxUsd = None,
+    model: p.Model = None,
+    base_url: p.BaseUrl = None,
+    api_key_env: p.ApiKeyEnv = None,
 ) -> list[Verdict]:
     """Confirm on fresh runs what the last `screen` found promising or, without one, every hypothesis."""
     project = Project.locate(**locals())
-    return list(measure(project, Queue.read(project), "validate").verdicts)
+    chosen = chosen_model(project)
+    with spending(project, "validate") as account:
+        return account.conclude(list(measure(project, Queue.read(project), account, chosen).verdicts))

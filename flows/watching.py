@@ -1,7 +1,7 @@
 """Keeping the Prefect UI and a running sweep in step: progress goes there, and Cancel comes back."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import cast
@@ -17,7 +17,6 @@ from prefect.states import Crashed
 
 from research import progress, server, text
 from research.errors import Cancelled, ResearchError
-from research.sweep.session import Sweep
 
 _POLL_SECONDS = 2
 
@@ -29,17 +28,21 @@ class Watcher:
         self._artifact: UUID | None = None
         self._status = self._sent = ""
         self._percent = 0.0
-        self._expected = 1
+        self._expected = 1.0
         self._is_unreachable = False
         self.over = threading.Event()
 
-    def expect(self, done: int, planned: int) -> None:
+    def expect(self, done: int, planned: float) -> None:
         """An adaptive sweep's length is unknown. As many runs again as are planned is a fair guess."""
-        self._expected = done + 2 * planned
+        self._expected = max(1, done + 2 * planned)
 
     def show(self, done: int, status: str) -> None:
         self._status, self._percent = status, max(self._percent, min(99, 100 * done / self._expected))
         self._terminal(status)
+
+    @property
+    def has_shown(self) -> bool:
+        return bool(self._status)
 
     def raise_if_cancelled(self) -> None:
         if self._cancelled:
@@ -80,10 +83,10 @@ class Watcher:
 
 
 @contextmanager
-def watching(sweep: Sweep) -> Iterator[Watcher]:
+def watching(killed: Sequence[str] = ()) -> Iterator[Watcher]:
     with progress.activity() as terminal:
         watcher = Watcher(terminal)
-        for flow_run_id in sweep.killed:
+        for flow_run_id in killed:
             with suppress(httpx.HTTPError, ObjectNotFound):  # It may have been on another server.
                 _mark_crashed(UUID(flow_run_id))
         thread = threading.Thread(target=copy_context().run, args=(watcher.watch,), daemon=True)
@@ -92,7 +95,7 @@ def watching(sweep: Sweep) -> Iterator[Watcher]:
             yield watcher
         finally:
             watcher.over.set()
-        if sweep.attempts:
+        if watcher.has_shown:
             thread.join()
             with watcher.despite_the_server(), temporary_settings({"client.max_retries": 0}):
                 watcher.report(100, "All runs are done.")

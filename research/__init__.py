@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from research.errors import ResearchError
+    from research.errors import OverBudget, ResearchError
     from research.results import Comparison, MetricEffect, Plan, Proposals, Provenance, Screening, Verdict
     from research.spec.hypothesis import Hypothesis
     from research.stats import bootstrap_mean_diff_ci, cohens_d
@@ -14,6 +14,7 @@ __all__ = [
     "Comparison",
     "Hypothesis",
     "MetricEffect",
+    "OverBudget",
     "Plan",
     "Proposals",
     "Provenance",
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Hypothesis": "spec.hypothesis",
+    "OverBudget": "errors",
     "ResearchError": "errors",
     "Results": "store.reader",
     "bootstrap_mean_diff_ci": "stats",

@@ -27,6 +27,16 @@ class TransportError(ResearchError):
     """The sandbox failed, rather than the command in it. Only this is ever retried."""
 
 
+class OverBudget(ResearchError):
+    """The next step might pass the budget. `results` holds what the flow has finished, if anything."""
+
+    exit_code = 22
+
+    def __init__(self, message: str, results: object = None) -> None:
+        super().__init__(message)
+        self.results = results
+
+
 class Cancelled(ResearchError):
     """Someone cancelled the flow run in Prefect."""
 

@@ -65,6 +65,17 @@ class Provenance(Frozen):
     prefect_version: str
 
 
+class Explanation(Frozen):
+    """A model's opinion of a verdict."""
+
+    text: str
+    confidence: float
+    evidence: tuple[str, ...]
+    """Its quotes, as far as they really are in the diff, the variables or the output."""
+    gaming: bool
+    model: str
+
+
 class _Headline(Frozen):
     hypothesis_id: str
     verdict: VerdictName
@@ -85,6 +96,7 @@ class Verdict(Estimate, _Headline):
     n_errors: int = 0
     duplicate_of: str | None = None
     description: str = ""
+    explanation: Explanation | None = None
     metrics: tuple[MetricEffect, ...] = ()
     provenance: Provenance
 
@@ -116,9 +128,38 @@ class Comparison(Verdict):
     """It is shown worse, but by less than the tolerance."""
 
 
+ProposalOutcome: TypeAlias = Literal["appended", "duplicate", "rejected", "malformed", "surplus"]
+
+
+class Proposal(Frozen):
+    id: str
+    source: str
+    """`space`, or `model:` and a lens."""
+    outcome: ProposalOutcome
+    reason: str
+    description: str
+    parent: str | None
+    duplicate_of: str | None
+    repairs: str | None
+    """The refused proposal that this one was to mend."""
+    written: str
+    """As its source gave it, in JSON."""
+
+
+class SourceCount(Frozen):
+    proposed: int
+    duplicates: int
+    appended: int
+
+
 class Proposals(Frozen):
     appended: tuple[str, ...]
     rejected: int
+    model: str | None = None
+    considered: tuple[Proposal, ...] = ()
+    sources: dict[str, SourceCount] = {}
+    failures: dict[str, str] = {}
+    """Why a lens, or the repair of a proposal, gave nothing."""
 
 
 class Plan(Frozen):

@@ -18,6 +18,10 @@ def brief(text: str, limit: int = 160) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?", "!", "…")))
+
+
 def some(names: Iterable[str], limit: int = 3) -> str:
     items = list(names)
     more = f" and {len(items) - limit} more" if len(items) > limit else ""

@@ -11,6 +11,7 @@ import pytest
 
 from research import Results, server
 
+pytest_plugins = ["tests.fake_model"]
 SCORE = ["sh", "-c", 'echo "{\\"score\\": ${SCORE:-100}}"']
 
 
@@ -34,6 +35,8 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith("PREFECT_")]:
         del os.environ[name]
     os.environ["PREFECT_PROFILES_PATH"] = str(config.rootpath / "build" / "no-profiles.toml")
+    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "TANGLE_"))]:
+        del os.environ[name]
     os.environ["DO_NOT_TRACK"] = "1"
     if not os.environ.get("RESEARCH_TEST_IMAGE"):
         os.environ["DOCKER_HOST"] = f"unix://{config.rootpath}/build/no-engine.sock"
@@ -156,7 +159,14 @@ class Api:
     def post(self, path, **body):
         address = server.ensure()
         login = tuple(address.login.split(":"))
-        reply = httpx.post(f"{address.api_url}/{path}", json=body, auth=login, trust_env=False, timeout=60)
+        for _ in range(
+            20
+        ):  # 503 is how the server says that SQLite is busy, and Prefect's client retries it too.
+            url = f"{address.api_url}/{path}"
+            reply = httpx.post(url, json=body, auth=login, trust_env=False, timeout=60)
+            if reply.status_code != 503:
+                break
+            time.sleep(0.5)
         return reply.raise_for_status().json()
 
     def find(self, kind, **query):

@@ -62,7 +62,7 @@ def compare(
     research compare main my-branch -- pytest -q
     """
     from research import flows
-    from research.cli.output import show
+    from research.cli.output import shown
     from research.report.comparison import ComparisonView
     from research.spec.fields import words
 
@@ -71,8 +71,7 @@ def compare(
         steps = [words(step) for step in setup]
     except ValueError as error:
         raise click.UsageError(f"Cannot split the command into words: {error}.") from None
-    result = flows.compare(command=vector, setup=steps, **settings)
-    show(result, ComparisonView(result), style)
+    result = shown(lambda: flows.compare(command=vector, setup=steps, **settings), ComparisonView, style)
     if result.answer == "unknown":
         return 12 if fail_on else 1
     verdict = "loser" if result.answer == "mixed" else result.verdict

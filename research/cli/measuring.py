@@ -1,12 +1,11 @@
 """The commands that run a flow."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from research.cli.options import options, output_format
+from research.cli.options import MODEL, options, output_format
 
 if TYPE_CHECKING:
     from research.results import Screening, Verdict
@@ -22,6 +21,7 @@ RUNNING = (
     "top_k",
     "max_runs",
     "max_time",
+    "max_usd",
 )
 CONFIRMING = ("reps", "max_reps", "alpha")
 _VERDICTS = (
@@ -53,8 +53,9 @@ def _preflight(settings: dict[str, Any]) -> None:
     from research.spec.project import Project
     from research.spec.queue import read_raw
 
-    project = Project.locate(**{name: value for name, value in settings.items() if name != "propose"})
-    read_raw(project.queue)
+    project = Project.locate(**settings)
+    if "scenarios" not in project.defaults:
+        read_raw(project.queue)
     if project.options.sandbox:
         backends.require(project.options.sandbox)
 
@@ -71,16 +72,15 @@ def _exit_code(rows: "Sequence[Verdict | Screening]", failing: Sequence[str] = (
 def run_verdict_flow(name: str, style: str | None, failing: Sequence[str], settings: dict[str, Any]) -> int:
     _preflight(settings)
     from research import flows
-    from research.cli.output import show
+    from research.cli.output import shown
     from research.report import tables
 
-    verdicts = getattr(flows, name)(**settings)
-    show(verdicts, tables.verdicts(verdicts), style)
+    verdicts = shown(lambda: getattr(flows, name)(**settings), tables.verdicts, style)
     return _exit_code(verdicts, failing)
 
 
 @click.command()
-@options(*RUNNING, *CONFIRMING, "propose", "retest", "notify")
+@options(*RUNNING, *CONFIRMING, "propose", "retest", "notify", *MODEL, "temperature")
 @fail_on
 @output_format
 def sweep(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
@@ -89,7 +89,7 @@ def sweep(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
 
 
 @click.command()
-@options(*RUNNING, *CONFIRMING)
+@options(*RUNNING, *CONFIRMING, *MODEL)
 @fail_on
 @output_format
 def validate(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
@@ -107,26 +107,28 @@ def screen(style: str | None, **settings: Any) -> int:
     """Rank the queue on a few runs each, confirming nothing."""
     _preflight(settings)
     from research import flows
-    from research.cli.output import show
+    from research.cli.output import shown
     from research.report import tables
 
-    ranking = flows.screen(**settings)
-    show(ranking, tables.screenings(ranking), style)
-    return _exit_code(ranking)
+    return _exit_code(shown(lambda: flows.screen(**settings), tables.screenings, style))
 
 
 @click.command()
-@options("queue", "n_proposals", "seed")
+@options("queue", "n_proposals", "seed", *MODEL, "temperature", "max_usd", "results_dir", "sandbox")
 @output_format
-def propose(style: str | None, queue: Path | None, n_proposals: int | None, seed: int | None) -> int:
-    """Append variants from each hypothesis's parameter space."""
-    _preflight({"queue": queue, "seed": seed})
+def propose(style: str | None, n_proposals: int | None, **settings: Any) -> int:
+    """Append variants of parameter spaces, and a model's ideas."""
+    _preflight(settings)
     from research import flows
-    from research.cli.output import show
-    from research.report.tables import Table
+    from research.cli.output import shown
+    from research.report.proposals import table
 
-    proposals = flows.propose(queue, n_proposals=n_proposals, seed=seed)
-    show(proposals, Table(["appended"], [[name] for name in proposals.appended]), style)
+    proposals = shown(
+        lambda: flows.propose(n_proposals=n_proposals, **settings),
+        lambda found: table([dict(proposal) for proposal in found.considered]),
+        style,
+        data=lambda found: found.model_dump(include={"appended", "rejected"}),
+    )
     return 0 if proposals.appended else 1
 
 
@@ -139,9 +141,8 @@ def plan(style: str | None, rounds: int | None, **settings: Any) -> int:
     """Measure the noise, and say what a sweep can find and will cost."""
     _preflight(settings)
     from research import flows
-    from research.cli.output import show
+    from research.cli.output import shown
     from research.report import tables
 
-    plans = flows.plan(rounds=rounds, **settings)
-    show(plans, tables.plans(plans), style)
+    plans = shown(lambda: flows.plan(rounds=rounds, **settings), tables.plans, style)
     return int(any(plan.problem for plan in plans))

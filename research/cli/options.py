@@ -17,7 +17,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "dask": {"metavar": "ADDRESS"},
     "notify": {"metavar": "BLOCK"},
     "retest": {"default": None},
-    "propose": _COUNT,
+    "propose": {"type": click.IntRange(min=0), "metavar": "N"},
     "jobs": _COUNT,
     "seed": {"type": click.IntRange(min=0), "metavar": "N"},
     "fresh": {"is_flag": True},
@@ -29,7 +29,13 @@ _KINDS: dict[str, dict[str, Any]] = {
     "max_time": {"metavar": "TIME"},
     "n_proposals": _COUNT,
     "rounds": {"type": click.IntRange(min=3), "metavar": "N"},
+    "max_usd": {"metavar": "DOLLARS"},
+    "model": {"metavar": "NAME"},
+    "base_url": {"metavar": "URL"},
+    "api_key_env": {"metavar": "VARIABLE"},
+    "temperature": {"type": float, "metavar": "T"},
 }
+MODEL = ("model", "base_url", "api_key_env")
 _SWITCHES = {"retest": "--retest/--no-retest"}
 _SHORT = {"jobs": ["-j"], "n_proposals": ["-n"]}
 

@@ -161,4 +161,37 @@ def export(hypothesis_id: str, run: str | None, output: Path, force: bool, **pla
         _tell("\n".join(made.advice()))
 
 
-COMMANDS: tuple[click.Command, ...] = (report, runs, history, export)
+@click.command()
+@click.option(
+    "--last", type=click.IntRange(min=1), metavar="N", help="Only the last N times that a model was asked."
+)
+@_where
+@output_format
+def proposals(last: int | None, style: str | None, **place: Any) -> None:
+    """List a model's proposals, and why any was refused."""
+    from research.cli.output import show
+    from research.report.proposals import table
+
+    rows = _results(place).proposals(last).to_pylist()
+    show(rows, table(rows), style)
+
+
+@click.command()
+@_where
+@output_format
+def budget(style: str | None, **place: Any) -> None:
+    """Show what the project has spent, and what is left."""
+    from contextlib import closing
+
+    from research.budget.ledger import Ledger
+    from research.cli.output import show
+    from research.report.budget import statement
+    from research.spec.project import Project
+
+    project = Project.locate(**place)
+    with closing(Ledger(project.ledger, project.budget)) as ledger:
+        shown = statement(ledger)
+    show(shown.data, shown, style)
+
+
+COMMANDS: tuple[click.Command, ...] = (report, runs, history, export, proposals, budget)

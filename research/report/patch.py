@@ -3,10 +3,8 @@
 import os
 import posixpath
 import shlex
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from research.errors import Rejected, ResearchError
 from research.report.changes import Asked, Changes, FileChange
@@ -14,10 +12,7 @@ from research.results import Verdict
 from research.store.folder import RUNS
 from research.store.reader import Results, as_verdicts, no_verdict
 from research.text import brief, printable
-from research.workspace import git
-from research.workspace.layers import File
-
-_MODES = {"file": b"100644", "exec": b"100755", "link": b"120000"}
+from research.workspace import patches
 
 
 @dataclass(frozen=True)
@@ -73,7 +68,9 @@ def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, f
     changed = [change for change in files if change.original != change.treatment]
     prefix, place = _place(asked, verdict)
     try:
-        diff = _diff(changed, prefix) if changed else b""
+        diff = patches.diff(
+            {c.path: c.original for c in changed}, {c.path: c.treatment for c in changed}, prefix
+        )
     except Rejected as error:
         raise ResearchError(f"Cannot make the patch: {error}.") from None
     return Patch(verdict, _notes(verdict, files, place if changed else None), _variables(asked), diff)
@@ -123,35 +120,8 @@ def _variables(asked: Asked) -> list[str]:
     ]
 
 
-def _octal(data: bytes) -> str:
-    return "".join(f"\\{byte:03o}" for byte in data)
-
-
 def _quoted(value: str) -> str:
     if value.isprintable():
         return shlex.quote(value)
-    plain = (c if c.isprintable() and c not in "\\'" else _octal(os.fsencode(c)) for c in value)
+    plain = (c if c.isprintable() and c not in "\\'" else patches.octal(os.fsencode(c)) for c in value)
     return f"$'{''.join(plain)}'"
-
-
-def _commit(branch: str, files: dict[str, File | None]) -> bytes:
-    """In the format of git fast-import, which stores bytes as they are: no filter or line-end rule applies."""
-    parts = [f"commit refs/heads/{branch}\ncommitter research <> 0 +0000\ndata 0\n".encode()]
-    for path, file in files.items():
-        if file:
-            name = _octal(path.encode()).encode()
-            parts.append(b'M %s inline "%s"\ndata %d\n' % (_MODES[file.kind], name, len(file.content)))
-            parts += [file.content, b"\n"]
-    return b"".join(parts)
-
-
-def _diff(changes: Sequence[FileChange], prefix: str) -> bytes:
-    before = _commit("before", {prefix + change.path: change.original for change in changes})
-    after = _commit("after", {prefix + change.path: change.treatment for change in changes})
-    with tempfile.TemporaryDirectory(prefix="research-export-") as name:
-        folder = Path(name)
-        plain = git.outside_any_repository(folder) | {"GIT_DIR": name}
-        git.git(folder, "init", "--bare", "--template=", env=plain)
-        git.git(folder, "-c", "core.ignoreCase=false", "fast-import", stdin=before + after, env=plain)
-        arguments = ("diff-tree", "--patch", "--binary", "before", "after", "--")
-        return git.git(folder, "-c", f"core.attributesFile={os.devnull}", *arguments, env=plain)

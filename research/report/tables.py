@@ -9,7 +9,7 @@ from rich.text import Text
 
 from research.report import gains
 from research.results import Plan, Screening, Verdict
-from research.text import markdown, printable
+from research.text import brief, markdown, printable
 
 _STYLES = {
     "winner": "bold green",
@@ -68,7 +68,10 @@ def change(verdict: Verdict) -> str:
 
 
 def explanation(verdict: Verdict) -> str:
-    return " ".join([*(f"WARNING: {warning}" for warning in verdict.warnings), verdict.reason])
+    parts = [*(f"WARNING: {warning}" for warning in verdict.warnings), verdict.reason]
+    if (opinion := verdict.explanation) and not opinion.gaming:
+        parts.append(f"The model ({opinion.confidence:.0%} sure): {brief(opinion.text, 200)}")
+    return " ".join(parts)
 
 
 def verdicts(items: Sequence[Verdict]) -> Table:

@@ -1,14 +1,11 @@
-"""Carrying out a run spec: set-up once, then a fresh sandbox, the command, and its metrics."""
+"""Carrying out a run spec: set-up once, then its procedure."""
 
-import base64
-import json
 import os
 import re
 import signal
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from urllib.parse import quote
 
 from filelock import FileLock
 
@@ -17,38 +14,15 @@ from research.errors import TransportError
 from research.files import try_lock
 from research.frozen import digest
 from research.home import state_dir
+from research.masking import Masker
 from research.runs import readings
-from research.runs.model import TRANSPORT_EXIT, Readings, RunResult, RunSpec
+from research.runs.model import TRANSPORT_EXIT, RunResult, RunSpec
+from research.runs.procedures import Run, named, run_in
 from research.sandbox import machine
 from research.sandbox.backends import backend
-from research.sandbox.contract import Limits, Outcome, Sandbox, SandboxSpec
+from research.sandbox.contract import Limits, Outcome, SandboxSpec
 from research.spec.hypothesis import Setup
-from research.text import brief, printable
-
-
-class _Masker:
-    """Replaces secrets, as they are and in the encodings that logs commonly show them in."""
-
-    def __init__(self, secrets: Mapping[str, str]) -> None:
-        forms = {
-            form: f"[secret {name}]".encode()
-            for name, value in secrets.items()
-            for part in {value, value.strip(), *(line for line in value.splitlines() if len(line) > 7)}
-            for raw in [os.fsencode(part)]
-            for form in (
-                raw,
-                json.dumps(part)[1:-1].encode(),
-                quote(raw, safe="").encode(),
-                base64.b64encode(raw).rstrip(b"="),
-            )
-            if form
-        }
-        self._forms = sorted(forms.items(), key=lambda item: -len(item[0]))
-
-    def __call__(self, output: bytes) -> str:
-        for form, mask in self._forms:
-            output = output.replace(form, mask)
-        return output.decode(errors="replace")
+from research.text import brief, printable, some
 
 
 def execute(spec: RunSpec, box: SandboxSpec) -> RunResult:
@@ -57,7 +31,7 @@ def execute(spec: RunSpec, box: SandboxSpec) -> RunResult:
     secrets = {name: os.environ.get(name, "") for name in spec.secrets}
     if unset := [name for name, value in secrets.items() if not value]:
         raise TransportError(f"The secret {unset[0]} is not set on {machine.name()}.")
-    mask = _Masker(secrets)
+    mask = Masker(secrets)
     env = spec.env | secrets
     with _gpus(spec.resources.gpus) as gpus:
         box = box.model_copy(update={"gpus": gpus})
@@ -69,50 +43,26 @@ def execute(spec: RunSpec, box: SandboxSpec) -> RunResult:
                 return failure
             box = box.model_copy(update={"checkpoint": key})
         started_at, began = time.time(), time.monotonic()
-        with backend(box.runtime.backend).open(box) as sandbox:
-            outcome, file = _measure(sandbox, spec, env | {"RESEARCH_SEED": str(spec.slot.seed)})
-    result = _result(outcome, mask, box.limits, spec.scenario.timeout, started_at)
-    found = _readings(spec, outcome, file, mask) if outcome.ok else Readings()
-    return result.model_copy(update={**dict(found), "elapsed_s": time.monotonic() - began})
+        done = named(spec.procedure)(Run(spec, box, env | {"RESEARCH_SEED": str(spec.slot.seed)}, mask))
+    result = _result(done.outcome, mask, box.limits, spec.scenario.timeout, started_at)
+    more = {
+        "cost_usd": readings.cost(spec.scenario, done.found, done.outcome.stdout),
+        "files": {path: mask.raw(content) for path, content in done.files.items()},
+        "notes": mask.data(dict(done.notes)),
+        "elapsed_s": time.monotonic() - began,
+    }
+    return result.model_copy(update=dict(done.found) | more)
 
 
-def _readings(spec: RunSpec, outcome: Outcome, file: bytes | None, mask: _Masker) -> Readings:
-    def read(decode: _Masker) -> Readings:
-        text = None if file is None else decode(file)
-        return readings.read(
-            spec.scenario,
-            spec.metrics,
-            stdout=decode(outcome.stdout),
-            stderr=decode(outcome.stderr),
-            file=text,
-        )
-
-    found = read(mask)
-    if not (found.unreadable and spec.secrets):
-        return found
-    # A short secret can occur in a number by chance. Only the wanted numbers are taken from the bare output.
-    numbers = {name: value for name, value in read(_Masker({})).metrics.items() if name in spec.metrics}
-    unreadable = {name: reason for name, reason in found.unreadable.items() if name not in numbers}
-    return found.model_copy(update={"metrics": found.metrics | numbers, "unreadable": unreadable})
-
-
-def _run(sandbox: Sandbox, command: Sequence[str], timeout: float, env: Mapping[str, str]) -> Outcome:
-    outcome = sandbox.run(command, timeout=timeout, env=env)
-    if not outcome.ok:
-        machine.require_disk()  # Now, before closing the sandbox frees some.
-    return outcome
-
-
-def _measure(sandbox: Sandbox, spec: RunSpec, env: Mapping[str, str]) -> tuple[Outcome, bytes | None]:
-    path = spec.scenario.metrics_file
-    if path:  # A copy left in the workspace must not pass for this run's.
-        sandbox.run(["rm", "-f", "--", path], timeout=60)
-    outcome = _run(sandbox, spec.scenario.command, spec.scenario.timeout, env)
-    return outcome, next(iter(sandbox.export(path).values()), None) if path and outcome.ok else None
+def _either(one: bool | tuple[str, ...], other: bool | tuple[str, ...]) -> bool | tuple[str, ...]:
+    """The network that both ask for."""
+    if isinstance(one, tuple) and isinstance(other, tuple):
+        return tuple(sorted({*one, *other}))
+    return one is True or other is True or one or other
 
 
 def _set_up(
-    box: SandboxSpec, setup: Setup, env: Mapping[str, str], key: str, mask: _Masker
+    box: SandboxSpec, setup: Setup, env: Mapping[str, str], key: str, mask: Masker
 ) -> RunResult | None:
     """Make the checkpoint unless it exists. A failure is returned, and not kept."""
     maker = backend(box.runtime.backend)
@@ -121,10 +71,10 @@ def _set_up(
             return None
         started_at = time.time()
         with maker.open(
-            box.model_copy(update={"network": setup.network or box.network, "for_setup": True})
+            box.model_copy(update={"network": _either(setup.network, box.network), "for_setup": True})
         ) as sandbox:
             for command in setup.commands:
-                outcome = _run(sandbox, command, setup.timeout, env)
+                outcome = run_in(sandbox, command, setup.timeout, env)
                 if not outcome.ok:
                     result = _result(outcome, mask, box.limits, setup.timeout, started_at)
                     error = f"failed in set-up, where `{brief(' '.join(command), 60)}` {result.error}"
@@ -135,7 +85,7 @@ def _set_up(
     return None
 
 
-def _result(outcome: Outcome, mask: _Masker, allowed: Limits, timeout: float, started_at: float) -> RunResult:
+def _result(outcome: Outcome, mask: Masker, allowed: Limits, timeout: float, started_at: float) -> RunResult:
     stdout, stderr = (
         printable(mask(stream)[-limits.STORED_TAIL_CHARS :]) for stream in (outcome.stdout, outcome.stderr)
     )
@@ -144,9 +94,12 @@ def _result(outcome: Outcome, mask: _Masker, allowed: Limits, timeout: float, st
         raise TransportError(
             f"The command exited with {TRANSPORT_EXIT} to report a transport failure. {last_words}".strip()
         )
+    refused = tuple(map(mask.text, outcome.refused))
+    blocked = f", after it was refused {some(refused)}, which `network` does not list" if refused else ""
     return RunResult(
         status="ok" if outcome.ok else "failed",
-        error=None if outcome.ok else _describe(outcome, allowed, timeout, last_words),
+        error=None if outcome.ok else _describe(outcome, allowed, timeout, last_words) + blocked,
+        refused=refused,
         exit_code=outcome.exit_code,
         started_at=started_at,
         wall_s=outcome.wall_s,

@@ -1,9 +1,9 @@
 """What `sandbox-rep` takes and gives, in every flow."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from research.frozen import Frozen
 from research.sandbox import machine
@@ -38,10 +38,13 @@ class RunSpec(Frozen):
     secrets: tuple[str, ...] = ()
     setup: Setup | None = None
     resources: Resources = Resources()
-    network: bool = False
+    network: bool | tuple[str, ...] = False
     mounts: dict[str, Path] = Field(default_factory=dict)
     data: dict[str, str] = Field(default_factory=dict)
     """The fingerprint of each mount, which a set-up may read."""
+    procedure: str = "research.runs.measuring:measure"
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    """For the procedure, as JSON."""
 
 
 class Readings(Frozen):
@@ -57,6 +60,8 @@ class Readings(Frozen):
 
 
 class RunResult(Readings):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     status: Literal["ok", "failed", "transport-error"]
     error: str | None = None
     """What went wrong, as the rest of a sentence that starts with the arm."""
@@ -70,8 +75,15 @@ class RunResult(Readings):
     wall_s: float | None = None
     cpu_s: float | None = None
     max_rss_mb: float | None = None
+    cost_usd: float | None = None
+    """What the command says that it spent on paid services."""
     stdout_tail: str = ""
     stderr_tail: str = ""
+    refused: tuple[str, ...] = ()
+    """Each `host:port` that it asked for and may not reach."""
+    files: dict[str, bytes] = Field(default_factory=dict)
+    notes: dict[str, Any] = Field(default_factory=dict)
+    """Whatever else its procedure gives."""
 
 
 class RunResults(Frozen):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,6 +11,8 @@ from research.runs.model import Readings
 from research.spec.hypothesis import HARNESS_METRICS, Scenario
 from research.text import brief, printable, some
 
+COST = "cost_usd"
+_COST_TAIL = 2**20
 _EXTRA_METRICS = 100
 _CRITERION_LINE = re.compile(
     r"^(\S.*?)\s+time:\s+\[\S+ \S+ ([\d.]+) (ps|ns|[uµμ]s|ms|s) \S+ \S+\]", re.MULTILINE
@@ -40,6 +43,22 @@ def read(
         return _from_benchmarks(_BENCHMARK_READERS[source.format], text, source.format, wanted)
     except _Unreadable as error:
         return Readings(unreadable=dict.fromkeys(wanted, str(error)))
+
+
+def cost(scenario: Scenario, found: Readings, stdout: bytes) -> float | None:
+    """`cost_usd` counts whether or not it is one of the metrics, and also when the run then fails."""
+    value = sum(found.cases[COST].values()) if COST in found.cases else found.metrics.get(COST)
+    patterns = [p for p in (scenario.metrics_from.regex if scenario.metrics_from else ()) if f"<{COST}>" in p]
+    if value is None and (patterns or COST.encode() in stdout[-_COST_TAIL:]):
+        tail = stdout[-_COST_TAIL:].decode(errors="replace")
+        with suppress(_Unreadable):
+            own = (
+                _from_patterns(patterns, [tail], [COST])
+                if patterns
+                else _from_object(_last_line(tail), [COST])
+            )
+            value = sum(own.cases[COST].values()) if own.cases else own.metrics.get(COST)
+    return value if value is not None and 0 <= value < 1e9 else None
 
 
 def _number(value: object) -> float | None:

@@ -6,6 +6,7 @@ from pydantic import Field, StrictBool, StrictInt
 
 from research.spec.fields import Name, Seconds, Section
 from research.spec.hypothesis import Count
+from research.spec.settings import Dollars, Whole
 
 
 class Options(Section):
@@ -23,6 +24,8 @@ class Options(Section):
     top_k: Count | None = None
     max_runs: Count | None = None
     max_time: Seconds | None = None
+    max_usd: Dollars | None = None
+    propose: Whole | None = None
 
     @property
     def sealed(self) -> dict[str, object]:

@@ -12,14 +12,23 @@ from pydantic.alias_generators import to_snake
 from research.errors import MalformedInput, UsageError
 from research.frozen import Frozen, digest
 from research.home import home
-from research.spec.fields import Id, Variable, slug
+from research.spec.fields import Id, Name, Variable, slug
 from research.spec.hypothesis import Dimension, Shared
 from research.spec.options import Options
 from research.spec.problems import explain, read_text
+from research.spec.settings import Limits, ModelSettings, Price
 
 QUEUE = Path("hypotheses/queue.json")
 CONFIG = "research.toml"
 RESULTS = "research-results"
+_LEDGER = "_ledger/ledger.sqlite"
+_TABLES = ("sweep", "model", "budget", "prices")
+_MODEL_OPTIONS = {
+    "model": "name",
+    "base_url": "base_url",
+    "api_key_env": "api_key_env",
+    "temperature": "temperature",
+}
 
 
 class Config(Shared):
@@ -28,6 +37,9 @@ class Config(Shared):
     space: dict[Variable, Dimension] = {}
     parent: Id | None = None
     sweep: Options = Options()
+    model: ModelSettings = ModelSettings()
+    budget: Limits = Limits()
+    prices: dict[Name, Price] = {}
 
 
 class Project(Frozen):
@@ -38,6 +50,10 @@ class Project(Frozen):
     defaults: dict[str, Any]
     """Hypothesis keys from `research.toml`, as written."""
     options: Options
+    model: ModelSettings
+    budget: Limits
+    prices: dict[str, Price]
+    ledger: Path
 
     @classmethod
     def locate(
@@ -56,10 +72,12 @@ class Project(Frozen):
     @classmethod
     def at(cls, root: Path, queue: Path, results_dir: Path | str | None, **options: object) -> Self:
         root = root.resolve()
-        defaults, configured = _read_config(root / CONFIG)
+        defaults, config = _read_config(root / CONFIG)
         given = {name: value for name, value in options.items() if value is not None}
+        flags = {key: given.pop(name) for name, key in _MODEL_OPTIONS.items() if name in given}
         try:
-            chosen = Options.model_validate(configured.model_dump(exclude_unset=True) | given)
+            chosen = Options.model_validate(config.sweep.model_dump(exclude_unset=True) | given)
+            model = ModelSettings.model_validate(_kept(config.model, flags) | flags)
         except ValidationError as error:
             raise UsageError(explain(error)) from None
         configured_place = chosen.results_dir or RESULTS
@@ -67,15 +85,46 @@ class Project(Frozen):
             configured_place = str(root / Path(configured_place).expanduser())
         results = location(results_dir or configured_place)
         queue = queue.parent.resolve() / queue.name
-        return cls(root=root, queue=queue, results=results, defaults=defaults, options=chosen)
+        return cls(
+            root=root,
+            queue=queue,
+            results=results,
+            defaults=defaults,
+            options=chosen,
+            model=model,
+            budget=config.budget,
+            prices=config.prices,
+            ledger=_ledger(root, config.budget, location(configured_place), results),
+        )
 
     @property
     def local_results(self) -> list[Path]:
-        return [self.results] if isinstance(self.results, Path) else []
+        """The folders that the harness writes to, which no run may see."""
+        ledger = [] if self.ledger.is_relative_to(self.results) else [self.ledger.parent]
+        return [place for place in (self.results, *ledger) if isinstance(place, Path)]
 
     def show(self, path: Path | str) -> str:
         """A path as the user would type it here."""
         return str(path).removeprefix(f"{Path.cwd()}/")
+
+
+def _kept(configured: ModelSettings, flags: dict[str, object]) -> dict[str, Any]:
+    """A key and a protocol belong to their endpoint, so they do not follow a flag to another."""
+    moved = (
+        configured.base_url
+        and str(flags.get("base_url", configured.base_url)).rstrip("/") != configured.base_url
+    )
+    return configured.model_dump(exclude_unset=True, exclude={"api_key_env", "api"} if moved else None)
+
+
+def _ledger(root: Path, budget: Limits, configured: Path | str, results: Path | str) -> Path:
+    """--results-dir is no way round a budget. Without a budget, it does keep the project's folder untouched."""
+    if budget.ledger:
+        return (root / Path(budget.ledger).expanduser()).resolve() / _LEDGER
+    own = (configured if isinstance(configured, Path) else root / RESULTS) / _LEDGER
+    if budget.model_fields_set or own.exists():
+        return own
+    return (results if isinstance(results, Path) else comparisons_folder(root)) / _LEDGER
 
 
 def comparisons_folder(root: Path) -> Path:
@@ -109,9 +158,9 @@ def _root_of(queue: Path) -> Path:
     return _enclosing_project(queue.parent)
 
 
-def _read_config(path: Path) -> tuple[dict[str, Any], Options]:
+def _read_config(path: Path) -> tuple[dict[str, Any], Config]:
     if not path.exists():
-        return {}, Options()
+        return {}, Config()
     try:
         data = tomllib.loads(read_text(path).removeprefix("\ufeff"))
         config = Config.model_validate(data)
@@ -121,4 +170,4 @@ def _read_config(path: Path) -> tuple[dict[str, Any], Options]:
         raise MalformedInput(f"{path} nests too deeply. Simplify it.") from None
     except ValidationError as error:
         raise MalformedInput(f"{path}: {explain(error)}") from None
-    return {key: value for key, value in data.items() if to_snake(key) != "sweep"}, config.sweep
+    return {key: value for key, value in data.items() if to_snake(key) not in _TABLES}, config

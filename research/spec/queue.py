@@ -4,6 +4,7 @@ import json
 import stat
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +19,7 @@ from research.files import write_atomically
 from research.frozen import Frozen
 from research.spec.hypothesis import Hypothesis, Shared
 from research.spec.problems import explain, parse_json, read_text
-from research.spec.project import Project
+from research.spec.project import QUEUE, Project
 from research.spec.space import Variant, is_template
 from research.text import brief
 
@@ -40,7 +41,11 @@ class Queue:
 
     @classmethod
     def read(cls, project: Project) -> Self:
-        return cls.of(read_raw(project.queue), project)
+        """A project that research.toml describes whole needs no queue file until something is proposed."""
+        is_unwritten = "scenarios" in project.defaults and not project.queue.exists()
+        return cls.of(
+            [] if is_unwritten and project.queue == project.root / QUEUE else read_raw(project.queue), project
+        )
 
     @classmethod
     def of(cls, elements: Sequence[Any], project: Project) -> Self:
@@ -66,8 +71,15 @@ class Queue:
         return [h for h in self.hypotheses if h.space and h.id not in expanded]
 
     def elements_for(self, variants: Iterable[Variant]) -> list[dict[str, Any]]:
-        positions = {entry.id: entry.position for entry in self.entries if entry.hypothesis}
-        return [variant.element(self.elements[positions[variant.parent] - 1]) for variant in variants]
+        return [variant.element(self._by_id[variant.parent]) for variant in variants]
+
+    def hypothesis(self, element: Mapping[str, Any], project: Project) -> Hypothesis:
+        """What this element would be if it were appended. Raises `ValueError`."""
+        return _hypothesis(dict(element), self._by_id, project.defaults)
+
+    @cached_property
+    def _by_id(self) -> dict[str, Any]:
+        return {entry.id: self.elements[entry.position - 1] for entry in self.entries if entry.hypothesis}
 
     def extended(self, variants: Sequence[Variant], project: Project) -> Self:
         """With these variants, while the file stays as it is."""
@@ -178,7 +190,10 @@ def _ancestors(element: dict[str, Any], by_id: Mapping[str, dict[str, Any]]) -> 
 
 def append(path: Path, elements: Sequence[Mapping[str, Any]]) -> list[str]:
     """Add the elements whose ids are new, and return those ids. The rest of the file keeps its bytes."""
+    path.parent.mkdir(exist_ok=True)
     with FileLock(lock_path(path)):
+        if not path.exists():
+            write_atomically(path, b"[]")
         text = read_text(path)
         present = _elements(text, path)
         taken = {str(element.get("id")) for element in present if isinstance(element, dict)}

@@ -15,6 +15,7 @@ from research.files import write_atomically
 from research.text import brief
 
 RUNS = "_runs"
+PROPOSALS = "_proposals"
 
 
 @cache

@@ -13,7 +13,7 @@ from research.errors import ResearchError
 from research.results import Verdict
 from research.spec.project import location
 from research.store import records
-from research.store.folder import RUNS, Folder, damaged
+from research.store.folder import PROPOSALS, RUNS, Folder, damaged
 from research.store.lock import is_in_use
 from research.store.records import Manifest
 
@@ -119,6 +119,11 @@ class Results:
         """The files changed by the attempts that began in a sweep."""
         return self.table([self.manifest(run_id).run_id], "changes", records.CHANGES)
 
+    def proposals(self, last: int | None = None) -> pa.Table:
+        """Every proposal of the `last` times that a model was asked, oldest first, the refused ones too."""
+        names = [f"{PROPOSALS}/{name}" for name in self.folder.sizes(PROPOSALS) if name.endswith(".parquet")]
+        return self._joined(names[-last:] if last else names, records.PROPOSALS, None)
+
     def history(self, hypothesis_id: str) -> pa.Table:
         """One hypothesis's verdict in every sweep, oldest first, with `started_at` and `kept`."""
         rows = []
@@ -155,7 +160,11 @@ class Results:
         wanted = pa.schema([schema.field(name) for name in columns or schema.names])
         parts = []
         for name in names:
-            parts.append(self.folder.read_table(name, wanted.names))
+            table = self.folder.read_table(name, wanted.names)
+            for index, field in enumerate(wanted):
+                if field.name in records.ADDED and field.name not in table.column_names:
+                    table = table.add_column(index, field, pa.nulls(table.num_rows, field.type))
+            parts.append(table)
             if not parts[-1].schema.equals(wanted):
                 raise damaged(
                     self.folder.place(name),

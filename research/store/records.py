@@ -7,7 +7,9 @@ import pyarrow as pa
 
 from research.frozen import Frozen
 
-FORMAT = 1
+FORMAT = 2
+ADDED = frozenset({"explanation", "cost_usd", "refused"})
+"""Columns that format 1 lacks. They are read as null."""
 Standing: TypeAlias = Literal["settled", "screened", "open", "spent", "void"]
 """What a later sweep may do with an attempt.
 
@@ -61,7 +63,8 @@ REPS = pa.schema(
         ("unreadable", pa.map_(_TEXT, _TEXT)),
         ("host", _TEXT),
         ("started_at", pa.timestamp("us", "UTC")),
-        *_fields(_REAL, "elapsed_s", "wall_s", "cpu_s", "max_rss_mb"),
+        *_fields(_REAL, "elapsed_s", "wall_s", "cpu_s", "max_rss_mb", "cost_usd"),
+        ("refused", _TEXTS),
         *_fields(_TEXT, "stdout_tail", "stderr_tail"),
     ]
 )
@@ -84,6 +87,12 @@ _PROVENANCE = [
     ("round_seeds", pa.list_(_WHOLE)),
     *_fields(_TEXT, "harness_version", "python_version", "scipy_version", "prefect_version"),
 ]
+_EXPLANATION = [
+    *_fields(_TEXT, "text", "model"),
+    ("confidence", _REAL),
+    ("evidence", _TEXTS),
+    ("gaming", pa.bool_()),
+]
 VERDICTS = pa.schema(
     [
         *_fields(_TEXT, "run_id", "hypothesis_id", "verdict", "reason", "action"),
@@ -100,6 +109,7 @@ VERDICTS = pa.schema(
         ),
         ("provenance", pa.struct(_PROVENANCE)),
         ("standing", _TEXT),
+        ("explanation", pa.struct(_EXPLANATION)),
     ]
 )
 
@@ -113,6 +123,13 @@ QUESTIONS = pa.schema(
     ]
 )
 """The hypotheses that a sweep measured. `seal` is the SHA-256 of `sealed`, and `hypothesis` is JSON too."""
+
+PROPOSALS = pa.schema(
+    [
+        *_fields(_TEXT, "run_id", "model", "id", "source", "outcome", "reason", "description"),
+        *_fields(_TEXT, "parent", "duplicate_of", "repairs", "written"),
+    ]
+)
 
 _FILE = pa.struct([("kind", _TEXT), ("content", pa.large_binary())])
 CHANGES = pa.schema(

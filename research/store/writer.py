@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from research.errors import Cancelled, ResearchError
-from research.results import Verdict
+from research.results import Proposal, Verdict
 from research.spec.fields import is_id
 from research.store import records
-from research.store.folder import RUNS, Folder
+from research.store.folder import PROPOSALS, RUNS, Folder
 from research.store.records import Manifest, Standing
 
 _PART_BYTES = 2 * 2**20
@@ -26,6 +26,13 @@ def new_run_id() -> str:
 
 def write_manifest(folder: Folder, manifest: Manifest) -> None:
     folder.write(f"{RUNS}/{manifest.run_id}/manifest.json", manifest.model_dump_json(indent=2).encode())
+
+
+def write_proposals(folder: Folder, model: str, proposals: Sequence[Proposal]) -> None:
+    """Outside any sweep's folder, so that `propose` need not wait for a sweep."""
+    run_id = new_run_id()
+    rows = [proposal.model_dump() | {"run_id": run_id, "model": model} for proposal in proposals]
+    folder.write_table(f"{PROPOSALS}/{run_id}.parquet", pa.Table.from_pylist(rows, records.PROPOSALS))
 
 
 class Writer:

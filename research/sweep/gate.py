@@ -166,6 +166,29 @@ def _matching(patterns: tuple[str, ...], paths: Sequence[str]) -> list[str]:
         raise Rejected(f"a pattern in `protected` or `mutable` is wrong: {error}") from None
 
 
+def mutable(parent: Hypothesis, pinned: Question | None) -> Sequence[str]:
+    """What a model may change under this parent. A template is not `pinned`, since it has blanks."""
+    if parent.mutable is not None:
+        return parent.mutable
+    if pinned:
+        return [*pinned.changed_paths, *pinned.changed_variables, *parent.space]
+    return [*map(posixpath.normpath, parent.treatment.files), *parent.treatment.env, *parent.space]
+
+
+def permitted(
+    own: Hypothesis, by_default: Sequence[str], paths: Sequence[str], variables: Sequence[str] = ()
+) -> list[str]:
+    """Which of these a model may change. `mutable` holds patterns, and its default holds plain names."""
+    if own.mutable is None:
+        names = [name for name in (*paths, *variables) if name in by_default]
+    else:
+        names = _matching(own.mutable, paths) + [
+            v for v in variables if any(fnmatchcase(v, p) for p in own.mutable)
+        ]
+    protected = set(_matching(own.protected, [name for name in names if name not in variables]))
+    return [name for name in names if name not in protected]
+
+
 def _check_permissions(
     question: Question, paths: Sequence[str], parent: Hypothesis | None, questions: Mapping[str, Question]
 ) -> None:
@@ -174,17 +197,8 @@ def _check_permissions(
     if protected := _matching(own.protected, paths):
         raise Rejected(f"a model's proposal cannot change the protected {some(protected)}")
     variables = question.changed_variables
-    if own.mutable is not None:
-        allowed = {
-            *_matching(own.mutable, paths),
-            *(v for v in variables if any(fnmatchcase(v, p) for p in own.mutable)),
-        }
-    elif parent and (pinned := questions.get(parent.id)):
-        allowed = {*pinned.changed_paths, *pinned.changed_variables, *parent.space}
-    elif parent:
-        allowed = {*map(posixpath.normpath, parent.treatment.files), *parent.treatment.env, *parent.space}
-    else:
-        allowed = set()
+    names = mutable(parent, questions.get(parent.id)) if parent and own.mutable is None else ()
+    allowed = set(permitted(own, names, paths, variables))
     if outside := [name for name in (*paths, *variables) if name not in allowed]:
         raise Rejected(f"a model's proposal may change only what is `mutable`, and {some(outside)} is not")
 

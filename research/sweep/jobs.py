@@ -91,20 +91,12 @@ class Dispatcher:
         scenario = hypothesis.scenarios[scenario_number]
         wanted = dict.fromkeys(metric.name for a in attempts for metric in a.question.hypothesis.metrics)
         owner = question.id if len(attempts) == 1 else "shared"
-        spec = RunSpec(
+        spec = question.run_spec(
+            side,
             name=f"{owner} {'treatment' if name else 'baseline'}, {scenario.id}, {planned.stage} round {planned.index}",
             subject=digest([name, [(a.question.basis, a.origin) for a in attempts]]),
             slot=Slot(series=self._sweep.series, round=planned.index, position=position, seed=planned.seed),
-            runtime=question.runtime,
-            workspace=side.workspace,
             scenario=scenario,
             metrics=tuple(wanted),
-            env=side.env,
-            secrets=hypothesis.secrets,
-            setup=hypothesis.setup,
-            resources=hypothesis.resources,
-            network=hypothesis.network,
-            mounts=question.mounts,
-            data=question.sealed["data"],
         )
         return Job(spec, planned, name, () if name else tuple(a.question.id for a in attempts))

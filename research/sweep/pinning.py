@@ -27,7 +27,7 @@ def pin(project: Project, entries: Sequence[Entry], pin_runtime: PinRuntime = ba
     if project.options.sandbox:
         backends.require(project.options.sandbox)
     outputs.remember_redirections()
-    pinner = _Pinner(project, [entry.hypothesis for entry in entries if entry.hypothesis], pin_runtime)
+    pinner = Pinner(project, [entry.hypothesis for entry in entries if entry.hypothesis], pin_runtime)
     questions, stopped = [], []
     for entry in entries:
         name, position, hypothesis = entry.id, entry.position, entry.hypothesis
@@ -48,7 +48,7 @@ def pin(project: Project, entries: Sequence[Entry], pin_runtime: PinRuntime = ba
     return Batch(questions=tuple(questions), stopped=tuple(stopped))
 
 
-class _Pinner:
+class Pinner:
     """Looks at each folder, commit and image once, so that all hypotheses see the same state of it."""
 
     def __init__(self, project: Project, hypotheses: Sequence[Hypothesis], pin_runtime: PinRuntime) -> None:

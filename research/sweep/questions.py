@@ -5,8 +5,10 @@ from typing import Any, Literal, Self, TypeAlias
 
 from research import __version__
 from research.frozen import Frozen, digest
+from research.runs.model import RunSpec
 from research.sandbox.contract import Runtime
 from research.spec.hypothesis import Hypothesis
+from research.text import sentence
 from research.workspace.layers import Workspace
 
 Refusal: TypeAlias = Literal["malformed", "rejected", "duplicate", "transport-error"]
@@ -55,6 +57,19 @@ class Question(Frozen):
     def changed_variables(self) -> list[str]:
         return sorted({name for name, _ in self.treatment.env.items() ^ self.baseline.env.items()})
 
+    def run_spec(self, side: Side, **own: Any) -> RunSpec:
+        """`own` has the name, subject, slot, scenario and metrics."""
+        shared = {key: getattr(self.hypothesis, key) for key in ("secrets", "setup", "resources", "network")}
+        return RunSpec(
+            runtime=self.runtime,
+            workspace=side.workspace,
+            env=side.env,
+            mounts=self.mounts,
+            data=self.sealed["data"],
+            **shared,
+            **own,
+        )
+
 
 class Stopped(Frozen):
     """An entry that gets its verdict without a run."""
@@ -68,12 +83,11 @@ class Stopped(Frozen):
 
     @classmethod
     def of(cls, hypothesis: Hypothesis, position: int, verdict: Refusal, cause: str) -> Self:
-        reason = cause[0].upper() + cause[1:].removesuffix(".") + "."
         return cls(
             id=hypothesis.id,
             position=position,
             verdict=verdict,
-            reason=reason,
+            reason=sentence(cause),
             description=hypothesis.description,
         )
 

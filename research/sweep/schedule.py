@@ -4,6 +4,8 @@ import math
 import time
 
 from research import stats
+from research.budget.runs import RunMeter
+from research.errors import OverBudget
 from research.frozen import Frozen
 from research.runs.model import RunResult
 from research.sweep.evidence import gather
@@ -54,9 +56,12 @@ def next_rounds(sweep: Sweep, allowance: Allowance) -> Rounds:
 
 
 class Budget:
-    """`--max-runs` and `--max-time`, as a number of runs."""
+    """`--max-runs`, `--max-time` and the ledger, as a number of runs."""
 
-    def __init__(self, sweep: Sweep, started: float, slots: int) -> None:
+    def __init__(self, sweep: Sweep, started: float, slots: int, meter: RunMeter) -> None:
+        self._meter = meter
+        self._by_ledger: int | None = None
+        self._without_ledger: int | None = None
         self._max_runs = sweep.options.max_runs
         self._deadline = started + (sweep.options.max_time or math.inf)
         self._busy = 0.0
@@ -78,6 +83,25 @@ class Budget:
         elif self._deadline < math.inf and self.runs:
             seconds_each = self._busy / self.runs / self._slots + OVERHEAD_S
             bounds.append(int((self._deadline - time.monotonic()) / seconds_each))
+        self._without_ledger = min(bounds, default=None)
+        affordable = 0 if self._meter.refusal else self._meter.affordable()
+        self._by_ledger = (
+            affordable if affordable is not None and affordable < min(bounds, default=math.inf) else None
+        )
+        if self._by_ledger is not None:
+            bounds.append(self._by_ledger)
         return Allowance(
             runs=min(bounds, default=None), needs_pilot=self._deadline < math.inf and not self.runs
         )
+
+    @property
+    def stopped_by(self) -> OverBudget | None:
+        return self._meter.refusal
+
+    def refusal(self, sweep: Sweep) -> OverBudget | None:
+        """After the last round: whether only the ledger keeps the sweep from going on."""
+        if self._by_ledger is None or not sweep.attempts:
+            return None
+        if not next_rounds(sweep, Allowance(runs=self._without_ledger, needs_pilot=False)).items:
+            return None
+        return self._meter.refusal or self._meter.shortfall(self._by_ledger + 1)

@@ -8,12 +8,12 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from research.errors import Rejected
 from research.files import scratch
-from research.frozen import Frozen
+from research.frozen import Frozen, digest
 from research.workspace import git, trees
 from research.workspace.snapshot import listing_of
 
@@ -35,6 +35,10 @@ class Workspace(Frozen):
     def file(self, path: str) -> File | None:
         tree = self.layer if path in trees.listing(self.layer) else self.base
         return file_in(tree, path)
+
+    def paths(self) -> list[str]:
+        entries = {**trees.listing(self.base), **trees.listing(self.layer)}
+        return sorted(path for path, entry in entries.items() if entry != trees.DELETED)
 
     def differences(self, other: "Workspace") -> list[str]:
         paths = {*trees.listing(self.layer), *trees.listing(other.layer)}
@@ -64,16 +68,42 @@ def inside(path: str) -> str:
 
 def lay(base: str, *, files: Mapping[str, str], patch: bytes | None = None, prefix: str = "") -> Workspace:
     """`prefix` is the workspace's folder in its repository, with which git starts the paths in a patch."""
-    changes: dict[str, File | None] = {}
+    layer = _store(base, {})
     if patch is not None:
         key = ["patch", base, hashlib.sha256(patch).hexdigest(), prefix]
-        patched = trees.remembered(key, lambda: _store(base, _apply_as_saved(base, patch, prefix)))
-        changes = {path: file_in(patched, path) for path in trees.listing(patched)}
-    for name, text in files.items():
-        path = inside(name)
-        was = changes.get(path) or File(trees.listing(base).get(path, "").partition(":")[0], b"")
-        changes[path] = File("exec" if was.kind == "exec" else "file", text.encode())
-    return Workspace(base=base, layer=_store(base, changes))
+        layer = trees.remembered(key, lambda: patched(Workspace(base=base, layer=layer), patch, prefix).layer)
+    return changed(Workspace(base=base, layer=layer), {name: text.encode() for name, text in files.items()})
+
+
+def patched(workspace: Workspace, patch: bytes, prefix: str = "") -> Workspace:
+    return with_files(workspace, _apply_as_saved(workspace, patch, prefix))
+
+
+def changed(workspace: Workspace, contents: Mapping[str, bytes]) -> Workspace:
+    """An executable stays executable."""
+    kinds = {name: workspace.entry(inside(name)).partition(":")[0] for name in contents}
+    files = {inside(n): File("exec" if kinds[n] == "exec" else "file", data) for n, data in contents.items()}
+    return with_files(workspace, files)
+
+
+def with_files(workspace: Workspace, files: Mapping[str, File | None]) -> Workspace:
+    if not files:
+        return workspace
+    before = {path: file_in(workspace.layer, path) for path in trees.listing(workspace.layer)}
+    return Workspace(base=workspace.base, layer=_store(workspace.base, before | dict(files)))
+
+
+def readable(workspace: Workspace, work: Path) -> Path:
+    """A folder that shows the workspace. It shares its files with the cache, so nothing may write to it."""
+    if not trees.listing(workspace.layer):
+        return trees.folder(workspace.base)
+    if not (folder := work / digest(workspace)).exists():
+        folder.mkdir()
+        for path in workspace.paths():
+            tree = workspace.layer if path in trees.listing(workspace.layer) else workspace.base
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            os.link(trees.folder(tree) / path, folder / path, follow_symlinks=False)
+    return folder
 
 
 @lru_cache(maxsize=8)
@@ -109,7 +139,7 @@ def _store(base: str, changes: Mapping[str, File | None]) -> str:
     return trees.store(entries, lambda path, place: trees.put(place, *kept[path]))
 
 
-def _apply_as_saved(base: str, patch: bytes, prefix: str) -> dict[str, File | None]:
+def _apply_as_saved(workspace: Workspace, patch: bytes, prefix: str) -> dict[str, File | None]:
     """Editors drop a patch's last line end and convert the others, but the files themselves may have CRLF."""
     saved = patch.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n") + b"\n"
     plain = saved.replace(b"\r\n", b"\n")
@@ -117,11 +147,11 @@ def _apply_as_saved(base: str, patch: bytes, prefix: str) -> dict[str, File | No
     first, second = (plain, saved) if re.search(rb"(?m)^\+\+\+ .*\r$", saved) else (saved, plain)
     if first != second:
         with suppress(Rejected):
-            return _apply(base, first, prefix)
-    return _apply(base, second, prefix)
+            return _apply(workspace, first, prefix)
+    return _apply(workspace, second, prefix)
 
 
-def _apply(base: str, patch: bytes, prefix: str) -> dict[str, File | None]:
+def _apply(workspace: Workspace, patch: bytes, prefix: str) -> dict[str, File | None]:
     """Let git apply the patch to copies of only the files that it names."""
     with scratch() as work:
         plain = git.outside_any_repository(work)
@@ -132,8 +162,8 @@ def _apply(base: str, patch: bytes, prefix: str) -> dict[str, File | None]:
         top = prefix if all(path.startswith(prefix) for path in named) else ""
         paths = [path.removeprefix(top) for path in named]
         for path in paths:
-            _check_place(base, path, {})
-            if file := file_in(base, path):
+            _check_place(workspace.base, path, {})
+            if file := workspace.file(path):
                 trees.put(work / top / path, *file)
         git.git(work, "apply", "--whitespace=nowarn", stdin=patch, env=plain)
         found = listing_of(work / top)

@@ -1,0 +1,114 @@
+"""Charging sandbox runs. What one will cost is only known from those before it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from research.budget.account import Account, Hold
+from research.budget.ledger import Amount
+from research.errors import OverBudget
+from research.frozen import digest
+from research.runs.model import RunResult, RunSpec
+
+_FIRST_SECONDS = 0.01
+
+
+@dataclass
+class _Scenario:
+    key: str
+    dearest: Amount | None
+    runs: int = 0
+    in_flight: int = 0
+
+
+class RunMeter:
+    """For one thread. A run reserves the most that any run of its scenario has taken."""
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self._scenarios: dict[tuple[str, ...], _Scenario] = {}
+        self._total = Amount()
+        self._is_limited = min(account.left()) < math.inf
+        self.refusal: OverBudget | None = None
+        """Why the last reservation failed, if it did."""
+
+    def _scenario(self, spec: RunSpec) -> _Scenario:
+        if (command := spec.scenario.command) not in self._scenarios:
+            key = digest(command)
+            self._scenarios[command] = _Scenario(key, self._account.ledger.dearest(key))
+        return self._scenarios[command]
+
+    def _estimate(self, spec: RunSpec) -> Amount:
+        seen = self._scenario(spec).dearest
+        declared = self._account.run_usd or 0
+        if seen is None:
+            return Amount(usd=declared, runs=1, seconds=_FIRST_SECONDS)
+        return seen._replace(usd=max(seen.usd, declared))
+
+    def reserve(self, specs: Sequence[RunSpec]) -> Hold | None:
+        """For as many of the first specs as fit, which `hold.amount.runs` says.
+
+        Without a hold, wait for the runs in flight and ask again. If there are none, see `refusal`.
+        """
+        scenario = self._scenario(specs[0])
+        self.refusal = None
+        if self._is_limited:
+            left = self._account.left()
+            if scenario.dearest is None and scenario.in_flight and min(left.usd, left.seconds) < math.inf:
+                return None
+            if any(self._scenario(spec).dearest is None or self._estimate(spec).usd for spec in specs):
+                specs = specs[:1]
+        total = Amount()
+        for spec in specs:
+            total = total.plus(self._estimate(spec))
+        try:
+            hold = self._account.reserve(f"a run of {specs[0].scenario.id}", total)
+        except OverBudget as error:
+            self.refusal = error
+            return self.reserve(specs[:1]) if specs[1:] else None
+        scenario.in_flight += 1
+        return hold
+
+    def settle(self, hold: Hold, specs: Sequence[RunSpec], results: Sequence[RunResult] | None) -> None:
+        """`results` is `None` if nobody knows what became of the runs."""
+        self._scenario(specs[0]).in_flight -= 1
+        if results is None:
+            self._account.settle(hold, hold.amount, hold.amount.usd)
+            return
+        reported = estimated = 0.0
+        for spec, result in zip(specs, results, strict=False):
+            reported += result.cost_usd or 0
+            estimated += self._estimate(spec).usd * ((result.cost_usd is None) + result.retried)
+        amount = self._account.settle(hold, Amount(reported + estimated, runs=len(results)), estimated)
+        self._total = self._total.plus(amount)
+        for spec, result in zip(specs, results, strict=False):
+            self._learn(self._scenario(spec), result)
+
+    def _learn(self, scenario: _Scenario, result: RunResult) -> None:
+        if result.status != "ok" and result.cost_usd is None:
+            return  # It may have ended before it reported.
+        before = scenario.dearest if scenario.runs and scenario.dearest else Amount()
+        scenario.runs += 1
+        scenario.dearest = Amount(*map(max, before, Amount(result.cost_usd or 0, 0, 1, result.elapsed_s)))
+        if scenario.dearest != before:
+            self._account.ledger.note_dearest(scenario.key, scenario.dearest)
+
+    @property
+    def _typical(self) -> Amount:
+        return Amount().plus(self._total, 1 / self._total.runs) if self._total.runs else Amount(runs=1)
+
+    def affordable(self) -> int | None:
+        """About how many more runs fit."""
+        if not self._is_limited:
+            return None
+        pairs = zip(self._account.left(), self._typical, strict=True)
+        most = min(left / each + 1e-9 for left, each in pairs if each)
+        return None if most == math.inf else max(0, int(most))
+
+    def shortfall(self, runs: int) -> OverBudget | None:
+        """Why this many more runs do not fit."""
+        try:
+            self._account.check("finishing", Amount().plus(self._typical, runs))
+        except OverBudget as error:
+            return error
+        return None

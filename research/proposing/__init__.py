@@ -1,0 +1,1 @@
+"""A model's proposals: what it is told, what becomes of its ideas, and their record. See docs/models.md."""

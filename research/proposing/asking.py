@@ -1,0 +1,134 @@
+"""Asking the model for ideas through several lenses at once, and for repairs."""
+
+import json
+import math
+import tomllib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from research.agent import ModelError
+from research.agent.toolbox import file_tools
+from research.errors import OverBudget
+from research.models import Adviser
+from research.prompting import prompt
+from research.proposing.history import recall
+from research.proposing.ideas import Draft, Drafts, Ideas
+from research.proposing.topics import Ground, Topic
+from research.store.reader import Results
+from research.sweep import gate
+from research.threads import concurrently
+from research.workspace import layers
+
+_QUOTED_BYTES = 24_000
+"""Small mutable files go into the prompt, which saves the turns that reading them would take."""
+_LISTED = 80
+_QUEUED = 60
+
+
+class _Request(NamedTuple):
+    source: str
+    topic: int
+    task: str
+    repairs: str | None = None
+
+
+class Fault(NamedTuple):
+    id: str
+    draft: Draft
+    diagnostic: str
+
+
+@dataclass
+class Proposer:
+    adviser: Adviser
+    ground: Ground
+    work: Path
+    meanwhile: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self._history = recall(Results(self.ground.project.results))
+        shipped = files(__package__).joinpath("prompts/lenses.toml").read_text()
+        self.lenses: dict[str, str] = self.adviser.settings.lenses or tomllib.loads(shipped)
+
+    def propose(self, n: int) -> Drafts:
+        # With more baselines than lenses, a growing queue gives each its turn.
+        first, topics = len(self.ground.queue.entries), len(self.ground.topics)
+        each = math.ceil(n / len(self.lenses))
+        return self._ask(
+            [
+                _Request(f"model:{name}", (first + number) % topics, _text("propose.md", lens=lens, n=each))
+                for number, (name, lens) in enumerate(self.lenses.items())
+            ]
+        )
+
+    def repair(self, faults: Sequence[Fault]) -> Drafts:
+        return self._ask(
+            [_Request(f.draft.source, f.draft.topic, _text("repair.md", fault=f), f.id) for f in faults]
+        )
+
+    def _ask(self, requests: Sequence[_Request]) -> Drafts:
+        topics = {request.topic: self.ground.topics[request.topic] for request in requests}
+        briefings = {number: self._briefing(topic) for number, topic in topics.items()}
+        folders = {
+            n: layers.readable(topic.question.baseline.workspace, self.work) for n, topic in topics.items()
+        }
+
+        def ask(request: _Request) -> list[object] | str:
+            text, tools = f"{briefings[request.topic]}\n\n{request.task}", file_tools(folders[request.topic])
+            try:
+                return [
+                    *self.adviser.ask(_text("system.md"), text, Ideas, tools).proposals
+                ] or "It proposed nothing."
+            except (ModelError, OverBudget) as error:
+                return str(error)
+
+        drafts, failures = [], {}
+        for request, answer in zip(
+            requests, concurrently(ask, requests, meanwhile=self.meanwhile), strict=True
+        ):
+            if isinstance(answer, str):
+                failures[request.repairs or request.source] = answer
+                continue
+            drafts += [
+                Draft(
+                    source=request.source,
+                    topic=request.topic,
+                    written=json.dumps(idea),
+                    repairs=request.repairs,
+                )
+                for idea in (answer[:1] if request.repairs else answer)
+            ]
+        return Drafts(items=tuple(drafts), failures=failures)
+
+    def _briefing(self, topic: Topic) -> str:
+        question = topic.question
+        workspace = question.baseline.workspace
+        paths = workspace.paths()
+        mutable = [
+            path
+            for parent in topic.parents
+            for path in gate.permitted(parent.question.hypothesis, parent.mutable, paths)
+        ]
+        quoted, room = {}, _QUOTED_BYTES
+        for path in list(dict.fromkeys(mutable))[:_LISTED]:
+            file = workspace.file(path)
+            if file and file.kind != "link" and len(file.content) <= room and b"\0" not in file.content:
+                quoted[path], room = file.content.decode(errors="replace"), room - len(file.content)
+        queued = [q for q in self.ground.questions.values() if q.group == question.group]
+        top = sorted({"".join(path.partition("/")[:2]) for path in paths})
+        return _text(
+            "briefing.md",
+            topic=topic,
+            hypothesis=question.hypothesis,
+            paths=paths if len(paths) <= _LISTED else top[:_LISTED],
+            quoted=quoted,
+            queued=queued[-_QUEUED:],
+            history=self._history,
+        )
+
+
+def _text(name: str, **values: object) -> str:
+    return prompt(__package__, name, **values)

@@ -1,0 +1,56 @@
+"""The ledger, as `research budget` shows it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Group
+
+from research.budget.ledger import Amount, Ledger, Line
+from research.report.tables import Table
+
+_NAMES = {"usd": "dollars", "tokens": "tokens", "runs": "runs", "seconds": "time"}
+
+
+@dataclass(frozen=True)
+class Statement:
+    data: dict[str, Any]
+    tables: list[Table]
+
+    def markdown(self) -> str:
+        return "\n\n".join(table.markdown() for table in self.tables)
+
+    def terminal(self) -> Group:
+        return Group(*(part for table in self.tables for part in (table.terminal(), "")))
+
+
+def _plain(amount: Amount) -> dict[str, float | None]:
+    digits = (9, None, None, 3)
+    pairs = zip(amount._asdict().items(), digits, strict=True)
+    return {name: None if value == math.inf else round(max(0, value), n) for (name, value), n in pairs}
+
+
+def _cell(amount: Amount, name: str) -> str:
+    return "" if getattr(amount, name) == math.inf else amount.show(name).removesuffix(f" {name}")
+
+
+def _row(line: Line) -> list[str]:
+    amount = Amount(line.usd, line.tokens, line.runs, line.seconds)
+    estimated = Amount(line.estimated_usd).show("usd") if line.estimated_usd else ""
+    return [line.flow, *(_cell(amount, name) for name in _NAMES), estimated, line.what]
+
+
+def statement(ledger: Ledger) -> Statement:
+    spent, reserved, lines = ledger.totals()
+    left = ledger.limit.plus(spent, -1).plus(reserved, -1)
+    columns = {"limit": ledger.limit, "spent": spent, "reserved": reserved, "left": left}
+    rows = [[title, *(_cell(amount, name) for amount in columns.values())] for name, title in _NAMES.items()]
+    tables = [Table([f"since {ledger.since}" if ledger.since else "in all", *columns], rows, list(columns))]
+    if lines:
+        cells = [_row(line) for line in lines]
+        numeric = [*_NAMES.values(), "estimated"]
+        tables.append(Table(["flow", *numeric, "on"], cells, numeric))
+    head = {"ledger": ledger.path, "period": ledger.period, "since": ledger.since}
+    return Statement(
+        head | {name: _plain(amount) for name, amount in columns.items()} | {"lines": lines}, tables
+    )

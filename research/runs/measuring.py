@@ -1,0 +1,37 @@
+"""The usual procedure: one command in a fresh sandbox, and its metrics."""
+
+from research.masking import Masker
+from research.runs import readings
+from research.runs.model import Readings, RunSpec
+from research.runs.procedures import Done, Run
+from research.sandbox.contract import Outcome
+
+
+def measure(run: Run) -> Done:
+    path = run.spec.scenario.metrics_file
+    with run.open() as sandbox:
+        if path:  # A copy left in the workspace must not pass for this run's.
+            sandbox.run(["rm", "-f", "--", path], timeout=60)
+        outcome = run.command(sandbox)
+        file = next(iter(sandbox.export(path).values()), None) if path and outcome.ok else None
+    return Done(outcome, _readings(run.spec, outcome, file, run.mask) if outcome.ok else Readings())
+
+
+def _readings(spec: RunSpec, outcome: Outcome, file: bytes | None, mask: Masker) -> Readings:
+    def read(decode: Masker) -> Readings:
+        text = None if file is None else decode(file)
+        return readings.read(
+            spec.scenario,
+            spec.metrics,
+            stdout=decode(outcome.stdout),
+            stderr=decode(outcome.stderr),
+            file=text,
+        )
+
+    found = read(mask)
+    if not (found.unreadable and spec.secrets):
+        return found
+    # A short secret can occur in a number by chance. Only the wanted numbers are taken from the bare output.
+    numbers = {name: value for name, value in read(Masker({})).metrics.items() if name in spec.metrics}
+    unreadable = {name: reason for name, reason in found.unreadable.items() if name not in numbers}
+    return found.model_copy(update={"metrics": found.metrics | numbers, "unreadable": unreadable})

@@ -1,0 +1,70 @@
+"""The `[model]`, `[budget]` and `[prices]` tables of `research.toml`."""
+
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, model_validator
+
+from research.spec.fields import Name, Seconds, Section, Variable, folded
+from research.spec.hypothesis import Count
+
+
+def _dollars(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number of dollars")
+    return value.strip().removeprefix("$") if isinstance(value, str) else value
+
+
+def _endpoint(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError('must be an address such as "http://localhost:11434/v1"')
+    if parts.username or parts.password or parts.query:
+        raise ValueError("cannot hold a password or a query; name the key's variable in apiKeyEnv")
+    return url.rstrip("/")
+
+
+Dollars = Annotated[float, BeforeValidator(_dollars), Field(ge=0, le=1e9)]
+Whole = Annotated[StrictInt, Field(ge=0, le=10**15)]
+
+
+class ModelSettings(Section):
+    name: Name | None = None
+    base_url: Annotated[Name, AfterValidator(_endpoint)] | None = None
+    api: Annotated[Literal["openai", "anthropic"], BeforeValidator(folded)] | None = None
+    api_key_env: Variable | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    max_output_tokens: Count = 8192
+    context_tokens: Count = 100_000
+    max_turns: Annotated[Count, Field(le=200)] = 12
+    timeout: Seconds = 300.0
+    lenses: Annotated[dict[Name, Name], Field(min_length=1, max_length=16)] | None = None
+    explain: StrictBool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, data: Any) -> Any:
+        data = {"name": data} if isinstance(data, str) else data
+        if isinstance(data, dict):
+            if data.keys() & {"key", "api_key", "apiKey"}:
+                raise ValueError("a key does not belong in a file; name its variable in apiKeyEnv")
+            return {{"endpoint": "base_url", "model": "name"}.get(key, key): v for key, v in data.items()}
+        return data
+
+
+class Limits(Section):
+    usd: Dollars | None = None
+    tokens: Whole | None = None
+    runs: Whole | None = None
+    time: Seconds | None = None
+    period: Annotated[Literal["day", "week", "month", "total"], BeforeValidator(folded)] = "total"
+    run_usd: Dollars | None = None
+    """The most that one sandbox run is expected to report as `cost_usd`."""
+    ledger: Name | None = None
+
+
+class Price(Section):
+    """Dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
