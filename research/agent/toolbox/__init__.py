@@ -1,5 +1,21 @@
 """Tools to give an agent. It has none of them unless you pass it."""
 
+from research.agent.toolbox.arithmetic import calculator
+from research.agent.toolbox.commands import sandbox_tools
+from research.agent.toolbox.fetch import fetch_url
 from research.agent.toolbox.files import file_tools
+from research.agent.toolbox.measures import convert_units, current_time
+from research.agent.toolbox.search import web_search
+from research.agent.toolbox.workbench import Workbench, open_sandbox
 
-__all__ = ["file_tools"]
+__all__ = [
+    "Workbench",
+    "calculator",
+    "convert_units",
+    "current_time",
+    "fetch_url",
+    "file_tools",
+    "open_sandbox",
+    "sandbox_tools",
+    "web_search",
+]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -25,13 +25,13 @@ Positive = Annotated[int, Field(ge=1)]
 Text = Annotated[str, Field(min_length=1)]
 
 
-def file_tools(folder: str | os.PathLike[str], *, writable: bool = False) -> list[Tool]:
+def file_tools(folder: str | os.PathLike[str], *, writable: bool = False) -> list[Tool[..., Any]]:
     """`read_file`, `list_dir` and `search_files` and, if `writable`, `write_file` and `edit_file`."""
     inside = Folder(folder)
     return _reading(inside) + (_writing(inside) if writable else [])
 
 
-def _reading(folder: Folder) -> list[Tool]:
+def _reading(folder: Folder) -> list[Tool[..., Any]]:
     @tool
     def read_file(path: str, start_line: Positive = 1, end_line: Positive | None = None) -> str:
         """Read a text file, or some of its lines.
@@ -78,7 +78,7 @@ def _reading(folder: Folder) -> list[Tool]:
     return [read_file, list_dir, search_files]
 
 
-def _writing(folder: Folder) -> list[Tool]:
+def _writing(folder: Folder) -> list[Tool[..., Any]]:
     changing = threading.Lock()  # The calls of one reply run at once, and often edit one file.
 
     @tool

@@ -87,7 +87,7 @@ class Folder:
     def read(self, place: Path) -> bytes:
         if self._regular(place).st_size > FILE_BYTES:
             raise ToolError(f"{self.name(place)!r} is larger than {FILE_BYTES // MIB} MiB.")
-        with open(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        with os.fdopen(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if b"\0" in (start := file.read(8192)):
                 raise ToolError(f"{self.name(place)!r} is binary, or text in another encoding than UTF-8.")
             return start + file.read()
