@@ -103,6 +103,9 @@ class Sandbox(ABC):
     with them. A command that passes a limit is stopped, and the sandbox can then only be closed. The
     sandbox is gone after closing, and after the process that opened it dies.
 
+    With a list of hosts they still have no network, but a proxy on their loopback that their variables name:
+    `research.sandbox.proxy.gateway`. A backend that cannot give them one raises `TransportError`.
+
     Whatever a command does is an `Outcome`. Only a failure of the sandbox itself raises `TransportError`.
     """
 

@@ -135,6 +135,13 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str | dict) else value
 
 
+def is_loopback(pattern: Pattern) -> bool:
+    """Whether, in a sandbox, it would lead to the sandbox itself."""
+    return (
+        not pattern.below and re.fullmatch(r"localhost|127[.0-9]+|::1|0\.0\.0\.0", pattern.host) is not None
+    )
+
+
 def _host(text: str) -> str:
     typed = text.strip()
     if typed.lower() in _SWITCH_WORDS or typed == "*":
@@ -145,9 +152,14 @@ def _host(text: str) -> str:
     if len(several := typed.replace(",", " ").split()) > 1:
         raise ValueError(f"takes one host in each string; write {json.dumps(several[:5])[:300]}")
     try:
-        return str(Pattern.parse(typed))
+        pattern = Pattern.parse(typed)
     except UsageError as error:
         raise ValueError(str(error).removesuffix(".")) from None
+    if is_loopback(pattern) and not pattern.port:
+        raise ValueError(
+            f'{typed!r} would open every service of this machine; add a port, as in "{pattern}:8000"'
+        )
+    return str(pattern)
 
 
 def _network(value: object) -> bool | tuple[str, ...]:

@@ -5,8 +5,9 @@ import posixpath
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from research import limits
@@ -18,7 +19,7 @@ from research.sandbox.bubblewrap.areas import HOME, Areas, checkpoint_folder
 from research.sandbox.bubblewrap.process import Process
 from research.sandbox.bubblewrap.usage import DiskWatch
 from research.sandbox.contract import Backend, Outcome, Runtime, RuntimeRequest, Sandbox, SandboxSpec
-from research.sandbox.supervisor import supervise
+from research.sandbox.supervisor import Report, supervise
 from research.spec.hypothesis import Resources
 from research.workspace import layers, trees
 
@@ -141,11 +142,28 @@ class _Box(Sandbox):
         keep: int = limits.KEPT_OUTPUT_BYTES,
     ) -> Outcome:
         spec = self._spec
-        process = Process(self._program, self._arguments(), spec.limits, spec.cpus, self._disk)
-        try:
-            report = supervise(
-                process, command, env=env or {}, timeout=timeout, limits=spec.limits, keep=keep
+
+        def supervised(process: Process, env: Mapping[str, str]) -> Report:
+            return supervise(process, command, env=env, timeout=timeout, limits=spec.limits, keep=keep)
+
+        if isinstance(spec.network, bool) or not spec.network:
+            return self._in_process(lambda process: supervised(process, env or {}))
+        # Imported here so that other runs start no slower.
+        from research.sandbox.proxy import gateway, listeners
+
+        with closing(gateway.Gateway(spec.network)) as way_out:
+            return self._in_process(
+                lambda process: way_out.serve(partial(supervised, process), env or {}),
+                lambda pid: way_out.open(partial(listeners.beside, pid)),
             )
+
+    def _in_process(
+        self, run: Callable[[Process], Report], prepare: Callable[[int], None] | None = None
+    ) -> Outcome:
+        spec = self._spec
+        process = Process(self._program, self._arguments(), spec.limits, spec.cpus, self._disk, prepare)
+        try:
+            report = run(process)
         finally:
             usage = process.finish()
             self._areas.release()

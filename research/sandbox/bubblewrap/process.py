@@ -7,7 +7,7 @@ import resource
 import selectors
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from io import FileIO
 from pathlib import Path
@@ -43,8 +43,15 @@ class Process(Channel):
     poll_seconds = 0.05
 
     def __init__(
-        self, program: str, arguments: Sequence[str], limits: Limits, cpus: Sequence[int], disk: DiskWatch
+        self,
+        program: str,
+        arguments: Sequence[str],
+        limits: Limits,
+        cpus: Sequence[int],
+        disk: DiskWatch,
+        prepare: Callable[[int], None] | None = None,
     ) -> None:
+        """`prepare` is given the id of process 1, and may raise `OSError`."""
         # Process 1 is bubblewrap's child. Adopting it in `finish` is the only way to get the command's own
         # peak memory, since bubblewrap's figure includes that of this process, from which it was forked.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -75,6 +82,8 @@ class Process(Channel):
                 self._pidfd = os.pidfd_open(self._init)
                 self._confine(limits, cpus, is_root=is_root)
                 gate.write(b".")
+                if prepare:
+                    prepare(self._init)
             except (OSError, ValueError) as error:
                 self.kill()
                 reason = self._monitor.communicate()[1].decode(errors="replace") or str(error)

@@ -6,8 +6,8 @@ import posixpath
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from docker import APIClient
 from docker.errors import APIError, DockerException
@@ -34,6 +34,9 @@ from research.sandbox.docker.engine import connect, doing
 from research.sandbox.supervisor import SCRIPT, Channel, Report, supervise
 from research.text import brief
 from research.workspace import trees
+
+if TYPE_CHECKING:
+    from research.sandbox.proxy.gateway import Gateway
 
 _OWNER_LABEL = "research-harness.owner"
 _FASTEST_DISK = 4 * limits.GIB
@@ -118,7 +121,11 @@ class Docker(Backend):
                     container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                 )
                 self.api.start(container)
-            with stream, closing(_Container(self.api, container, stream, spec)) as box:
+            with (
+                stream,
+                self._gateway(container, spec) as gateway,
+                closing(_Container(self.api, container, stream, spec, gateway)) as box,
+            ):
                 if not spec.checkpoint:
                     box.add_layer(spec.workspace.layer)
                 self._await_removals()
@@ -129,6 +136,19 @@ class Docker(Backend):
         # Its commands' processes are dead, and its stdin is closed, so it now exits and Docker removes it.
         # That can overlap with the start of the next sandbox, but not with the command that is timed there.
         self._leaving.append(container)
+
+    @contextmanager
+    def _gateway(self, container: str, spec: SandboxSpec) -> Iterator["Gateway | None"]:
+        if isinstance(spec.network, bool) or not spec.network:
+            yield None
+            return
+        # Imported here so that other runs start no slower.
+        from research.sandbox.docker import listeners
+        from research.sandbox.proxy.gateway import Gateway
+
+        with closing(Gateway(spec.network)) as gateway:
+            gateway.open(partial(listeners.inside, self.api, container, self._labels))
+            yield gateway
 
     def _await_removals(self) -> None:
         while self._leaving:
@@ -198,7 +218,10 @@ class Docker(Backend):
 class _Container(Sandbox, Channel):
     poll_seconds = 0.25
 
-    def __init__(self, api: APIClient, container: str, stream: Any, spec: SandboxSpec) -> None:
+    def __init__(
+        self, api: APIClient, container: str, stream: Any, spec: SandboxSpec, gateway: "Gateway | None"
+    ) -> None:
+        self._gateway = gateway
         self._api, self._id, self._stream, self._spec = api, container, stream, spec
         self._socket = getattr(stream, "_sock", stream)  # docker-py wraps the socket in a reader.
         self._socket.settimeout(None)
@@ -260,7 +283,8 @@ class _Container(Sandbox, Channel):
         env: Mapping[str, str] | None = None,
         keep: int = limits.KEPT_OUTPUT_BYTES,
     ) -> Outcome:
-        report = self._supervise(command, timeout, env or {}, keep)
+        supervised = partial(self._supervise, command, timeout, keep=keep)
+        report = self._gateway.serve(supervised, env or {}) if self._gateway else supervised(env or {})
         outcome = counters.apply(report)
         if outcome.exceeded is None and outcome.wall_s * _FASTEST_DISK > self._spec.limits.disk:
             return outcome.model_copy(update={"exceeded": self.exceeded()})

@@ -1,0 +1,110 @@
+"""Sockets that listen in a container's network, made without any program from its image."""
+
+import io
+import os
+import select
+import socket
+import sys
+import tarfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from docker import APIClient
+from docker.errors import DockerException
+from docker.types import LogConfig, Mount
+from filelock import FileLock
+
+from research.errors import TransportError
+from research.files import scratch
+from research.frozen import digest
+from research.home import state_dir
+from research.sandbox.docker import images
+from research.sandbox.proxy import listeners
+from research.sandbox.proxy.listeners import Place
+from research.text import brief
+
+_LIBRARIES = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/nix/store")
+_NEEDS = (
+    "A list of hosts in `network` needs a Docker engine on the same Linux system as the harness, which a remote "
+    "engine and Docker Desktop are not. Run the harness where the engine is, or use --sandbox bubblewrap."
+)
+
+
+def inside(
+    api: APIClient, container: str, labels: dict[str, str], places: list[Place]
+) -> list[socket.socket]:
+    if sys.platform != "linux":
+        raise TransportError(_NEEDS)
+    try:
+        pid = api.inspect_container(container)["State"]["Pid"]
+        with suppress(OSError):  # Joining takes root, unless the engine is rootless.
+            # If the engine is elsewhere, this number belongs to some other process here.
+            if container in Path(f"/proc/{pid}/cgroup").read_text():
+                return listeners.beside(pid, places)
+        return _from_companion(api, container, labels, places)
+    except (DockerException, OSError) as error:
+        reason = brief(str(getattr(error, "explanation", error)), 300)
+        raise TransportError(f"{_NEEDS} The cause: {reason}") from None
+
+
+def _from_companion(
+    api: APIClient, container: str, labels: dict[str, str], places: list[Place]
+) -> list[socket.socket]:
+    """A second container shares the network for a moment, and runs the host's own Python as this user."""
+    with scratch() as folder, _door(folder) as door:
+        shown = {*_LIBRARIES, sys.base_prefix, str(Path(sys.executable).resolve().parents[1])} - {"/"}
+        mounts = [Mount(path, path, type="bind", read_only=True) for path in shown if Path(path).exists()]
+        companion = api.create_container(
+            _empty_image(api),
+            entrypoint=listeners.command("/door", places),
+            user=f"{os.geteuid()}:{os.getegid()}",
+            use_config_proxy=False,
+            labels=labels,
+            host_config=api.create_host_config(
+                network_mode=f"container:{container}",
+                cap_drop=["ALL"],
+                security_opt=["no-new-privileges"],
+                log_config=LogConfig(type="json-file"),
+                mounts=[*mounts, Mount("/door", str(folder / "door"), type="bind")],
+            ),
+        )["Id"]
+        try:
+            api.start(companion)
+            deadline = time.monotonic() + listeners.START_SECONDS
+            waiting = select.poll()
+            waiting.register(door, select.POLLIN)
+            while not waiting.poll(250) and time.monotonic() < deadline:
+                if not api.inspect_container(companion)["State"]["Running"]:
+                    break
+            if waiting.poll(0):
+                with door.accept()[0] as channel:
+                    if found := listeners.receive(channel):
+                        return found
+                api.wait(companion, timeout=listeners.START_SECONDS)
+            raise OSError(api.logs(companion, tail=1).decode(errors="replace") or "no answer came.")
+        finally:
+            with suppress(DockerException, OSError):  # `tidy` finds it by its label.
+                api.remove_container(companion, force=True)
+
+
+@contextmanager
+def _door(folder: Path) -> Iterator[socket.socket]:
+    with ExitStack() as stack:
+        door = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        descriptor = os.open(folder, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        door.bind(f"/proc/self/fd/{descriptor}/door")  # The real path can be too long for a socket.
+        door.listen()
+        yield door
+
+
+def _empty_image(api: APIClient) -> str:
+    key = digest("empty")
+    with FileLock(state_dir("cache", "locks") / key):
+        if images.identify(api, images.cached(key)) is None:
+            archive = io.BytesIO()
+            tarfile.open(fileobj=archive, mode="w").close()
+            api.import_image_from_data(archive.getvalue(), images.REPOSITORY, key)
+    return images.cached(key)

@@ -1,0 +1,54 @@
+"""What a backend uses to give its commands the hosts on a list."""
+
+import socket
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+from research.hosts import AllowList
+from research.sandbox.proxy import exchange
+from research.sandbox.proxy.listeners import Place
+from research.sandbox.proxy.traffic import Handler, Traffic
+from research.sandbox.supervisor import Report
+from research.spec.fields import is_loopback
+
+_PORT = 61080
+"""Above the ports that Linux hands out, and always the same, since a set-up may write it into a file."""
+_ADDRESSES = {"localhost": ("127.0.0.1", "::1"), "0.0.0.0": ("127.0.0.1",)}
+
+
+class Gateway:
+    def __init__(self, hosts: Iterable[str]) -> None:
+        allowed = AllowList(hosts)
+        self._handlers: dict[Place, Handler] = {}
+        # Where two lead to one place, `localhost` wins, since it stands for both kinds of address.
+        for pattern in sorted(allowed.patterns, key=lambda pattern: pattern.host == "localhost"):
+            if pattern.port and is_loopback(pattern):
+                for address in _ADDRESSES.get(pattern.host, (pattern.host,)):
+                    self._handlers[address, pattern.port] = partial(exchange.forward, allowed, pattern)
+        port = next(port for port in count(_PORT) if ("127.0.0.1", port) not in self._handlers)
+        self._handlers["127.0.0.1", port] = partial(exchange.proxy, allowed)
+        variables = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), f"http://127.0.0.1:{port}")
+        variables["NO_PROXY"] = "localhost,127.0.0.1,::1,0.0.0.0,sandbox"
+        lower = {name.lower(): value for name, value in variables.items()}
+        self._variables = variables | lower | {"NODE_USE_ENV_PROXY": "1"}
+        self._listeners: list[socket.socket] = []
+
+    def open(self, listen: Callable[[list[Place]], list[socket.socket]]) -> None:
+        """`listen` makes sockets at these places in the sandbox's network."""
+        self._listeners = listen(list(self._handlers))
+
+    def serve(self, supervise: Callable[[Mapping[str, str]], Report], env: Mapping[str, str]) -> Report:
+        """Be the proxy of the one command that `supervise` runs with the given variables."""
+        traffic = Traffic({each: self._handlers[each.getsockname()[:2]] for each in self._listeners})
+        report = None
+        try:
+            report = supervise({**env, **self._variables})
+        finally:
+            traffic.end(at_once=report is None)
+        return replace(report, outcome=report.outcome.model_copy(update={"refused": traffic.refused}))
+
+    def close(self) -> None:
+        while self._listeners:
+            self._listeners.pop().close()

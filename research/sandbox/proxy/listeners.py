@@ -1,0 +1,53 @@
+"""The host's side of `listen.py`."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from importlib.resources import files
+from pathlib import Path
+from typing import TypeAlias
+
+Place: TypeAlias = tuple[str, int]
+START_SECONDS = 120
+_PROGRAM = files("research.sandbox.proxy").joinpath("listen.py").read_text()
+
+
+def command(way_out: str, places: Iterable[Place]) -> list[str]:
+    words = [str(part) for place in places for part in place]
+    return [str(Path(sys.executable).resolve()), "-I", "-S", "-c", _PROGRAM, way_out, *words]
+
+
+def receive(channel: socket.socket) -> list[socket.socket]:
+    """All of the sockets, or none if the program ended early."""
+    channel.settimeout(START_SECONDS)
+    found: list[socket.socket] = []
+    with ExitStack() as stack:
+        while True:
+            message, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+            if not descriptors:
+                break
+            found.append(stack.enter_context(socket.socket(fileno=descriptors[0])))
+            found[-1].set_inheritable(False)
+        if message != b".":
+            return []
+        stack.pop_all()
+    return found
+
+
+def beside(pid: int, places: Iterable[Place]) -> list[socket.socket]:
+    """Sockets that listen in this process's network. Only a process without threads can join it, hence a new one."""
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with ours, theirs, Path(f"/proc/{pid}/ns/net").open("rb") as network:
+        if os.path.samestat(os.fstat(network.fileno()), Path("/proc/self/ns/net").stat()):
+            raise OSError("It has no network of its own.")
+        with subprocess.Popen(
+            command("-", places), stdin=network, stdout=theirs.fileno(), stderr=subprocess.PIPE
+        ) as helper:
+            theirs.close()
+            if found := receive(ours):
+                return found
+            reason = helper.communicate()[1].decode(errors="replace")
+    raise OSError(f"Cannot listen in its network for the hosts in `network`: {reason}")
