@@ -1,0 +1,48 @@
+"""A coding agent that was found on this machine, with all that a sandbox needs to run it."""
+
+from pathlib import Path
+
+from research.errors import UsageError
+from research.frozen import Frozen
+from research.runs.model import RunSpec
+from research.spec.hypothesis import Scenario
+
+
+class Settings(Frozen):
+    model: str | None = None
+    """`None` leaves the choice to the agent."""
+    allowed_tools: tuple[str, ...] | None = None
+    denied_tools: tuple[str, ...] = ()
+    max_turns: int | None = None
+    base_url: str
+
+
+class CodingAgent(Settings):
+    name: str
+    command: tuple[str, ...]
+    """What starts it in a sandbox that has the `mounts`, without its arguments."""
+    secrets: tuple[str]
+    """The name of the variable that holds its credential."""
+    env: dict[str, str]
+    network: tuple[str]
+    mounts: dict[str, Path]
+    binary_hash: str
+    """Of the files that make up the program, wherever they are installed."""
+
+    def run_spec(
+        self, prompt: str, base: RunSpec, *, timeout: float, max_usd: float | None = None
+    ) -> RunSpec:
+        """A run in which the agent works on `base`'s workspace. `research.coding.read` takes its result.
+
+        The spec's `secrets` and `network` serve the set-up alone, which so stays the one that `base` has
+        cached and never sees the credential. The procedure gives the agent its own in their place.
+        """
+        if not prompt.strip():
+            raise UsageError(f"The prompt for {self.name} is empty.")
+        changes = {
+            "scenario": Scenario(id=self.name, command=self.command, timeout=timeout),
+            "metrics": (),
+            "procedure": "research.coding.procedure:work",
+            "arguments": {"agent": self.model_dump(mode="json"), "prompt": prompt, "max_usd": max_usd},
+        }
+        return base.model_copy(update=changes | ({} if base.setup else {"secrets": (), "network": False}))

@@ -1,0 +1,121 @@
+"""What commands changed in a sandbox's workspace. It needs sh, find, stat and cat, of busybox or GNU.
+
+A file's status has the time of its last change, which no command can set back. So only the list of files and
+the changed ones leave the sandbox.
+"""
+
+import os
+import re
+import stat
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from research import limits
+from research.errors import Rejected, TransportError
+from research.sandbox.contract import Outcome, Sandbox
+from research.text import brief
+from research.workspace.layers import File
+
+MOST_FILES = 10_000
+MOST_BYTES = 64 * limits.MIB
+_NEVER = (".git", "__pycache__")
+_FORMAT = "%f %s %i %z //%n//"
+"""A path can hold a line break, but not two slashes in a row."""
+_ENTRY = re.compile(rb"([0-9a-f]{1,8}) (\d{1,19}) (\d+) ([^/]+) //\./(.+)", re.DOTALL)
+_NOW = 'mkdir -p /tmp && : >"$1" && stat -c %z "$1" && rm "$1"'
+_ARGUMENT_CHARS = 100_000
+_SECONDS = 600
+
+
+class _Status(NamedTuple):
+    mode: int
+    size: int
+    inode: bytes
+    changed_at: bytes
+
+
+@dataclass(frozen=True)
+class Mark:
+    files: Mapping[str, _Status]
+    leave_out: tuple[str, ...]
+
+
+def mark(sandbox: Sandbox, leave_out: Iterable[str] = ()) -> Mark:
+    """`leave_out` has paths in the workspace, such as the places of the sandbox's mounts."""
+    places = tuple(leave_out)
+    try:
+        files = _listing(sandbox, places)
+    except Rejected as error:
+        raise TransportError(f"Cannot track changes (the image needs find, stat and cat): {error}") from None
+    now = sandbox.run(["sh", "-c", _NOW, "sh", "/tmp/.research-now"], timeout=_SECONDS).stdout.strip()
+    if any(status.changed_at == now for status in files.values()):
+        time.sleep(1)  # Some clocks count whole seconds, and a change within this one would not show.
+    return Mark(files, places)
+
+
+def since(sandbox: Sandbox, mark: Mark) -> dict[str, File | None]:
+    """The regular files that were written, even with what they held before, and `None` for those that are gone.
+
+    Raises `Rejected` if they are too many or cannot be read, since a part of them would pass for the whole.
+    """
+    now = _listing(sandbox, mark.leave_out)
+    written = {path: status for path, status in now.items() if status != mark.files.get(path)}
+    changes: dict[str, File | None] = dict.fromkeys(mark.files.keys() - now.keys())
+    _check(written, changes)
+    batches: list[list[str]] = []
+    room = 0
+    for path in written:
+        if (room := room - len(path) - 16) < 0:
+            batches.append([])
+            room = _ARGUMENT_CHARS
+        batches[-1].append(path)
+    for batch in batches:
+        total = sum(written[path].size for path in batch)
+        outcome = sandbox.run(["cat", *(f"./{path}" for path in batch)], timeout=_SECONDS, keep=total + 1)
+        if not outcome.ok or len(outcome.stdout) != total:
+            raise Rejected(f"the changed files cannot be read: {_reason(outcome)}")
+        start = 0
+        for path in batch:
+            mode, size, *_ = written[path]
+            changes[path] = File(
+                "exec" if mode & stat.S_IXUSR else "file", outcome.stdout[start : start + size]
+            )
+            start += size
+    return dict(sorted(changes.items()))
+
+
+def _check(written: Mapping[str, _Status], deleted: Iterable[str]) -> None:
+    for path in (*written, *deleted):
+        # In a container, a command can replace `stat`, and these paths will be written on the host.
+        if {"", ".", "..", *_NEVER} & set(path.split("/")) or re.search("[\0\ud800-\udfff]", path):
+            raise Rejected(f"the changed file {path[:200]!r} has a name that cannot be kept")
+    size = sum(status.size for status in written.values())
+    if len(written) > MOST_FILES or size > MOST_BYTES:
+        shares: Counter[str] = Counter()
+        for path, status in written.items():
+            shares[path.partition("/")[0]] += status.size if size > MOST_BYTES else 1
+        raise Rejected(
+            f"the changes are {len(written):,} file(s) of {size / limits.MIB:,.0f} MiB, most of it in "
+            f"{shares.most_common(1)[0][0]!r}, and the limits are {MOST_FILES:,} and {MOST_BYTES // limits.MIB} MiB"
+        )
+
+
+def _listing(sandbox: Sandbox, leave_out: Iterable[str]) -> dict[str, _Status]:
+    tests = [("-name", name) for name in _NEVER]
+    tests += [("-path", "./" + re.sub(r"[\\*?[]", r"\\\g<0>", place)) for place in leave_out]
+    pruned = [word for test in tests for word in (*test, "-prune", "-o")]
+    command = ["find", ".", "-xdev", *pruned, "-type", "f", "-exec", "stat", "-c", _FORMAT, "{}", "+"]
+    outcome = sandbox.run(command, timeout=_SECONDS, keep=limits.EXPORT_BYTES, env={"LC_ALL": "C"})
+    entries = [_ENTRY.fullmatch(entry) for entry in outcome.stdout.split(b"//\n")[:-1]]
+    if not outcome.ok or len(outcome.stdout) >= limits.EXPORT_BYTES or None in entries:
+        raise Rejected(f"the workspace cannot be listed: {_reason(outcome)}")
+    return {os.fsdecode(e[5]): _Status(int(e[1], 16), int(e[2]), e[3], e[4]) for e in filter(None, entries)}
+
+
+def _reason(outcome: Outcome) -> str:
+    if outcome.exceeded:
+        return f"that passed the limit on {outcome.exceeded}"
+    return brief(outcome.stderr.decode(errors="replace")) or "the output is too long or of another form"

@@ -1,0 +1,71 @@
+"""What a coding agent did, in one form for all of them."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from research.agent import Usage
+from research.frozen import Frozen
+
+
+class Tokens(Frozen):
+    input_tokens: int = 0
+    """Includes the tokens that were read from the cache or written to it."""
+    output_tokens: int = 0
+    cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @classmethod
+    def total(cls, parts: Iterable["Tokens"]) -> Self:
+        listed = list(parts)
+        return cls(**{name: sum(getattr(part, name) for part in listed) for name in cls.model_fields})
+
+    def as_usage(self) -> Usage:
+        return Usage(**dict(self))
+
+
+class Step(Frozen):
+    kind: Literal["message", "reasoning", "tool", "input"]
+    """An `input` is text that the model was given on the way, such as a subagent's task."""
+    text: str = ""
+    call_id: str | None = None
+    tool: str | None = None
+    """By the agent's own name for it."""
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    result: str | None = None
+    """`None` if the call never ended."""
+    is_error: bool = False
+    starts_subagent: bool = False
+    parent: str | None = None
+    """The `call_id` that started the subagent whose step this is. `None` for the agent's own."""
+
+
+class Transcript(Frozen):
+    text: str = ""
+    """The final answer."""
+    steps: tuple[Step, ...] = ()
+    usage: Tokens | None = None
+    """With the subagents'. `None` unless all of it is known."""
+    usage_by_model: dict[str, Tokens] = Field(default_factory=dict)
+    """The parts of `usage`, if the agent names their models."""
+    cost_usd: float | None = None
+    model: str | None = None
+    """As resolved, such as the full name for `sonnet`."""
+    error: str | None = None
+    is_complete: bool = False
+    """The stream is whole, from its opening line to its closing one. The agent may still have failed."""
+    transport_failure: bool = False
+    """It failed because the endpoint was unreachable or overloaded, so the failure is not the agent's."""
+    retried: bool = False
+    """An earlier try was lost with its sandbox, and nobody knows what that one spent."""
+
+    @property
+    def untraced_subagents(self) -> tuple[Step, ...]:
+        """The calls that started a subagent of which no step was seen."""
+        traced = {step.parent for step in self.steps if step.kind != "input"}
+        return tuple(step for step in self.steps if step.starts_subagent and step.call_id not in traced)
