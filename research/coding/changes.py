@@ -21,7 +21,7 @@ from research.workspace.layers import File
 
 MOST_FILES = 10_000
 MOST_BYTES = 64 * limits.MIB
-_NEVER = (".git", "__pycache__")
+_NEVER = (".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")
 _FORMAT = "%f %s %i %z //%n//"
 """A path can hold a line break, but not two slashes in a row."""
 _ENTRY = re.compile(rb"([0-9a-f]{1,8}) (\d{1,19}) (\d+) ([^/]+) //\./(.+)", re.DOTALL)

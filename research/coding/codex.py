@@ -93,6 +93,7 @@ class Codex(Program):
         if (reported := _tokens(closing.get("usage"))) and reported != Tokens.total(t for _, t in requests):
             requests = [(model or "", reported)]
         is_known = bool(closing) and bool(requests or reported or (error and not steps))
+        is_known |= bool(thread) and not ends  # It refused the prompt before any turn.
         is_known &= all(sessions.requests[child] for child in sessions.children)
         spent = [*requests, *(request for child in sessions.children for request in sessions.requests[child])]
         return Transcript(
@@ -114,11 +115,16 @@ class _Sessions:
         self.children: list[str] = []
         """The threads of the subagents that `steps` has met."""
         self._items: dict[str, list[Event]] = defaultdict(list)
+        self._turns: dict[str, set[str]] = defaultdict(set)
+        self._ended = {""}
         seen = set()
         for record in records:
             payload = table(record.get("payload"))
             thread, item = text(payload.get("thread_id")), table(payload.get("item"))
-            if record["type"] == "token_usage_record" and (tokens := _tokens(payload.get("usage"))):
+            self._turns[thread].add(turn := text(payload.get("turn_id")))
+            if payload.get("type") == "task_complete":
+                self._ended.add(turn)
+            elif record["type"] == "token_usage_record" and (tokens := _tokens(payload.get("usage"))):
                 # A subagent's file can start with a copy of its parent's.
                 if (key := (thread, json.dumps(payload))) not in seen:
                     seen.add(key)
@@ -130,8 +136,11 @@ class _Sessions:
         """An item keeps the place where it began, and its last state. A subagent's follow the call that starts it."""
         for item in {text(item.get("id")) or place: item for place, item in enumerate(found)}.values():
             if step := _step(item, parent):
-                yield step
-                for child in map(text, items(item.get("receiver_thread_ids")) * step.starts_subagent):
+                children = list(map(text, items(item.get("receiver_thread_ids")))) * step.starts_subagent
+                # A command is recorded only when it ends.
+                is_cut = any(self._turns[child] - self._ended for child in children)
+                yield step.model_copy(update={"trace_is_cut": is_cut})
+                for child in children:
                     if child not in self.children and depth < _SUBAGENT_DEPTH:
                         self.children.append(child)
                         yield from self.steps(self._items[child], step.call_id, depth + 1)

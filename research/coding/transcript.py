@@ -41,6 +41,8 @@ class Step(Frozen):
     """`None` if the call never ended."""
     is_error: bool = False
     starts_subagent: bool = False
+    trace_is_cut: bool = False
+    """The subagent that it started was stopped at work, and its last steps may be missing."""
     parent: str | None = None
     """The `call_id` that started the subagent whose step this is. `None` for the agent's own."""
 
@@ -66,6 +68,7 @@ class Transcript(Frozen):
 
     @property
     def untraced_subagents(self) -> tuple[Step, ...]:
-        """The calls that started a subagent of which no step was seen."""
+        """The calls that started a subagent of which no step was seen, or not all."""
         traced = {step.parent for step in self.steps if step.kind != "input"}
+        traced -= {step.call_id for step in self.steps if step.trace_is_cut}
         return tuple(step for step in self.steps if step.starts_subagent and step.call_id not in traced)
