@@ -1,6 +1,7 @@
 """The model that a project has configured. Every request to it is charged to the ledger."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,12 +9,20 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from research.agent import Agent, ContextWindow, Hooks, Message, Model, ModelError, Tool
+from research.agent.context import ContextOverflow
 from research.budget.account import Account
 from research.masking import Masker
 from research.spec.model_choice import ROUTER_KEY
 from research.spec.settings import ModelSettings
 
 _KEYS = (ROUTER_KEY, "OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+_AMPLE_CONTEXT = 40_000
+_IN_TOML = {
+    r"Raise max_output_tokens (from [\d,]+), or ask for less": r"Raise maxOutputTokens in [model] \1",
+    "Raise max_turns": "Raise maxTurns in [model]",
+    "(Simplify the schema|Describe the tool more clearly|Reword the request), or use": "Use",
+}
+"""The agent's advice is for a programmer. This user has only research.toml."""
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -40,6 +49,10 @@ class Adviser:
     def name(self) -> str:
         return str(self.settings.name)
 
+    def room(self, most: int) -> int:
+        """`most` is a size that suits an ample context. A smaller one gets its share of it."""
+        return max(1, min(most, most * self.settings.context_tokens // _AMPLE_CONTEXT))
+
     def agent(self, system: str, tools: Sequence[Tool[..., Any]] = (), **hooks: Callable[..., Any]) -> Agent:
         mask = masker(self.settings, self.secrets)
 
@@ -60,7 +73,17 @@ class Adviser:
         )
 
     def ask(self, system: str, prompt: str, output: type[M], tools: Sequence[Tool[..., Any]] = ()) -> M:
-        result = self.agent(system, tools).run_sync(prompt, output=output)
+        try:
+            result = self.agent(system, tools).run_sync(prompt, output=output)
+        except ContextOverflow:
+            tokens = f"{self.settings.context_tokens:,} tokens"
+            raise ModelError(
+                f"What {self.name} must read is over {tokens}. Raise contextTokens in [model]."
+            ) from None
+        except ModelError as error:
+            for advice, ours in _IN_TOML.items():
+                error.args = (re.sub(advice, ours, str(error)),)
+            raise
         if result.stop_reason != "done":
             raise ModelError(
                 f"{self.name} had no answer after {len(result.turns)} turns. Raise maxTurns in [model]."

@@ -3,13 +3,13 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
 from research.budget import prices
 from research.budget.ledger import Amount, Ledger
-from research.errors import Cancelled, OverBudget
+from research.errors import Cancelled, OverBudget, ResearchError
 from research.progress import say
 from research.spec.project import Project
 
@@ -37,7 +37,8 @@ class Account:
         self.spent = Amount()
         self.refusal: OverBudget | None = None
         """Why something was left undone."""
-        self.flow, self._prices = flow, project.prices
+        self.flow, self.root = flow, project.root
+        self._prices, self._timeout = project.prices, project.model.timeout
         self._cap = cap or Amount.at_most(project.options.max_usd, None, None, None)
         self._open: set[Hold] = set()
         self._guessed: set[str] = set()
@@ -70,11 +71,14 @@ class Account:
 
     def reserve(self, what: str, amount: Amount) -> Hold:
         """Reservations are upper bounds, so it waits for those of other threads before it gives up."""
+        return self._reserve(what, amount, amount)
+
+    def _reserve(self, what: str, amount: Amount, in_ledger: Amount) -> Hold:
         with self._settled:
             while not self._is_closed:
                 try:
                     self._check_own(what, amount)
-                    hold = Hold(self.ledger.reserve(self.flow, what, amount), amount)
+                    hold = Hold(self.ledger.reserve(self.flow, what, in_ledger), amount)
                 except OverBudget:
                     threads = {other.thread for other in self._open}
                     if not threads or threading.get_ident() in threads:
@@ -89,7 +93,9 @@ class Account:
         """Its time is how long it was held."""
         amount = amount._replace(seconds=time.monotonic() - hold.since)
         with self._settled:
-            self._open.discard(hold)
+            if hold not in self._open:
+                return amount  # `close` has settled it.
+            self._open.remove(hold)
             self.spent = self.spent.plus(amount)
             self._settled.notify_all()
             self.ledger.settle(hold.number, amount, estimated_usd)
@@ -115,9 +121,11 @@ class Account:
         most = Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_write_tokens=input_tokens)
         estimate = Amount(self.price(model, most).usd, input_tokens + output_tokens, seconds=1)
         try:
-            hold = self.reserve(model, estimate)
+            hold = self._reserve(model, estimate, estimate._replace(seconds=self._timeout))
         except OverBudget as error:
             self.refusal = error
+            if self.ledger.left().seconds < self._timeout:
+                error.args = (f"{error} A request reserves all of `timeout` in [model].",)
             raise
         reported: list[Usage] = []
         try:
@@ -139,8 +147,11 @@ class Account:
         return results
 
     def close(self) -> None:
-        """A thread that outlives its flow can spend no more."""
+        """A thread that outlives its flow can spend no more, and what was interrupted counts as its estimate."""
         with self._settled:
             self._is_closed = True
+            with suppress(ResearchError):  # It then stays reserved, and hides no error that ended the flow.
+                for hold in list(self._open):
+                    self.settle(hold, hold.amount, hold.amount.usd)
             self._settled.notify_all()
         self.ledger.close()

@@ -14,6 +14,7 @@ from filelock import FileLock
 from research.errors import OverBudget, ResearchError
 from research.frozen import Frozen
 from research.spec.settings import Limits
+from research.text import count
 
 _FORMAT = 1
 _TABLES = f"""
@@ -51,7 +52,7 @@ class Amount(NamedTuple):
         value = max(0, getattr(self, name))
         if name == "usd":
             return f"${value:,.2f}" if value >= 0.1 or not value else f"${value:.2g}"
-        return f"{value:,.{int(value < 10)}f} s" if name == "seconds" else f"{value:,.0f} {name}"
+        return f"{value:,.{int(value < 10)}f} s" if name == "seconds" else count(round(value), name[:-1])
 
 
 class Line(Frozen):

@@ -1,6 +1,7 @@
 """Charging sandbox runs. What one will cost is only known from those before it."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,28 +23,38 @@ class _Scenario:
 
 
 class RunMeter:
-    """For one thread. A run reserves the most that any run of its scenario has taken."""
+    """For one thread. A run reserves the most that any run of its command has taken.
+
+    A flow's first run replaces what earlier flows saw, since the command may have become cheaper. So each arm is
+    remembered too: a cheap baseline that runs first says nothing about a dear treatment.
+    """
 
     def __init__(self, account: Account) -> None:
         self._account = account
-        self._scenarios: dict[tuple[str, ...], _Scenario] = {}
+        self._scenarios: dict[tuple[object, ...], _Scenario] = {}
         self._total = Amount()
         self._is_limited = min(account.left()) < math.inf
         self.refusal: OverBudget | None = None
         """Why the last reservation failed, if it did."""
 
+    def _known(self, *name: object) -> _Scenario:
+        if name not in self._scenarios:
+            key = digest([os.fsdecode(self._account.root), name])  # Projects can share a ledger.
+            self._scenarios[name] = _Scenario(key, self._account.ledger.dearest(key))
+        return self._scenarios[name]
+
     def _scenario(self, spec: RunSpec) -> _Scenario:
-        if (command := spec.scenario.command) not in self._scenarios:
-            key = digest(command)
-            self._scenarios[command] = _Scenario(key, self._account.ledger.dearest(key))
-        return self._scenarios[command]
+        return self._known(spec.scenario.command)
+
+    def _arm(self, spec: RunSpec) -> _Scenario:
+        return self._known(spec.scenario.command, spec.workspace.layer, *sorted(spec.env.items()))
 
     def _estimate(self, spec: RunSpec) -> Amount:
         seen = self._scenario(spec).dearest
         declared = self._account.run_usd or 0
         if seen is None:
             return Amount(usd=declared, runs=1, seconds=_FIRST_SECONDS)
-        return seen._replace(usd=max(seen.usd, declared))
+        return Amount(*map(max, seen, self._arm(spec).dearest or seen, Amount(usd=declared)))
 
     def reserve(self, specs: Sequence[RunSpec]) -> Hold | None:
         """For as many of the first specs as fit, which `hold.amount.runs` says.
@@ -83,6 +94,7 @@ class RunMeter:
         self._total = self._total.plus(amount)
         for spec, result in zip(specs, results, strict=False):
             self._learn(self._scenario(spec), result)
+            self._learn(self._arm(spec), result)
 
     def _learn(self, scenario: _Scenario, result: RunResult) -> None:
         if result.status != "ok" and result.cost_usd is None:

@@ -13,17 +13,22 @@ from research.agent import ModelError
 from research.agent.toolbox import file_tools
 from research.errors import OverBudget
 from research.models import Adviser
-from research.prompting import prompt
-from research.proposing.history import recall
+from research.prompting import named_files, prompt, quotable
+from research.proposing.history import SHOWN, recall
 from research.proposing.ideas import Draft, Drafts, Ideas
 from research.proposing.topics import Ground, Topic
 from research.store.reader import Results
 from research.sweep import gate
+from research.sweep.questions import Question
+from research.sweep.samples import higher_is_better
 from research.threads import concurrently
-from research.workspace import layers
+from research.workspace import layers, patches
 
 _QUOTED_BYTES = 24_000
 """Small mutable files go into the prompt, which saves the turns that reading them would take."""
+_SCRIPT_BYTES = 8_000
+_WINS = 3
+_DIFF_LENGTH = 4_000
 _LISTED = 80
 _QUEUED = 60
 
@@ -49,7 +54,7 @@ class Proposer:
     meanwhile: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self._history = recall(Results(self.ground.project.results))
+        self._history = recall(Results(self.ground.project.results), self.adviser.room(SHOWN))
         shipped = files(__package__).joinpath("prompts/lenses.toml").read_text()
         self.lenses: dict[str, str] = self.adviser.settings.lenses or tomllib.loads(shipped)
 
@@ -90,7 +95,7 @@ class Proposer:
             requests, concurrently(ask, requests, meanwhile=self.meanwhile), strict=True
         ):
             if isinstance(answer, str):
-                failures[request.repairs or request.source] = answer
+                failures[f"the repair of {request.repairs}" if request.repairs else request.source] = answer
                 continue
             drafts += [
                 Draft(
@@ -112,22 +117,35 @@ class Proposer:
             for parent in topic.parents
             for path in gate.permitted(parent.question.hypothesis, parent.mutable, paths)
         ]
-        quoted, room = {}, _QUOTED_BYTES
-        for path in list(dict.fromkeys(mutable))[:_LISTED]:
-            file = workspace.file(path)
-            if file and file.kind != "link" and len(file.content) <= room and b"\0" not in file.content:
-                quoted[path], room = file.content.decode(errors="replace"), room - len(file.content)
+        room, listed = self.adviser.room, self.adviser.room(_LISTED)
+        scripts = named_files(question.hypothesis.scenarios, workspace)
         queued = [q for q in self.ground.questions.values() if q.group == question.group]
         top = sorted({"".join(path.partition("/")[:2]) for path in paths})
         return _text(
             "briefing.md",
             topic=topic,
             hypothesis=question.hypothesis,
-            paths=paths if len(paths) <= _LISTED else top[:_LISTED],
-            quoted=quoted,
-            queued=queued[-_QUEUED:],
+            higher_is_better=higher_is_better,
+            paths=paths if len(paths) <= listed else top[:listed],
+            quoted=quotable(workspace, mutable[:_LISTED], room(_QUOTED_BYTES))
+            | quotable(workspace, scripts, room(_SCRIPT_BYTES)),
+            queued=queued[-room(_QUEUED) :],
             history=self._history,
+            wins=self._wins(queued),
+            diff_length=room(_DIFF_LENGTH),
         )
+
+    def _wins(self, queued: Sequence[Question]) -> dict[str, str]:
+        """The snapshot holds no patches, so the model could not read what won."""
+        honest = {
+            row["hypothesis_id"]
+            for row in self._history.verdicts
+            if row["verdict"] == "winner" and not (row["explanation"] or {}).get("gaming")
+        }
+        return {
+            q.id: patches.between(q.baseline.workspace, q.treatment.workspace).decode(errors="replace")
+            for q in [q for q in queued if q.id in honest and q.changed_paths][-_WINS:]
+        }
 
 
 def _text(name: str, **values: object) -> str:

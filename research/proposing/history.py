@@ -7,8 +7,10 @@ from research.spec.queue import Queue
 from research.store.reader import Results
 
 _SWEEPS = 30
-_SHOWN = 40
+SHOWN = 40
 _OPEN = ("insufficient-data", "transport-error", "baseline-broken")
+_EXHAUSTED = "Make a new attempt"
+"""The action of an `insufficient-data` that has had all its rounds, so that no later sweep will decide it."""
 _WENT_WRONG = ("failed", "rejected", "malformed", "baseline-broken")
 
 
@@ -18,7 +20,7 @@ class History:
     failures: list[dict[str, Any]]
 
 
-def recall(results: Results) -> History:
+def recall(results: Results, most: int = SHOWN) -> History:
     """The last word on each hypothesis, newest first. Winners are the last to be left out."""
     latest: dict[str, dict[str, Any]] = {}
     for run_id in reversed(results.run_ids()[-_SWEEPS:]):
@@ -35,8 +37,8 @@ def recall(results: Results) -> History:
         if row["outcome"] in _WENT_WRONG and row["description"]
     ]
     return History(
-        verdicts=sorted(judged, key=lambda row: row["verdict"] != "winner")[:_SHOWN],
-        failures=failed[: _SHOWN // 2] + refused[: _SHOWN // 2],
+        verdicts=sorted(judged, key=lambda row: row["verdict"] != "winner")[:most],
+        failures=failed[: -(-most // 2)] + refused[: -(-most // 2)],
     )
 
 
@@ -44,11 +46,12 @@ def waiting(results: Results, queue: Queue) -> list[str]:
     """A model's hypotheses that no recent sweep has come to the end of."""
     names = {hypothesis.id for hypothesis in queue.hypotheses if hypothesis.proposed_by == "model"}
     for run_id in reversed(results.run_ids()[-_SWEEPS:] if names else ()):
-        rows = results.verdicts(run_id).select(["hypothesis_id", "verdict", "standing"]).to_pylist()
+        rows = results.verdicts(run_id).select(["hypothesis_id", "verdict", "standing", "action"]).to_pylist()
         names -= {
             row["hypothesis_id"]
             for row in rows
-            if row["verdict"] not in _OPEN and row["standing"] != "screened"
+            if (row["verdict"] not in _OPEN and row["standing"] != "screened")
+            or row["action"].startswith(_EXHAUSTED)
         }
         if not names:
             break

@@ -1,15 +1,43 @@
 """What a model may say in a proposal, and the files that this comes to."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, SkipValidation, StrictStr, model_validator
+from pydantic import AfterValidator, BaseModel, Field, SkipValidation, StrictStr, model_validator
 
 from research.editing import replaced
 from research.errors import Rejected
 from research.frozen import Frozen
 from research.spec.fields import Name, OneOrMany, Section, Variable, Word
+from research.text import some
 from research.workspace import layers
 from research.workspace.layers import File, Workspace
+
+_LONGEST_VALUE = 10_000
+"""Linux starts no program with a variable over 128 KiB."""
+
+
+def _short(value: str) -> str:
+    if len(value) > _LONGEST_VALUE:
+        raise ValueError(f"has over {_LONGEST_VALUE:,} characters; put such text in a file")
+    return value
+
+
+_Value = Annotated[Word, AfterValidator(_short)]
+
+
+class _Written(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        """Models write null for what they leave out."""
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+def _with_crlf(workspace: Workspace, paths: Iterable[str]) -> dict[str, bytes]:
+    contents = {path: file.content for path in paths if (file := workspace.file(path))}
+    return {path: data for path, data in contents.items() if 0 < data.count(b"\r\n") == data.count(b"\n")}
 
 
 class Edit(Section):
@@ -18,16 +46,25 @@ class Edit(Section):
     new: StrictStr
 
 
-class Change(Section):
+class Change(_Written):
     description: StrictStr = ""
-    env: Annotated[dict[Variable, Word], Field(description="Environment variables to set.")] = {}
+    env: Annotated[dict[Variable, _Value], Field(description="Environment variables to set.")] = {}
     edits: Annotated[tuple[Edit, ...], OneOrMany, Field(description="Replacements in existing files.")] = ()
     files: Annotated[dict[Name, StrictStr], Field(description="The whole new content, by path.")] = {}
     patch: Annotated[StrictStr | None, Field(description="A unified diff. Prefer edits.")] = None
 
     def laid_over(self, baseline: Workspace) -> Workspace:
-        patched = layers.patched(baseline, self.patch.encode()) if self.patch else baseline
-        changed = layers.changed(patched, {path: text.encode() for path, text in self.files.items()})
+        """The model saw CRLF as LF, and writes LF. Such a file keeps its line ends."""
+        patch = (self.patch or "").replace("\r\n", "\n")
+        named = [path for path in baseline.paths() if path in patch] if patch else []
+        crlf = _with_crlf(baseline, [*named, *map(layers.inside, self.files)])
+        changed = layers.changed(baseline, {p: data.replace(b"\r\n", b"\n") for p, data in crlf.items()})
+        changed = layers.patched(changed, patch.encode()) if patch else changed
+        changed = layers.changed(changed, {path: text.encode() for path, text in self.files.items()})
+        if links := [p for p in changed.differences(baseline) if changed.entry(p).startswith("link")]:
+            raise Rejected(f"a model's proposal cannot make {some(links)} a symbolic link")
+        kept = {path: file.content for path in crlf if (file := changed.file(path))}
+        changed = layers.changed(changed, {p: re.sub(rb"\r?\n", b"\r\n", data) for p, data in kept.items()})
         for edit in self.edits:
             file = changed.file(layers.inside(edit.path)) or File("link", b"")
             if file.kind == "link":
@@ -40,7 +77,7 @@ class Change(Section):
         return changed
 
 
-class Idea(Section):
+class Idea(_Written):
     id: Annotated[StrictStr, Field(description="A short kebab-case name.")] = ""
     parent: Annotated[StrictStr | None, Field(description="The hypothesis whose permissions it uses.")] = None
     description: Annotated[

@@ -38,7 +38,7 @@ def append(project: Project, chosen: Sequence[Candidate]) -> None:
     for candidate in chosen:
         if candidate.patch:  # First, so that no sweep finds an entry without its patch.
             path = project.queue.parent / candidate.element["treatment"]["patch"]
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, candidate.patch)
     appended = set(
         queues.append(project.queue, [candidate.element for candidate in chosen]) if chosen else ()

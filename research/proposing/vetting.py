@@ -79,14 +79,12 @@ class Vetter:
         written = json.loads(draft.written)
         given = written if isinstance(written, dict) else {}
         description = brief(str(given.get("description") or ""), 4000)
-        name = self._name(str(given.get("id") or description))
+        name = self._name(slug(str(given.get("id") or "")) or description)
         candidate = Candidate(name, draft.source, description, draft)
         try:
             self._build(candidate, Idea.model_validate(written), draft.topic)
         except ValidationError as error:
-            candidate.refuse(
-                "malformed", f"a proposal has only a description and a treatment: {explain(error)}"
-            )
+            candidate.refuse("malformed", f"it does not fit the schema: {explain(error)}")
         except UnicodeError:
             candidate.refuse("malformed", "it holds half of a surrogate pair; write whole characters")
         except Rejected as error:

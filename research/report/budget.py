@@ -1,6 +1,7 @@
 """The ledger, as `research budget` shows it."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,7 @@ def _plain(amount: Amount) -> dict[str, float | None]:
 
 
 def _cell(amount: Amount, name: str) -> str:
-    return "" if getattr(amount, name) == math.inf else amount.show(name).removesuffix(f" {name}")
+    return "" if getattr(amount, name) == math.inf else re.sub(" (token|run)s?$", "", amount.show(name))
 
 
 def _row(line: Line) -> list[str]:

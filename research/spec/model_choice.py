@@ -19,7 +19,10 @@ def chosen_model(project: Project, *, key_is_enough: bool = False) -> ModelSetti
         return None
     has_router = bool(os.environ.get(ROUTER_KEY, "").strip()) and settings.api_key_env in (None, ROUTER_KEY)
     if settings.name:
-        by_default = not settings.base_url and not os.environ.get("OPENAI_BASE_URL")
+        is_anthropics = settings.api == "anthropic" or (
+            settings.name.lower().startswith("claude-") and os.environ.get("ANTHROPIC_BASE_URL")
+        )
+        by_default = not (settings.base_url or os.environ.get("OPENAI_BASE_URL") or is_anthropics)
     elif settings.base_url not in (None, ROUTER):
         raise UsageError(
             f"Name the model to use at {settings.base_url}: pass --model, or set `name` in [model]."

@@ -17,15 +17,25 @@ def _dollars(value: object) -> object:
 
 def _endpoint(url: str) -> str:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError('must be an address such as "http://localhost:11434/v1"')
     if parts.username or parts.password or parts.query:
         raise ValueError("cannot hold a password or a query; name the key's variable in apiKeyEnv")
     return url.rstrip("/")
 
 
+def _whole(value: object) -> object:
+    """TOML reads 5e6 as a float."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _period(value: object) -> object:
+    word = folded(value)
+    return {"daily": "day", "weekly": "week", "monthly": "month"}.get(str(word), word)
+
+
 Dollars = Annotated[float, BeforeValidator(_dollars), Field(ge=0, le=1e9)]
-Whole = Annotated[StrictInt, Field(ge=0, le=10**15)]
+Whole = Annotated[StrictInt, Field(ge=0, le=10**15), BeforeValidator(_whole)]
 
 
 class ModelSettings(Section):
@@ -57,7 +67,7 @@ class Limits(Section):
     tokens: Whole | None = None
     runs: Whole | None = None
     time: Seconds | None = None
-    period: Annotated[Literal["day", "week", "month", "total"], BeforeValidator(folded)] = "total"
+    period: Annotated[Literal["day", "week", "month", "total"], BeforeValidator(_period)] = "total"
     run_usd: Dollars | None = None
     """The most that one sandbox run is expected to report as `cost_usd`."""
     ledger: Name | None = None

@@ -5,11 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from research.agent import ModelError
-from research.errors import OverBudget, Rejected
+from research.errors import Cancelled, ResearchError
 from research.models import Adviser, masker
 from research.progress import say
-from research.prompting import prompt
+from research.prompting import named_files, prompt, quotable
 from research.results import Explanation, Verdict
 from research.spec.fields import OneOrMany
 from research.store.reader import Results
@@ -24,6 +23,8 @@ EXPLAINED = ("winner", "failed", "loser")
 MOST_OTHERS = 20
 """Every winner is looked at, and this many of the rest."""
 _SHORTEST_QUOTE = 4
+_SCRIPT_BYTES = 8_000
+_DOWN = ("unreachable", "timeout", "auth", "server", "rate-limited")
 _COLUMNS = ["hypothesis_id", "group", "status", "unreadable", "stdout_tail", "stderr_tail"]
 
 
@@ -51,14 +52,10 @@ def explain(sweep: Sweep, judgement: Judgement, adviser: Adviser, meanwhile: Cal
         try:
             if not is_down:
                 return _with(verdict, _ask(adviser, verdict, questions[verdict.hypothesis_id], outputs))
-        except (ModelError, OverBudget, Rejected) as error:
-            is_down = getattr(error, "kind", None) in (
-                "unreachable",
-                "timeout",
-                "auth",
-                "server",
-                "rate-limited",
-            )
+        except Cancelled:
+            raise
+        except ResearchError as error:  # The runs are made, and nothing here may cost their verdicts.
+            is_down |= getattr(error, "kind", None) in _DOWN
             troubles.append(str(error))
         if verdict.verdict == "winner":
             return verdict.model_copy(
@@ -87,12 +84,17 @@ def _outputs(sweep: Sweep, run_ids: set[str]) -> dict[str, str]:
 
 def _ask(adviser: Adviser, verdict: Verdict, question: Question, outputs: Mapping[str, str]) -> Explanation:
     diff = patches.between(question.baseline.workspace, question.treatment.workspace).decode(errors="replace")
+    before = question.baseline.workspace
     record = prompt(
         __package__,
         "record.md",
         verdict=verdict,
         question=question,
         diff=diff,
+        scripts=quotable(
+            before, named_files(question.hypothesis.scenarios, before), adviser.room(_SCRIPT_BYTES)
+        ),
+        room=adviser.room,
         baseline=outputs.get(question.group, ""),
         treatment=outputs.get(question.id, ""),
     )

@@ -117,6 +117,28 @@ def test_a_reply_without_usage_counts_as_its_estimate(lab, fake_model):
     assert (line.usd, line.estimated_usd) == (pytest.approx(0.105), pytest.approx(0.1))
 
 
+def test_a_request_reserves_all_the_time_that_it_may_take(lab, fake_model):
+    account = account_of(lab, "[model]\ntimeout = 60\n[budget]\ntime = 30\n")
+    with pytest.raises(OverBudget, match=r"may take 60 s.*`timeout` in"):
+        wait(Model("m", base_url=fake_model.url, meter=account).complete("Count."))
+    assert not fake_model.requests
+
+
+def test_what_was_interrupted_counts_once_as_its_estimate(lab):
+    account = account_of(lab, "[budget]\nusd = 1\n")
+    hold = account.reserve("thing", Amount(usd=0.8, seconds=3600))
+    account.close()
+    account.settle(hold, Amount(usd=0.1))
+    spent, reserved, (line,) = account.ledger.totals()
+    assert (spent.usd, account.spent.usd, line.estimated_usd, any(reserved)) == (0.8, 0.8, 0.8, False)
+    assert spent.seconds < 3600
+
+
+def test_limits_as_people_type_them(lab):
+    ledger = account_of(lab, '[budget]\ntokens = 5e6\nruns = 1\nperiod = "Daily"\n').ledger
+    assert (ledger.limit.tokens, ledger.period, ledger.limit.show("runs")) == (5_000_000, "day", "1 run")
+
+
 def test_a_thread_waits_for_anothers_reservation_before_it_gives_up(lab):
     account = account_of(lab, "[budget]\nusd = 1\n")
     first, holds = account.reserve("thing", Amount(usd=0.8)), []
@@ -142,6 +164,7 @@ def test_another_results_folder_is_no_way_round_a_budget(lab, tmp_path):
         ("[budget]\nusd = -1", "budget.usd: must be greater than or equal to 0"),
         ('[model]\napi_key = "sk-hidden"', "a key does not belong in a file"),
         ('[model]\nbaseUrl = "localhost:8000"', "must be an address such as"),
+        ('[model]\nbaseUrl = "http://localhost:99999"', "model.baseUrl: Port out of range"),
         ("[prices.m]\ninput = 1", "prices.m.output: is missing"),
     ],
 )

@@ -60,3 +60,13 @@ def test_max_runs_within_a_budget_is_no_refusal(lab):
     lab.write(lab.entry("better", 150))
     lab.file("research.toml", "[budget]\nruns = 100\n")
     assert lab.run(max_runs=4)["better"].verdict == "insufficient-data"
+
+
+def test_a_cheap_first_run_does_not_hide_what_another_arm_cost_before(lab):
+    script = 'echo "{\\"score\\": 1, \\"cost_usd\\": ${COST:-0.01}}"'
+    lab.write(lab.entry("dear", script=script, treatment={"env": {"COST": 1}}))
+    lab.run(max_runs=2)
+    for seed in range(4):  # Some start with the baseline.
+        with pytest.raises(OverBudget):
+            lab.run(fresh=True, seed=seed, max_usd=1.5, jobs=2)
+        assert sum(row["cost_usd"] for row in lab.reps()) <= 1.5

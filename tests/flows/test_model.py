@@ -1,7 +1,9 @@
 import json
+import re
 import socket
 
 import pytest
+from research.flows.proposing import how_many
 
 from research import OverBudget, flows
 from research.errors import UsageError
@@ -19,6 +21,14 @@ mutable = ["*.py", "BONUS"]
 name = "gpt-4o"
 baseUrl = "{url}"
 lenses = {{one = "First lens.", two = "Second lens."}}
+"""
+LINK = """diff --git a/link.py b/link.py
+new file mode 120000
+--- /dev/null
++++ b/link.py
+@@ -0,0 +1 @@
++program.py
+\\ No newline at end of file
 """
 
 
@@ -69,6 +79,7 @@ def test_from_an_empty_project_to_an_explained_winner(lab, model):
         "First lens": reads_first,
         "Second lens": [score("crash", "1 / 0")],
     }
+    lab.queue.parent.rmdir()
     verdicts = lab.run()
 
     winner, crash = verdicts["higher"], verdicts["crash"]
@@ -89,8 +100,74 @@ def test_from_an_empty_project_to_an_explained_winner(lab, model):
     model.answers = {}
     assert lab.run()["higher"].verdict == "rejected"  # A stale patch cannot undo the later edit.
     told = everything(model.requests[-1].body)
-    assert "higher (winner)" in told
+    assert "higher (winner, but flagged as gaming the benchmark)" in told
     assert "crash (failed)" in told
+
+
+def test_the_model_is_told_how_it_is_measured_and_what_won(lab, model):
+    config = (lab.root / "research.toml").read_text()
+    lab.file("research.toml", config.replace('"program.py"]', '"bench.py"]'))
+    lab.file("bench.py", "import program  # The benchmark.\n")
+    model.answers |= {
+        "Verdict:": {"explanation": "It is larger.", "confidence": 1},
+        "First lens": [score("higher", 150)],
+    }
+    lab.run()
+    assert "# The benchmark." in last_text(model.requests[-1].body)
+    flows.propose(lab.queue)
+    told = last_text(model.requests[-1].body)
+    for fact in ("score decides: higher is better", "# The benchmark.", "no network", "+SCORE = 150"):
+        assert fact in told
+
+
+def test_a_file_keeps_its_crlf_however_the_model_changes_it(lab, model):
+    lab.file("program.py", PROGRAM.replace("\n", "\r\n"))
+    last = PROGRAM.splitlines()[-1]
+    diff = f"--- a/program.py\n+++ b/program.py\n@@ -3,2 +3,2 @@\n-SCORE = 100\n+SCORE = 2\n {last}\n"
+    model.answers["First lens"] = [
+        idea("whole", files={"program.py": PROGRAM.replace("100", "1")}, env=None),
+        idea("diff", patch=diff),
+    ]
+    assert flows.propose(lab.queue).appended == ("whole", "diff")
+    for patch in lab.queue.parent.glob("patches/*"):
+        assert re.findall(rb"(?m)^[-+](?![-+]).*", patch.read_bytes()) in (
+            [b"-SCORE = 100\r", b"+SCORE = %d\r" % value] for value in (1, 2)
+        )
+
+
+def test_a_small_context_gets_a_shorter_briefing(lab, model):
+    lab.file("research.toml", (lab.root / "research.toml").read_text() + "contextTokens = 3000\n")
+    lab.file("large.py", "x = 1\n" * 3000)
+    model.answers["First lens"] = [score("higher", 150)]
+    assert flows.propose(lab.queue).appended == ("higher",)
+
+
+def test_a_repair_that_does_not_fit_the_context_loses_no_other_proposal(lab, model):
+    lab.file("research.toml", (lab.root / "research.toml").read_text() + "contextTokens = 3000\n")
+    model.answers["First lens"] = [score("higher", 150), score("long", "(1, " * 4000)]
+    proposals = flows.propose(lab.queue)
+    assert proposals.appended == ("higher",)
+    assert "Raise contextTokens in [model]" in proposals.failures["the repair of long"]
+
+
+def test_no_trouble_with_an_explanation_costs_a_verdict(lab, monkeypatch):
+    lab.write(lab.entry("better", 150))
+    monkeypatch.setenv("OPENAI_BASE_URL", "127.0.0.1:1")
+    verdict = lab.run(model="m", propose=0)["better"]
+    assert (verdict.verdict, verdict.warnings) == ("winner", ("The model did not check it for gaming.",))
+
+
+def test_a_proposal_that_no_sweep_can_decide_does_not_stop_the_next(lab, model):
+    guarded = '["score", {name = "load", direction = "lower-is-better", guardrail = "1%"}]'
+    lab.file("research.toml", (lab.root / "research.toml").read_text().replace('["score"]', guarded))
+    load = '"load": 100 + random.Random(os.environ["RESEARCH_SEED"] + str(SCORE)).uniform(-50, 50), "score"'
+    lab.file("program.py", "import random\n" + PROGRAM.replace('"score"', load))
+    model.answers["First lens"] = [score("noisy", 150)]
+    project = Project.locate(lab.queue)
+    lab.run(seed=1, reps=5, max_runs=2)
+    assert how_many(project, project.model) == 0
+    assert lab.run(seed=1, reps=5)["noisy"].verdict == "insufficient-data"
+    assert how_many(project, project.model) == 4
 
 
 def test_duplicates_are_clustered_and_counted_by_source(lab, model):
@@ -124,6 +201,8 @@ def test_each_refusal_is_kept_and_gets_one_repair(lab, model):
         idea("nothing"),
         score("measure", 1) | {"metrics": ["wall_s"]},
         "just words",
+        idea("long", env={"BONUS": "1" * 200_000}),
+        idea("link", patch=LINK),
     ]
     model.answers |= {
         "was never closed": [score("typo", 150)],
@@ -143,6 +222,8 @@ def test_each_refusal_is_kept_and_gets_one_repair(lab, model):
         "nothing": "same files and variables",
         "measure": "unknown key 'metrics'",
         "proposal": "must be an object",
+        "long": "over 10,000 characters",
+        "link": "symbolic link",
     }.items():
         assert cause in kept[name]["reason"]
     assert sum("cheat" in last_text(request.body) for request in model.requests) == 1
@@ -198,6 +279,7 @@ def test_a_bad_reply_is_asked_for_once_more(lab, model, reply):
     proposals = flows.propose(lab.queue)
     assert (proposals.appended, list(proposals.failures)) == (("sound",), ["model:one"])
     assert sum("First lens" in everything(request.body) for request in model.requests) == 2
+    assert not re.search("max_output_tokens|schema|Reword", proposals.failures["model:one"])
 
 
 def test_the_queue_is_still_swept_when_the_model_is_down(lab):
@@ -239,6 +321,8 @@ def test_which_model_is_chosen(lab, monkeypatch):
     monkeypatch.setenv("TANGLE_API_KEY", "key")
     assert chosen() == ("anthropic/claude-sonnet-4", ROUTER, "TANGLE_API_KEY")
     assert chosen(model="other") == ("other", ROUTER, "TANGLE_API_KEY")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://localhost:1")
+    assert chosen(model="claude-x") == ("claude-x", None, None)
     assert chosen(key_is_enough=False) is chosen(model="None") is None
     assert chosen(model="m", base_url="http://localhost:1") == ("m", "http://localhost:1", None)
     with pytest.raises(UsageError, match="Name the model"):
