@@ -1,5 +1,6 @@
 """The deployments that a project gets."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,12 @@ class Definition:
     parameters: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def shares(self) -> Collection[str]:
+        """Which of the settings given to `deploy` it takes. A sweep's limits and model are not another flow's."""
+        own = self.flow.parameters.properties
+        return own if self.flow.name == "sweep" else own.keys() & {"queue", "results_dir", "sandbox", "jobs"}
+
+    @property
     def entrypoint(self) -> str:
         """A module's path, so that a worker needs the package and no checkout."""
         return f"research.flows.{self.flow.fn.__name__}"
@@ -35,5 +42,10 @@ DEFINITIONS = (
     ),
     Definition(
         flow=flows.sweep, name="on-demand", description="Sweeps the queue now, as `research sweep` does."
+    ),
+    Definition(
+        flow=flows.climb,
+        name="on-demand",
+        description="Searches for a better program, as `research climb` does.",
     ),
 )

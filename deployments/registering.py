@@ -21,7 +21,7 @@ from research import __version__
 from research.errors import ResearchError, UsageError
 from research.frozen import Frozen
 from research.spec.fields import is_id
-from research.spec.project import Project
+from research.spec.project import CONFIG, Project
 from research.spec.queue import read_raw
 
 
@@ -43,15 +43,14 @@ def deploy(
     results_dir: Path | str | None = None,
     **parameters: Any,
 ) -> Deployed:
-    """Create or update `sweep/nightly` and `sweep/on-demand`. Further keywords become their default parameters.
+    """Create or update the project's deployments. Further keywords become their default parameters.
 
     With an `image` that holds the harness, the pool is a Docker pool.
     """
     given = {name: value for name, value in parameters.items() if value is not None}
-    project = Project.locate(
-        queue, results_dir, **{name: value for name, value in given.items() if name != "propose"}
-    )
-    read_raw(project.queue)
+    project = Project.locate(queue, results_dir, **given)
+    if not (project.root / CONFIG).exists():
+        read_raw(project.queue)
     given |= {"queue": str(project.queue)} | ({"results_dir": str(project.results)} if results_dir else {})
     if image:
         given.setdefault("sandbox", "docker")  # Bubblewrap does not work in an unprivileged container.
@@ -120,7 +119,7 @@ def _register(
         pull_steps=[{"prefect.deployments.steps.set_working_directory": {"directory": "/"}}],
         work_pool_name=pool,
         job_variables=job_variables,
-        parameters=definition.parameters | parameters,
+        parameters=definition.parameters | {k: v for k, v in parameters.items() if k in definition.shares},
         parameter_openapi_schema=definition.flow.parameters.model_dump_for_openapi(),
         enforce_parameter_schema=True,
         schedules=[DeploymentScheduleCreate(schedule=schedule, slug="nightly")] if scheduled else [],

@@ -1,9 +1,24 @@
 """The Prefect flows. Each is also a plain Python function that returns typed results."""
 
-import research.tasks  # noqa: F401  It must be the first to import Prefect.
-from research.flows.comparing import compare
-from research.flows.planning import plan
-from research.flows.proposing import propose
-from research.flows.sweeping import screen, sweep, validate
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["compare", "plan", "propose", "screen", "sweep", "validate"]
+import research.tasks  # noqa: F401  It must be the first to import Prefect.
+
+if TYPE_CHECKING:
+    from research.flows.climbing import climb
+    from research.flows.comparing import compare
+    from research.flows.planning import plan
+    from research.flows.proposing import propose
+    from research.flows.sweeping import screen, sweep, validate
+
+__all__ = ["climb", "compare", "plan", "propose", "screen", "sweep", "validate"]
+
+_HOMES = {"climb": "climbing", "compare": "comparing", "plan": "planning", "propose": "proposing"}
+
+
+def __getattr__(name: str) -> object:
+    """A process that runs one flow does not pay for loading the others."""
+    if name not in __all__:
+        raise AttributeError(f"module 'research.flows' has no attribute {name!r}")
+    return getattr(import_module(f"research.flows.{_HOMES.get(name, 'sweeping')}"), name)

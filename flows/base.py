@@ -174,12 +174,12 @@ def _quiet() -> Iterator[None]:
 @contextmanager
 def spending(project: Project, name: str, cap: Amount | None = None) -> Iterator[Account]:
     """What every flow's body stands in: an account with the ledger, and its messages copied to the UI."""
-    with _progress_in_the_ui(), closing(Account(project, name, cap)) as account:
+    with progress_in_the_ui(), closing(Account(project, name, cap)) as account:
         yield account
 
 
 @contextmanager
-def _progress_in_the_ui() -> Iterator[None]:
+def progress_in_the_ui() -> Iterator[None]:
     logger = get_run_logger()
 
     class Forward(logging.Handler):

@@ -1,4 +1,4 @@
-"""What a sweep tells people at its start and its end: in the terminal, the store and the Prefect UI."""
+"""What a flow tells people at its start and its end: in the terminal, the store and the Prefect UI."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,7 +23,7 @@ from research.sweep import drift, evidence
 from research.sweep.session import Sweep
 from research.text import count, markdown
 
-_ARTIFACT_ROWS = 500
+ARTIFACT_ROWS = 500
 
 
 def announce(sweep: Sweep) -> None:
@@ -50,6 +50,36 @@ def announce_sandboxes(sweep: Sweep) -> None:
         )
 
 
+def publish_run(
+    project: Project, writer: Writer, summary: str, table: str, *, with_report: bool = True
+) -> str:
+    """Gives the place to look. The results are stored by now, and trouble here must not keep them from the caller."""
+    results, manifest = Results(project.results), writer.manifest
+    place = results.folder.place(f"{RUNS}/{manifest.run_id}")
+    files = (
+        {"Verdicts": f"{place}/verdicts.parquet"}
+        if results.has_verdicts(manifest.run_id)
+        else {"Results": place}
+    )
+    files |= {"Runs": f"{place}/reps"} if writer.n_runs else {}
+    if with_report:
+        from research.report import page  # A sweep that measured nothing is spared the plotting library.
+
+        try:
+            writer.add_file("report.html", page.render(results, manifest.run_id).encode())
+            place = files["Report"] = f"{place}/report.html"
+        except ResearchError as error:
+            say(f"{error} `research report` can write it later.")
+    say(f"{summary}\nResults: {project.show(place)}")
+    text = "\n\n".join(
+        [summary, table, "\n".join(f"- {name}: {markdown(path)}" for name, path in files.items())]
+    )
+    # The flow reports a dead server, when it cannot set its last state.
+    with suppress(httpx.HTTPError), temporary_settings({"client.max_retries": 1}):
+        create_markdown_artifact(text, key=f"{manifest.flow}-verdicts", description=summary)
+    return place
+
+
 def publish(
     project: Project,
     sweep: Sweep,
@@ -57,34 +87,14 @@ def publish(
     verdicts: Sequence[Verdict],
     block: NotificationBlock | None,
 ) -> None:
-    """The verdicts are stored by now. Trouble with the report or the server must not keep them from the caller."""
     evidence.forget()
     caches.finish(sweep.series)
-    results = Results(project.results)
-    place = results.folder.place(f"{RUNS}/{sweep.run_id}")
     summary = f"{wording.tally(writer.manifest.verdict_counts)}, in {count(writer.n_runs, 'sandbox run')}."
-    files = {"Verdicts": f"{place}/verdicts.parquet"} | ({"Runs": f"{place}/reps"} if writer.n_runs else {})
-    if sweep.attempts:
-        from research.report import page  # A sweep that measured nothing is spared the plotting library.
-
-        try:
-            writer.add_file("report.html", page.render(results, sweep.run_id).encode())
-            place = files["Report"] = f"{place}/report.html"
-        except ResearchError as error:
-            say(f"{error} `research report` can write it later.")
-    say(f"{summary}\nResults: {project.show(place)}")
-    rest = len(verdicts) - _ARTIFACT_ROWS
-    paragraphs = [
-        summary,
-        tables.verdicts(verdicts[:_ARTIFACT_ROWS]).markdown(),
-        *([f"The other {rest:,} are in the results."] if rest > 0 else []),
-        "\n".join(f"- {name}: {markdown(path)}" for name, path in files.items()),
-    ]
-    with (
-        suppress(httpx.HTTPError),
-        temporary_settings({"client.max_retries": 1}),
-    ):  # The flow reports that, when it cannot set its last state.
-        create_markdown_artifact("\n\n".join(paragraphs), key=f"{sweep.flow}-verdicts", description=summary)
+    rest = len(verdicts) - ARTIFACT_ROWS
+    table = tables.verdicts(
+        verdicts[:ARTIFACT_ROWS]
+    ).markdown() + f"\n\nThe other {rest:,} are in the results." * (rest > 0)
+    place = publish_run(project, writer, summary, table, with_report=bool(sweep.attempts))
     notifying.emit(sweep, verdicts, writer.manifest.verdict_counts, place)
     if block:
         notifying.send(block, sweep, verdicts, summary, place)

@@ -95,6 +95,8 @@ def sweep(
     with spending(project, "sweep") as account:
         if n := how_many(project, chosen):
             append_proposals(project, account, chosen, n)
+            if account.refusal and not Queue.read(project).candidates:
+                return account.conclude([])
         elif not chosen:
             say("No model is configured, so none is used.")
         return account.conclude(list(measure(project, Queue.read(project), account, chosen).verdicts))

@@ -4,18 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from research.climb import Budget, ClimbResult, Problem
     from research.errors import OverBudget, ResearchError
+    from research.flows.climber import Climber
     from research.results import Comparison, MetricEffect, Plan, Proposals, Provenance, Screening, Verdict
     from research.spec.hypothesis import Hypothesis
     from research.stats import bootstrap_mean_diff_ci, cohens_d
     from research.store.reader import Results
 
 __all__ = [
+    "Budget",
+    "ClimbResult",
+    "Climber",
     "Comparison",
     "Hypothesis",
     "MetricEffect",
     "OverBudget",
     "Plan",
+    "Problem",
     "Proposals",
     "Provenance",
     "ResearchError",
@@ -28,6 +34,8 @@ __all__ = [
 __version__ = "0.1.0"
 
 _HOMES = {
+    **dict.fromkeys(("Budget", "ClimbResult", "Problem"), "climb"),
+    "Climber": "flows.climber",
     "Hypothesis": "spec.hypothesis",
     "OverBudget": "errors",
     "ResearchError": "errors",

@@ -68,7 +68,7 @@ def remove_abandoned_scratch() -> None:
 
 def try_lock(path: Path) -> FileLock | None:
     """The lock, now held, or `None` if another holds it."""
-    lock = FileLock(path)
+    lock = FileLock(path, thread_local=False)
     try:
         lock.acquire(blocking=False)
     except Timeout:

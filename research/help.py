@@ -23,5 +23,10 @@ HELP = {
     "model": "The model's name, or none. By default, the one in research.toml.",
     "base_url": "The model's endpoint, such as http://localhost:11434/v1.",
     "api_key_env": "The name of the variable that holds the endpoint's key.",
+    "problem": "A bundled problem's name, or a file.py or module:attribute that makes one. By default, the project.",
+    "agent": "claude-code, codex, a model's name, file.py:function, or none. By default, the project's model.",
+    "climber": "A file.py:attribute or module:attribute that holds a Climber with your own policies.",
+    "evaluations": "The most times to run and score a program, with the confirmation. By default, 50.",
+    "learning": "Carry lessons from one search to the next.",
     "temperature": "The model's sampling temperature.",
 }

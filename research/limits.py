@@ -13,4 +13,7 @@ PARSED_FILE_BYTES = 16 * MIB
 KEPT_OUTPUT_BYTES = 8 * MIB
 """Metrics are looked for in this much of the end of a run's output."""
 EXPORT_BYTES = 128 * MIB
+SOLUTION_BYTES = 16 * MIB
+"""Of all that one candidate of a search changes."""
+EVALUATIONS = 20_000
 STORED_TAIL_CHARS = 4_000

@@ -84,8 +84,4 @@ class Adviser:
             for advice, ours in _IN_TOML.items():
                 error.args = (re.sub(advice, ours, str(error)),)
             raise
-        if result.stop_reason != "done":
-            raise ModelError(
-                f"{self.name} had no answer after {len(result.turns)} turns. Raise maxTurns in [model]."
-            )
         return result.output

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 from prefect import Task
+from prefect.cache_policies import NO_CACHE
 from prefect.serializers import Serializer
 from prefect.tasks import TaskRunNameCallbackWithParameters
 from prefect.utilities.annotations import quote
@@ -17,6 +18,7 @@ from research.frozen import Frozen, digest
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Frozen)
+T = TypeVar("T")
 
 
 class ModelSerializer(Serializer):
@@ -47,7 +49,7 @@ def _code_version() -> str:
     return digest([(source.name, source.stat().st_mtime_ns) for source in sources])
 
 
-class _Stage(Task[P, R]):
+class _Stage(Task[P, T]):
     """Keeps Prefect from searching a batch for futures, which takes longer than most stages do."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -69,15 +71,31 @@ def stage(
         folder, inputs = key(**arguments)
         return f"{folder}/{digest([name, _code_version(), inputs])}"
 
-    def run_name(parameters: dict[str, Any]) -> str:
-        return title(**parameters)
-
     return lambda function: _Stage(
         function,
         name=name,
         cache_key_fn=cache_key,
-        task_run_name=cast(TaskRunNameCallbackWithParameters, run_name),
+        task_run_name=_named(title),
         persist_result=True,
         result_serializer=ModelSerializer(),
         retries=0,  # The one retry is for each run, and `runs.pool` makes it.
     )
+
+
+def step(name: str, *, title: Callable[..., str]) -> Callable[[Callable[P, T]], Task[P, T]]:
+    """A stage that changes what the store holds, so that running it again is not the same as remembering it."""
+    return lambda function: _Stage(
+        function,
+        name=name,
+        task_run_name=_named(title),
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=0,
+    )
+
+
+def _named(title: Callable[..., str]) -> TaskRunNameCallbackWithParameters:
+    def run_name(parameters: dict[str, Any]) -> str:
+        return title(**parameters)
+
+    return cast(TaskRunNameCallbackWithParameters, run_name)

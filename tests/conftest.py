@@ -11,7 +11,7 @@ import pytest
 
 from research import Results, server
 
-pytest_plugins = ["tests.fake_model"]
+pytest_plugins = ["tests.fake_model", "tests.stand_ins"]
 SCORE = ["sh", "-c", 'echo "{\\"score\\": ${SCORE:-100}}"']
 
 

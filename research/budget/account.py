@@ -89,9 +89,9 @@ class Account:
                     return hold
         raise Cancelled(f"The {self.flow} is over.")
 
-    def settle(self, hold: Hold, amount: Amount, estimated_usd: float = 0) -> Amount:
-        """Its time is how long it was held."""
-        amount = amount._replace(seconds=time.monotonic() - hold.since)
+    def settle(self, hold: Hold, amount: Amount, estimated_usd: float = 0, *, timed: bool = True) -> Amount:
+        """Its time is how long it was held, unless a run's own hold counts that."""
+        amount = amount._replace(seconds=(time.monotonic() - hold.since) * timed)
         with self._settled:
             if hold not in self._open:
                 return amount  # `close` has settled it.

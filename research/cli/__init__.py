@@ -8,7 +8,7 @@ import sys
 import click
 
 from research import __version__
-from research.cli import comparing, deploying, measuring, reading, setting_up
+from research.cli import climbing, comparing, deploying, measuring, reading, setting_up
 from research.errors import ResearchError
 
 _SECTIONS = {
@@ -21,6 +21,7 @@ _SECTIONS = {
         measuring.plan,
         comparing.compare,
     ),
+    "Search": (climbing.climb,),
     "Run every night": (deploying.serve, deploying.deploy),
     "Read results": reading.COMMANDS,
     "Maintain": (setting_up.server, setting_up.gc),

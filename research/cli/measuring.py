@@ -60,7 +60,7 @@ def _preflight(settings: dict[str, Any]) -> None:
         backends.require(project.options.sandbox)
 
 
-def _exit_code(rows: "Sequence[Verdict | Screening]", failing: Sequence[str] = ()) -> int:
+def exit_code(rows: "Sequence[Verdict | Screening]", failing: Sequence[str] = ()) -> int:
     names = {row.verdict for row in rows}
     if "malformed" in names:
         return 10
@@ -76,7 +76,7 @@ def run_verdict_flow(name: str, style: str | None, failing: Sequence[str], setti
     from research.report import tables
 
     verdicts = shown(lambda: getattr(flows, name)(**settings), tables.verdicts, style)
-    return _exit_code(verdicts, failing)
+    return exit_code(verdicts, failing)
 
 
 @click.command()
@@ -110,7 +110,7 @@ def screen(style: str | None, **settings: Any) -> int:
     from research.cli.output import shown
     from research.report import tables
 
-    return _exit_code(shown(lambda: flows.screen(**settings), tables.screenings, style))
+    return exit_code(shown(lambda: flows.screen(**settings), tables.screenings, style))
 
 
 @click.command()

@@ -29,6 +29,10 @@ _KINDS: dict[str, dict[str, Any]] = {
     "max_time": {"metavar": "TIME"},
     "n_proposals": _COUNT,
     "rounds": {"type": click.IntRange(min=3), "metavar": "N"},
+    "agent": {"metavar": "NAME"},
+    "climber": {"metavar": "FILE:NAME"},
+    "evaluations": _COUNT,
+    "learning": {"default": None},
     "max_usd": {"metavar": "DOLLARS"},
     "model": {"metavar": "NAME"},
     "base_url": {"metavar": "URL"},
@@ -36,7 +40,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "temperature": {"type": float, "metavar": "T"},
 }
 MODEL = ("model", "base_url", "api_key_env")
-_SWITCHES = {"retest": "--retest/--no-retest"}
+_SWITCHES = {"retest": "--retest/--no-retest", "learning": "--learning/--no-learning"}
 _SHORT = {"jobs": ["-j"], "n_proposals": ["-n"]}
 
 

@@ -30,7 +30,7 @@ def charged(
 
     def settle(transcript: Transcript) -> Amount:
         if not booked:
-            booked.append(account.settle(hold, *_cost(account, agent, transcript, hold.amount)))
+            booked.append(account.settle(hold, *_cost(account, agent, transcript, hold.amount), timed=False))
         return booked[0]
 
     try:

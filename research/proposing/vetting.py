@@ -23,7 +23,7 @@ from research.spec.problems import explain
 from research.sweep import gate
 from research.sweep.questions import Question
 from research.text import brief, sentence
-from research.workspace import layers, patches
+from research.workspace import patches
 from research.workspace.layers import Workspace
 
 _NAME_LENGTH = 48
@@ -112,13 +112,11 @@ class Vetter:
         if not paths and not variables:
             raise Rejected(f"the treatment {gate.NO_CHANGE}")
         parent = _parent(ground.topics[topic].parents, idea.parent, paths, variables)
-        candidate.patch = patches.between(
-            layers.lay(workspace.base, files={}), workspace, start.repository_prefix
-        )
+        candidate.patch = patches.between(start.baseline.workspace, workspace, start.repository_prefix)
         patch_name = (
             f"patches/{candidate.id}-{digest(workspace.layer)[:8]}.patch" if candidate.patch else None
         )
-        treatment = {"env": env, "patch": patch_name, "gitRef": start.hypothesis.baseline.git_ref}
+        treatment = {"env": {name: env[name] for name in sorted(variables)}, "patch": patch_name}
         candidate.element = {
             "id": candidate.id,
             "description": candidate.description,

@@ -1,11 +1,18 @@
-"""A sweep's report: one HTML file that needs nothing else."""
+"""A run's report: one HTML file that needs nothing else."""
+
+from importlib import import_module
 
 from research.report import answer, details, failures, forest, frame, gains, spending, timeline
 from research.report.record import Record
 from research.store.reader import Results
 
+_PAGES = {"climb": "research.report.climb"}
+
 
 def render(results: Results, run_id: str) -> str:
+    if module := _PAGES.get(results.manifest(run_id).flow):
+        page: str = import_module(module).render(results, run_id)
+        return page
     record = Record(results, run_id)
     top, groups = answer.of(record), details.by_outcome(record)
     return frame.render(

@@ -11,6 +11,7 @@ from research.report.changes import Asked, Changes, FileChange
 from research.results import Verdict
 from research.store.folder import RUNS
 from research.store.reader import Results, as_verdicts, no_verdict
+from research.store.records import BEST_PATCH
 from research.text import brief, printable
 from research.workspace import patches
 
@@ -55,6 +56,13 @@ def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, f
         raise ResearchError(
             f"{hypothesis_id} is not a winner. Its verdict is {verdict.verdict}: {verdict.reason} "
             "Pass --force to export it anyway."
+        )
+    if results.folder.exists(best := f"{RUNS}/{verdict.provenance.run_id}/{BEST_PATCH}"):
+        return Patch(
+            verdict,
+            ["Apply it with `git apply` at the top of the repository."],
+            [],
+            results.folder.read(best),
         )
     changes = Changes(results)
     asked = changes.asked(verdict)

@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_snake
 from research.errors import MalformedInput, UsageError
 from research.frozen import Frozen, digest
 from research.home import home
+from research.spec.climbing import ClimbSettings
 from research.spec.fields import Id, Name, Variable, slug
 from research.spec.hypothesis import Dimension, Shared
 from research.spec.options import Options
@@ -22,7 +23,7 @@ QUEUE = Path("hypotheses/queue.json")
 CONFIG = "research.toml"
 RESULTS = "research-results"
 _LEDGER = "_ledger/ledger.sqlite"
-_TABLES = ("sweep", "model", "budget", "prices")
+_TABLES = ("sweep", "model", "budget", "prices", "climb")
 _MODEL_OPTIONS = {
     "model": "name",
     "base_url": "base_url",
@@ -40,6 +41,7 @@ class Config(Shared):
     model: ModelSettings = ModelSettings()
     budget: Limits = Limits()
     prices: dict[Name, Price] = {}
+    climb: ClimbSettings = ClimbSettings()
 
 
 class Project(Frozen):
@@ -51,8 +53,11 @@ class Project(Frozen):
     """Hypothesis keys from `research.toml`, as written."""
     options: Options
     model: ModelSettings
+    model_flags: ModelSettings
+    """Without what research.toml says."""
     budget: Limits
     prices: dict[str, Price]
+    climb: ClimbSettings
     ledger: Path
 
     @classmethod
@@ -92,8 +97,10 @@ class Project(Frozen):
             defaults=defaults,
             options=chosen,
             model=model,
+            model_flags=ModelSettings.model_validate(flags),
             budget=config.budget,
             prices=config.prices,
+            climb=config.climb,
             ledger=_ledger(root, config.budget, location(configured_place), results),
         )
 
@@ -102,6 +109,11 @@ class Project(Frozen):
         """The folders that the harness writes to, which no run may see."""
         ledger = [] if self.ledger.is_relative_to(self.results) else [self.ledger.parent]
         return [place for place in (self.results, *ledger) if isinstance(place, Path)]
+
+    @property
+    def memory(self) -> Path:
+        """What searches have learned."""
+        return self.ledger.with_name("lessons.sqlite")
 
     def show(self, path: Path | str) -> str:
         """A path as the user would type it here."""

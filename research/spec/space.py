@@ -118,7 +118,7 @@ def _variant(parent: Hypothesis, point: Mapping[str, str], ids: set[str]) -> Var
     )
 
 
-def _is_whole(span: Range) -> bool:
+def is_whole(span: Range) -> bool:
     return all(isinstance(number, int) for number in (span.min, span.max, span.step or 1))
 
 
@@ -126,7 +126,7 @@ def _levels(dimension: Dimension) -> float:
     span = dimension.range
     if span is None:
         return len(dimension.values)
-    if span.step is None and not _is_whole(span):
+    if span.step is None and not is_whole(span):
         return math.inf
     return math.floor((span.max - span.min) / (span.step or 1) + 1e-9) + 1
 
@@ -140,10 +140,10 @@ def _level(dimension: Dimension, index: int) -> str:
     if span is None:
         return dimension.values[index]
     value = span.min + index * (span.step or 1)
-    return str(value) if _is_whole(span) else f"{value:.12g}"
+    return str(value) if is_whole(span) else f"{value:.12g}"
 
 
-def _quantile(dimension: Dimension, share: float) -> str:
+def quantile(dimension: Dimension, share: float) -> str:
     span = dimension.range
     if span and span.log:
         value = span.min * (span.max / span.min) ** share
@@ -151,7 +151,7 @@ def _quantile(dimension: Dimension, share: float) -> str:
         value = span.min + (span.max - span.min) * share
     else:
         return _level(dimension, int(share * _levels(dimension)))
-    if _is_whole(span):
+    if is_whole(span):
         return str(round(value))
     # Four digits of the range's width tell points apart and keep ids readable.
     digits = 4 + max(0, math.floor(math.log10(max(abs(span.min), abs(span.max)) / (span.max - span.min))))
@@ -176,7 +176,7 @@ def _points(space: Mapping[str, Dimension], n: int | None, seed: int) -> Iterato
     misses = 0
     while len(seen) < size and misses < _MISSES_IN_A_ROW:
         for shares in sampler.random(256).tolist():
-            values = tuple(map(_quantile, space.values(), shares))
+            values = tuple(map(quantile, space.values(), shares))
             misses = misses + 1 if values in seen else 0
             if not misses:
                 seen.add(values)

@@ -63,6 +63,11 @@ def _shared_cases(values: Sequence[Value], stage: Stage | None) -> list[str]:
     return sorted(shared) if stage is None else _split(shared)[stage]
 
 
+def score_in(value: Value, stage: Stage | None) -> float:
+    """One number, from the cases of this stage or else from all."""
+    return _score(value, _shared_cases([value], stage))
+
+
 def bounded(value: float) -> float:
     size = abs(value)
     if size > LARGEST:

@@ -1,4 +1,4 @@
-"""One sweep at a time uses a results folder, so that no attempt goes uncounted.
+"""One sweep at a time uses a results folder, so that no attempt goes uncounted. Other flows lock only their run.
 
 A folder has a file lock. S3 has no locks, so there a machine holds a lease, which it renews, beside a file lock
 in its own home.
@@ -6,6 +6,7 @@ in its own home.
 
 import json
 import os
+import posixpath
 import threading
 import time
 from collections.abc import Iterator
@@ -22,23 +23,24 @@ from research.progress import say
 from research.sandbox import machine
 from research.store.folder import RUNS, Folder
 
-_LEASE = f"{RUNS}/.lease"
 _LEASE_SECONDS = 120
 _SETTLING_SECONDS = 1
 """Of two machines that claim a lease at once, the later write has landed by then."""
 
 
-def _lock_file(folder: Folder) -> Path:
-    return (
-        folder.root / RUNS / ".lock"
-        if isinstance(folder.root, Path)
-        else state_dir("leases") / digest(folder.root)
-    )
+def _lock_file(folder: Folder, run_id: str) -> Path:
+    if isinstance(folder.root, Path):
+        return folder.root / RUNS / run_id / ".lock"
+    return state_dir("leases") / digest(folder.root + run_id)
+
+
+def _lease(run_id: str) -> str:
+    return posixpath.join(RUNS, run_id, ".lease")
 
 
 @contextmanager
-def exclusive(folder: Folder) -> Iterator[None]:
-    path = _lock_file(folder)
+def exclusive(folder: Folder, run_id: str = "") -> Iterator[None]:
+    path = _lock_file(folder, run_id)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = try_lock(path)
@@ -48,19 +50,19 @@ def exclusive(folder: Folder) -> Iterator[None]:
         ) from None
     if lock is None:
         say(f"Waiting for another sweep that is using {folder.root}")
-        lock = FileLock(path)
+        lock = FileLock(path, thread_local=False)
         lock.acquire()
     with ExitStack() as stack:
         stack.callback(lock.release)
         if isinstance(folder.root, str):
-            stack.enter_context(_leased(folder))
+            stack.enter_context(_leased(folder, run_id))
         yield
 
 
-def is_in_use(folder: Folder) -> bool:
-    if isinstance(folder.root, str) and _other_holder(folder):
+def is_in_use(folder: Folder, run_id: str = "") -> bool:
+    if isinstance(folder.root, str) and _other_holder(folder, run_id):
         return True
-    path = _lock_file(folder)
+    path = _lock_file(folder, run_id)
     if not os.access(path.parent, os.W_OK):
         return False
     if lock := try_lock(path):
@@ -68,8 +70,8 @@ def is_in_use(folder: Folder) -> bool:
     return lock is None
 
 
-def _other_holder(folder: Folder) -> str | None:
-    lease = json.loads(folder.read(_LEASE)) if folder.exists(_LEASE) else None
+def _other_holder(folder: Folder, run_id: str) -> str | None:
+    lease = json.loads(folder.read(_lease(run_id))) if folder.exists(_lease(run_id)) else None
     return (
         lease["holder"]
         if lease and lease["holder"] != machine.name() and lease["until"] > time.time()
@@ -77,26 +79,28 @@ def _other_holder(folder: Folder) -> str | None:
     )
 
 
-def _claim(folder: Folder, seconds: float) -> None:
-    folder.write(_LEASE, json.dumps({"holder": machine.name(), "until": time.time() + seconds}).encode())
+def _claim(folder: Folder, run_id: str, seconds: float) -> None:
+    folder.write(
+        _lease(run_id), json.dumps({"holder": machine.name(), "until": time.time() + seconds}).encode()
+    )
 
 
 @contextmanager
-def _leased(folder: Folder) -> Iterator[None]:
-    if holder := _other_holder(folder):
+def _leased(folder: Folder, run_id: str) -> Iterator[None]:
+    if holder := _other_holder(folder, run_id):
         say(f"Waiting for a sweep on {holder} that is using {folder.root}")
     while True:
-        if is_free := not _other_holder(folder):
-            _claim(folder, _LEASE_SECONDS)
+        if is_free := not _other_holder(folder, run_id):
+            _claim(folder, run_id, _LEASE_SECONDS)
         time.sleep(_SETTLING_SECONDS)
-        if is_free and not _other_holder(folder):
+        if is_free and not _other_holder(folder, run_id):
             break
     over = threading.Event()
 
     def renew() -> None:
         while not over.wait(_LEASE_SECONDS / 6):
             with suppress(ResearchError):
-                _claim(folder, _LEASE_SECONDS)
+                _claim(folder, run_id, _LEASE_SECONDS)
 
     (renewer := threading.Thread(target=renew, daemon=True)).start()
     try:
@@ -105,4 +109,4 @@ def _leased(folder: Folder) -> Iterator[None]:
         over.set()
         renewer.join()
         with suppress(ResearchError):  # It then runs out by itself.
-            _claim(folder, 0)
+            _claim(folder, run_id, 0)

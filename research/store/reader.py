@@ -1,7 +1,7 @@
 """Reading stored results."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -83,12 +83,19 @@ class Results:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(self.folder.place(name), error) from None
 
+    def manifests(self, *flows: str) -> Iterator[Manifest]:
+        """Of these flows, newest first."""
+        return (found for found in map(self.manifest, reversed(self.run_ids())) if found.flow in flows)
+
     def status(self, run_id: str | None = None) -> Manifest:
         """The manifest, with what a sweep that is running, or was killed, has not written into it."""
         manifest = self.manifest(run_id)
         if manifest.state != "running":
             return manifest
-        alive = manifest.run_id == self.run_ids()[-1] and is_in_use(self.folder)
+        if manifest.flow in records.SWEEPS:
+            alive = manifest.run_id == next(self.manifests(*records.SWEEPS)).run_id and is_in_use(self.folder)
+        else:
+            alive = is_in_use(self.folder, manifest.run_id)
         if not alive and (manifest := self.manifest(manifest.run_id)).state != "running":
             return manifest  # It ended between the two looks.
         n_runs = self.reps(manifest.run_id, ["round"]).num_rows
@@ -141,10 +148,19 @@ class Results:
             rows, pa.schema([*records.VERDICTS, SWEEPS.field("started_at"), ("kept", pa.bool_())])
         )
 
-    def rep_files(self, run_id: str) -> dict[str, int | None]:
-        sizes = self.folder.sizes(f"{RUNS}/{run_id}/reps")
+    def parts(self, run_id: str, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+        return self._joined(self.rep_files(run_id, table), records.GROWING[table], columns)
+
+    def candidates(self, run_id: str | None = None) -> pa.Table:
+        """The programs that a finished climb tried, with their scores."""
+        return self.table([self.manifest(run_id).run_id], "candidates", records.CANDIDATES)
+
+    def rep_files(self, run_id: str, table: str = "reps") -> dict[str, int | None]:
+        sizes = self.folder.sizes(f"{RUNS}/{run_id}/{table}")
         return {
-            f"{RUNS}/{run_id}/reps/{name}": size for name, size in sizes.items() if name.endswith(".parquet")
+            f"{RUNS}/{run_id}/{table}/{name}": size
+            for name, size in sizes.items()
+            if name.endswith(".parquet")
         }
 
     def table(

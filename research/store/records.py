@@ -10,6 +10,9 @@ from research.frozen import Frozen
 FORMAT = 2
 ADDED = frozenset({"explanation", "cost_usd", "refused"})
 """Columns that format 1 lacks. They are read as null."""
+SWEEPS = ("sweep", "screen", "validate", "compare", "plan")
+"""These flows take turns at a results folder. Any other locks only its own run."""
+BEST_PATCH = "best.patch"
 Standing: TypeAlias = Literal["settled", "screened", "open", "spent", "void"]
 """What a later sweep may do with an attempt.
 
@@ -136,3 +139,26 @@ CHANGES = pa.schema(
     [*_fields(_TEXT, "hypothesis_id", "path"), *_fields(_FILE, "original", "baseline", "treatment")]
 )
 """Each file that an arm changes. `original` is the baseline's snapshot without the baseline's own changes."""
+
+_NODE = [
+    *_fields(_TEXT, "id", "operator", "parent_id"),
+    ("inspiration_ids", _TEXTS),
+    *_fields(_TEXT, "note", "status", "error"),
+    ("tokens", _WHOLE),
+    *_fields(_REAL, "cost_usd", "seconds"),
+]
+NODES = pa.schema([("run_id", _TEXT), *_NODE, ("files", pa.list_(pa.struct([("path", _TEXT), *_FILE])))])
+"""A climb's candidates as they were made. Their runs say what became of them."""
+CANDIDATES = pa.schema(
+    [*_NODE, ("scores", pa.list_(_REAL)), *_fields(_REAL, "val_score", "uncertainty"), ("params", _TEXT)]
+)
+STANDINGS = pa.schema(
+    [
+        *_fields(_TEXT, "run_id", "id"),
+        ("evaluations", _WHOLE),
+        *_fields(_REAL, "seconds", "val_score", "uncertainty"),
+    ]
+)
+
+GROWING = {"reps": REPS, "nodes": NODES, "standings": STANDINGS}
+"""The tables that are written as a flow goes, each as a folder of parts."""

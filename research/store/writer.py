@@ -16,7 +16,7 @@ from research.store.folder import PROPOSALS, RUNS, Folder
 from research.store.records import Manifest, Standing
 
 _PART_BYTES = 2 * 2**20
-"""The newest file of runs is rewritten as it grows, up to this size, so that no tiny files pile up."""
+"""The newest part of a table is rewritten as it grows, up to this size, so that no tiny files pile up."""
 
 
 def new_run_id() -> str:
@@ -39,15 +39,14 @@ class Writer:
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self._folder = folder
         self._place = f"{RUNS}/{manifest.run_id}"
-        self._part = 0
-        self._rows = pa.Table.from_batches([], records.REPS)
+        self._parts: dict[str, tuple[int, pa.Table]] = {}
         self.manifest = manifest
         self.n_runs = 0
 
     @contextmanager
     def recording(self) -> Iterator[None]:
         """Keep the manifest's state true, however the sweep ends."""
-        self._update()
+        self.update()
         try:
             yield
         except BaseException as error:
@@ -57,11 +56,11 @@ class Writer:
                 else "interrupted"
             )
             with suppress(ResearchError):  # A full disk must not hide the first error.
-                self._update(state=state, error=str(error) or None, finished_at=datetime.now(UTC))
+                self.update(state=state, error=str(error) or None, finished_at=datetime.now(UTC))
             raise
-        self._update(state="complete", finished_at=datetime.now(UTC))
+        self.update(state="complete", finished_at=datetime.now(UTC))
 
-    def _update(self, **changes: object) -> None:
+    def update(self, **changes: object) -> None:
         self.manifest = self.manifest.model_copy(update={"n_runs": self.n_runs, **changes})
         write_manifest(self._folder, self.manifest)
 
@@ -70,14 +69,22 @@ class Writer:
             self._folder.write_table(f"{self._place}/{name}.parquet", pa.Table.from_pylist(rows, schema))
 
     def add_reps(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        self.append("reps", rows)
+
+    def append(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
         if not rows:
             return
-        if self._rows.nbytes > _PART_BYTES:
-            self._part, self._rows = self._part + 1, self._rows.slice(0, 0)
-        grown = pa.concat_tables([self._rows, pa.Table.from_pylist(rows, records.REPS)]).combine_chunks()
-        self._folder.write_table(f"{self._place}/reps/{self._part:05}.parquet", grown)
-        self._rows = grown
-        self.n_runs += len(rows)
+        new = pa.Table.from_pylist(rows, records.GROWING[name])
+        part, kept = self._parts.get(name) or (
+            len(self._folder.sizes(f"{self._place}/{name}")),
+            new.slice(0, 0),
+        )
+        if kept.nbytes > _PART_BYTES:
+            part, kept = part + 1, new.slice(0, 0)
+        grown = pa.concat_tables([kept, new]).combine_chunks()
+        self._folder.write_table(f"{self._place}/{name}/{part:05}.parquet", grown)
+        self._parts[name] = part, grown
+        self.n_runs += len(rows) * (name == "reps")
 
     def add_verdicts(self, verdicts: Sequence[Verdict], standings: Mapping[str, Standing]) -> None:
         """`standings` covers the hypotheses that this sweep measured, by seal."""
@@ -104,5 +111,5 @@ class Writer:
             update={"verdict_counts": dict(Counter(v.verdict for v in verdicts))}
         )
 
-    def add_file(self, name: str, content: bytes) -> None:
-        self._folder.write(f"{self._place}/{name}", content, durable=False)
+    def add_file(self, name: str, content: bytes, *, durable: bool = False) -> None:
+        self._folder.write(f"{self._place}/{name}", content, durable=durable)

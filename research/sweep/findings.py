@@ -1,6 +1,6 @@
 """Effects and intervals for every attempt of a sweep."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from research import stats
 from research.frozen import Frozen
@@ -62,6 +62,16 @@ def _finding(evidence: Evidence, conclusion: stats.Conclusion) -> Finding:
         seeds=evidence.seeds,
         measured_in=evidence.measured_in,
     )
+
+
+def numbers(conclusion: stats.Conclusion) -> dict[str, Any]:
+    """As a verdict has them, for a conclusion that skipped screening."""
+    return {
+        **dict(_estimate(conclusion.overall) if conclusion.overall else Estimate()),
+        **{name: getattr(conclusion, name) for name in ("q_value", "gain", "guaranteed_gain")},
+        "metrics": tuple(map(_metric_effect, conclusion.effects)),
+        "estimate": "confirmation" if conclusion.stage else None,
+    }
 
 
 def _estimate(effect: stats.Effect) -> Estimate:

@@ -79,6 +79,13 @@ def rule(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> Ruli
     return Rulings(by_id=rulings)
 
 
+def check_proposal(question: Question) -> None:
+    """For a change that no person made, outside any queue. Raises `Rejected`. To be no change is no fault here."""
+    if paths := question.changed_paths:
+        _check_change(question, paths)
+        _check_permissions(question, paths, None, {})
+
+
 def _check_change(question: Question, paths: Sequence[str]) -> None:
     if not paths and not question.changed_variables:
         unseen = ", apart from files that runs never get" * (

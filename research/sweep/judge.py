@@ -1,13 +1,13 @@
 """A verdict, a reason and a next action for every entry, by rule."""
 
-from research.frozen import Frozen, digest
-from research.results import Provenance, Verdict, VerdictName
-from research.sandbox import machine
+from research.frozen import Frozen
+from research.results import Verdict, VerdictName
+from research.store.opening import provenance
 from research.store.records import Standing
 from research.sweep.attempts import Attempt
 from research.sweep.findings import Finding, Findings
 from research.sweep.questions import Stopped
-from research.sweep.session import Sweep, versions
+from research.sweep.session import Sweep
 
 _ACTIONS: dict[VerdictName, str] = {
     "winner": "Review the change and apply it: `research export {id}`.",
@@ -95,21 +95,14 @@ def _measured(sweep: Sweep, attempt: Attempt, finding: Finding) -> Verdict:
         n_errors=finding.n_errors,
         description=question.hypothesis.description,
         metrics=finding.metrics,
-        provenance=_provenance(sweep).model_copy(
-            update={
-                "measured_in": finding.measured_in,
-                "attempt": attempt.number,
-                "seal": question.seal,
-                "hypothesis_hash": digest(question.hypothesis),
-                "workspace_hash": question.baseline.workspace.base,
-                "sandbox": question.runtime.backend,
-                "image_digest": question.runtime.image_digest,
-                "host_fingerprint": digest([machine.hardware(), question.runtime.fingerprint]),
-                "git_commit": question.git_commit,
-                "baseline_commit": question.baseline.commit,
-                "treatment_commit": question.treatment.commit,
-                "round_seeds": finding.seeds,
-            }
+        provenance=provenance(
+            sweep.run_id,
+            sweep.seed,
+            measured_in=finding.measured_in,
+            attempt=attempt.number,
+            seal=question.seal,
+            round_seeds=finding.seeds,
+            **question.origin,
         ),
     )
 
@@ -122,10 +115,5 @@ def _unmeasured(sweep: Sweep, entry: Stopped) -> Verdict:
         action=_ACTIONS[entry.verdict].format(twin=entry.duplicate_of),
         duplicate_of=entry.duplicate_of,
         description=entry.description,
-        provenance=_provenance(sweep),
+        provenance=provenance(sweep.run_id, sweep.seed),
     )
-
-
-def _provenance(sweep: Sweep) -> Provenance:
-    named = {f"{name}_version": number for name, number in versions().items()}
-    return Provenance.model_validate({"run_id": sweep.run_id, "seed": sweep.seed, **named})

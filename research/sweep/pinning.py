@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -51,7 +51,9 @@ def pin(project: Project, entries: Sequence[Entry], pin_runtime: PinRuntime = ba
 class Pinner:
     """Looks at each folder, commit and image once, so that all hypotheses see the same state of it."""
 
-    def __init__(self, project: Project, hypotheses: Sequence[Hypothesis], pin_runtime: PinRuntime) -> None:
+    def __init__(
+        self, project: Project, hypotheses: Sequence[Hypothesis], pin_runtime: PinRuntime = backends.pin
+    ) -> None:
         self._pin = pin_runtime
         self._project = project
         self._place = cache(lambda name: (project.root / os.path.expanduser(name)).resolve())  # noqa: PTH111
@@ -79,6 +81,10 @@ class Pinner:
         self._fingerprint = cache(data.fingerprint)
         self._runtime = cache(self._pin_runtime)
 
+    def hide(self, names: Iterable[str]) -> None:
+        """Keep these out of all snapshots from now on."""
+        self._left_out.update(map(self._place, names))
+
     def question(self, hypothesis: Hypothesis, position: int) -> Question:
         root = self._place(hypothesis.workspace)
         if not root.is_dir():
@@ -91,7 +97,11 @@ class Pinner:
         mounts = self._mounts(hypothesis, root)
         sources = frozenset(mounts.values())
         baseline = self._side("baseline", hypothesis.baseline, root, sources)
-        treatment = self._side("treatment", hypothesis.treatment, root, sources)
+        # A model's change is made on top of the baseline as that is now, so it cannot undo an edit of it.
+        builds_on = (
+            baseline if hypothesis.proposed_by == "model" and not hypothesis.treatment.git_ref else None
+        )
+        treatment = self._side("treatment", hypothesis.treatment, root, sources, builds_on)
         for place in mounts:
             if file := next(
                 (p for p in map(str, PurePosixPath(place).parents) if baseline.workspace.entry(p) != DELETED),
@@ -129,15 +139,21 @@ class Pinner:
             else Path(self._place(name))
         )
 
-    def _side(self, name: str, arm: Arm, root: Path, mounted: frozenset[Path]) -> Side:
+    def _side(
+        self, name: str, arm: Arm, root: Path, mounted: frozenset[Path], below: Side | None = None
+    ) -> Side:
         try:
-            commit = self._commit(root, arm.git_ref) if arm.git_ref else None
-            base = self._snapshot_commit(root, commit, mounted) if commit else self._snapshot(root, mounted)
+            if below is None:
+                commit = self._commit(root, arm.git_ref) if arm.git_ref else None
+                base = (
+                    self._snapshot_commit(root, commit, mounted) if commit else self._snapshot(root, mounted)
+                )
+                below = Side(workspace=layers.lay(base, files={}), env={}, commit=commit)
             patch = self._read_patch(arm.patch) if arm.patch else None
-            workspace = layers.lay(base, files=arm.files, patch=patch, prefix=self._prefix(root))
+            workspace = layers.over(below.workspace, files=arm.files, patch=patch, prefix=self._prefix(root))
         except Rejected as error:
             raise Rejected(f"the {name} does not apply: {error}") from None
-        return Side(workspace=workspace, env=arm.env, commit=commit)
+        return Side(workspace=workspace, env=below.env | arm.env, commit=below.commit)
 
     def _read_patch(self, name: str) -> bytes:
         if "\n" in name:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 from research import __version__
 from research.frozen import Frozen, digest
 from research.runs.model import RunSpec
+from research.sandbox import machine
 from research.sandbox.contract import Runtime
 from research.spec.hypothesis import Hypothesis
 from research.text import sentence
@@ -56,6 +57,20 @@ class Question(Frozen):
     @property
     def changed_variables(self) -> list[str]:
         return sorted({name for name, _ in self.treatment.env.items() ^ self.baseline.env.items()})
+
+    @property
+    def origin(self) -> dict[str, str | None]:
+        """Its part of a verdict's provenance."""
+        return {
+            "hypothesis_hash": digest(self.hypothesis),
+            "workspace_hash": self.baseline.workspace.base,
+            "sandbox": self.runtime.backend,
+            "image_digest": self.runtime.image_digest,
+            "host_fingerprint": digest([machine.hardware(), self.runtime.fingerprint]),
+            "git_commit": self.git_commit,
+            "baseline_commit": self.baseline.commit,
+            "treatment_commit": self.treatment.commit,
+        }
 
     def run_spec(self, side: Side, **own: Any) -> RunSpec:
         """`own` has the name, subject, slot, scenario and metrics."""

@@ -1,27 +1,20 @@
 """Opening a sweep in the store: which verdicts stand, what is left to measure, and with which seed."""
 
 import json
-import platform
-import secrets
-import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from research import __version__, stats
+from research import stats
 from research.frozen import Frozen, canonical, digest
 from research.results import Verdict
-from research.sandbox import machine
 from research.spec.options import Options
 from research.spec.project import Project
 from research.store import records
 from research.store.lock import exclusive
+from research.store.opening import new_manifest
 from research.store.reader import Results
-from research.store.records import Manifest
 from research.store.writer import Writer, new_run_id, write_manifest
 from research.sweep.attempts import Attempt, look_up
 from research.sweep.questions import Batch, Question, Stopped
@@ -51,12 +44,6 @@ class Sweep(Frozen):
         return stats.Settings(**given, screening=not skips_screening, confirming=self.flow != "screen")
 
 
-@cache
-def versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("scipy", "prefect")}
-    return {"harness": __version__, "python": platform.python_version(), **libraries}
-
-
 @contextmanager
 def open_sweep(
     project: Project, batch: Batch, flow: str, flow_run_id: str | None
@@ -75,27 +62,22 @@ def open_sweep(
         # With the same seed, a resumed sweep plans the same rounds, and finds its last runs in the task cache.
         resumed = max((attempt.origin for attempt in attempts if attempt.origin != run_id), default=None)
         earlier = results.manifest(resumed) if resumed else None
-        seed = options.seed if options.seed is not None else earlier.seed if earlier else secrets.randbits(32)
-        manifest = Manifest(
+        manifest = new_manifest(
+            flow,
             run_id=run_id,
+            seed=earlier.seed if earlier and options.seed is None else options.seed,
             series=earlier.series if earlier else run_id,
-            flow=flow,
             flow_run_id=flow_run_id,
-            state="running",
             seal=digest(sorted(question.seal for question in batch.questions)),
-            seed=seed,
             settings=options.model_dump(mode="json"),
-            versions=versions(),
-            host={"name": socket.gethostname(), **machine.hardware()},
             git_commit=next((question.git_commit for question in batch.questions), None),
-            started_at=datetime.now(UTC),
         )
         sweep = Sweep(
             results=project.results,
             run_id=run_id,
             series=manifest.series,
             flow=flow,
-            seed=seed,
+            seed=manifest.seed,
             options=options,
             attempts=tuple(attempts),
             kept=tuple(kept),
@@ -112,13 +94,13 @@ def open_sweep(
 
 def _close_killed(results: Results) -> Iterator[str]:
     """Under the lock, a sweep that says it is running is not. Each sweep looks at the one before it."""
-    for run_id in results.run_ids()[-1:]:
-        if (manifest := results.manifest(run_id)).state == "running":
-            n_runs = results.reps(run_id, ["round"]).num_rows
-            changes = {"state": "interrupted", "error": "Its process was killed.", "n_runs": n_runs}
-            write_manifest(results.folder, manifest.model_copy(update=changes))
-            if manifest.flow_run_id:
-                yield manifest.flow_run_id
+    manifest = next(results.manifests(*records.SWEEPS), None)
+    if manifest and manifest.state == "running":
+        n_runs = results.reps(manifest.run_id, ["round"]).num_rows
+        changes = {"state": "interrupted", "error": "Its process was killed.", "n_runs": n_runs}
+        write_manifest(results.folder, manifest.model_copy(update=changes))
+        if manifest.flow_run_id:
+            yield manifest.flow_run_id
 
 
 def _record_questions(writer: Writer, attempts: Sequence[Attempt]) -> None:

@@ -67,12 +67,20 @@ def inside(path: str) -> str:
 
 
 def lay(base: str, *, files: Mapping[str, str], patch: bytes | None = None, prefix: str = "") -> Workspace:
+    return over(Workspace(base=base, layer=_store(base, {})), files=files, patch=patch, prefix=prefix)
+
+
+def over(
+    below: Workspace, *, files: Mapping[str, str], patch: bytes | None = None, prefix: str = ""
+) -> Workspace:
     """`prefix` is the workspace's folder in its repository, with which git starts the paths in a patch."""
-    layer = _store(base, {})
+    layer = below.layer
     if patch is not None:
-        key = ["patch", base, hashlib.sha256(patch).hexdigest(), prefix]
-        layer = trees.remembered(key, lambda: patched(Workspace(base=base, layer=layer), patch, prefix).layer)
-    return changed(Workspace(base=base, layer=layer), {name: text.encode() for name, text in files.items()})
+        key = ["patch", below, hashlib.sha256(patch).hexdigest(), prefix]
+        layer = trees.remembered(key, lambda: patched(below, patch, prefix).layer)
+    return changed(
+        Workspace(base=below.base, layer=layer), {name: text.encode() for name, text in files.items()}
+    )
 
 
 def patched(workspace: Workspace, patch: bytes, prefix: str = "") -> Workspace:
@@ -91,6 +99,12 @@ def with_files(workspace: Workspace, files: Mapping[str, File | None]) -> Worksp
         return workspace
     before = {path: file_in(workspace.layer, path) for path in trees.listing(workspace.layer)}
     return Workspace(base=workspace.base, layer=_store(workspace.base, before | dict(files)))
+
+
+def copy_to(workspace: Workspace, folder: Path) -> None:
+    for path in workspace.paths():
+        if file := workspace.file(path):
+            trees.put(folder / path, *file)
 
 
 def readable(workspace: Workspace, work: Path) -> Path:

@@ -10,7 +10,6 @@ from research.sandbox.contract import RuntimeRequest, SandboxSpec
 from research.spec.hypothesis import Scenario
 from research.workspace.layers import lay
 from research.workspace.snapshot import snapshot
-from tests.stand_ins import stand_ins  # noqa: F401
 
 
 def spec_on(name, root):

@@ -254,6 +254,9 @@ def test_a_proposal_builds_on_its_parents_baseline_and_permissions(lab, model):
     assert (verdicts["a"].mean_baseline, verdicts["a"].mean_treatment) == (111, 115)
     assert "b" not in verdicts
 
+    lab.queue.write_text(lab.queue.read_text().replace('"100"', '"200"').replace('"10\\n"', '"20\\n"'))
+    assert lab.run(propose=0)["a"].mean_treatment == 225  # It does not set the baseline's edits back.
+
 
 def test_no_secret_reaches_the_model_or_the_results(lab, model, monkeypatch):
     model.key = "key-0123456789"

@@ -13,6 +13,8 @@ from pydantic import Field
 
 from research.agent.toolbox.folder import Folder, reported
 from research.agent.tools import Tool, ToolError, tool
+from research.editing import replaced
+from research.errors import Rejected
 from research.text import count
 
 READ_CHARS = 40_000
@@ -104,7 +106,10 @@ def _writing(folder: Folder) -> list[Tool[..., Any]]:
         """
         with changing, reported(path):
             place = folder.locate(path)
-            folder.write(place, _replaced(folder.read(place), old.encode(), new.encode()))
+            try:
+                folder.write(place, replaced(folder.read(place), old.encode(), new.encode()))
+            except Rejected as error:
+                raise ToolError(str(error)) from None
         return f"Edited {folder.name(place)}."
 
     return [write_file, edit_file]
@@ -177,18 +182,3 @@ def _matches(content: str, wanted: str) -> Iterator[tuple[int, str]]:
             start = max(0, min(column - MATCH_CHARS // 3, len(line) - MATCH_CHARS))
             end = start + MATCH_CHARS
             yield number, "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
-
-
-def _replaced(data: bytes, old: bytes, new: bytes) -> bytes:
-    """On bytes, so that all else stays as it is. The model saw CRLF as LF, and writes LF."""
-
-    def crlf(text: bytes) -> bytes:
-        return text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-
-    if 0 < data.count(b"\r\n") == data.count(b"\n") or old not in data:
-        old, new = crlf(old), crlf(new)
-    if (at := data.find(old)) < 0:
-        raise ToolError("The file does not contain `old`. Read it again, and copy the text with its spaces.")
-    if data.find(old, at + 1) >= 0:
-        raise ToolError("The file contains `old` more than once. Include more of the text around it.")
-    return data[:at] + new + data[at + len(old) :]

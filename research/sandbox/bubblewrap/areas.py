@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from research import limits
 from research.errors import TransportError
 from research.home import state_dir
 from research.sandbox.contract import SandboxSpec
@@ -97,6 +98,18 @@ class Areas:
 
     def after_interpreter(self) -> list[str]:
         return [word for area in self._environment for word in self._mount(area)]
+
+    def written(self, path: str) -> bytes | None:
+        """A regular file that a command wrote in the workspace. No command runs now, so no link can be swapped in."""
+        place = self._workspace.writes / path
+        with suppress(OSError, RuntimeError):
+            if (
+                place.resolve() == place
+                and place.is_file()
+                and place.stat().st_size < limits.EXPORT_BYTES // 16
+            ):
+                return place.read_bytes()
+        return None
 
     def release(self) -> None:
         """The kernel leaves a folder in each overlay's state that not even its owner can read."""

@@ -174,5 +174,13 @@ class _Box(Sandbox):
         cpu_s = max(usage[0], process.watch.cpu_s)
         return outcome.model_copy(update={"exceeded": exceeded, "cpu_s": cpu_s, "max_rss_mb": usage[1]})
 
+    def export(self, *paths: str) -> dict[str, bytes]:
+        """A few files that were just written are read in place, which spares a second sandbox process."""
+        is_plain = len(paths) <= 16 and not any(
+            path.startswith("/") or path in self._spec.mounts for path in paths
+        )
+        found = {path: data for path in paths if is_plain and (data := self._areas.written(path)) is not None}
+        return found if len(found) == len(paths) else super().export(*paths)
+
     def checkpoint(self, key: str) -> None:
         self._areas.keep(key)

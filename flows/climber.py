@@ -1,0 +1,163 @@
+"""`Climber`: the `climb` flow as an object, whole or step by step."""
+
+import json
+import weakref
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from research.flows.climbing import OPEN, climb
+from research.flows.stepping import Stepper
+
+from research.climb import choosing, record
+from research.climb.budget import Budget, Spend
+from research.climb.journal import Action, NewBest, Node, State
+from research.climb.problem import Problem
+from research.climb.result import ClimbResult
+from research.climb.session import Request, Session, opened
+from research.climb.strategy import Strategy
+from research.errors import Cancelled, OverBudget, UsageError
+from research.spec.project import Project
+from research.store import records
+
+
+def _abandon(stack: ExitStack) -> None:
+    with suppress(Cancelled), stack:
+        raise Cancelled("The search was left open.")
+
+
+class Climber(Strategy):
+    """Give it `selector_policy`, `operator_policy`, `operators` or `tuner` to replace a default."""
+
+    _session: Session | None = None
+    _result: ClimbResult | None = None
+
+    def search(self, problem: Problem | str, budget: Budget | str | None = None, **options: Any) -> Self:
+        """`start`, then `finish`."""
+        return self.start(problem, budget, **options).finish()
+
+    def start(
+        self,
+        problem: Problem | str,
+        budget: Budget | str | None = None,
+        *,
+        agent: choosing.Agent = None,
+        learning: bool | None = None,
+        results_dir: Path | str | None = None,
+        **options: Any,
+    ) -> Self:
+        """Open a search, or continue the same one if it was interrupted.
+
+        `options` are `jobs`, `seed`, `fresh`, `sandbox`, `model`, `base_url`, `api_key_env` and `temperature`.
+        """
+        self.close()
+        problem = problem if isinstance(problem, Problem) else Problem(problem)
+        project = Project.locate(problem.workspace, results_dir, **options)
+        budget = budget if isinstance(budget, Budget) else Budget(budget)
+        request = Request(
+            project,
+            problem,
+            budget,
+            agent,
+            Strategy.like(self),
+            self.learning if learning is None else learning,
+        )
+        self._stack, self._session, self._result = ExitStack(), None, None
+        self._session = self._stack.enter_context(opened(request, None))
+        self._closer = weakref.finalize(self, _abandon, self._stack)
+        self._stepper = Stepper(self._session.search, self._session.account, as_tasks=False)
+        return self
+
+    def propose(self) -> Action | None:
+        """What `step` would do. It runs nothing."""
+        return self._open.search.propose()
+
+    def run(self, action: Action) -> Node:
+        """Carry out any action, and give its node."""
+        search = self._open.search
+        if not isinstance(action, Action):
+            raise UsageError(
+                f"run takes an Action, not {action!r}. When propose() gives None, call finish()."
+            )
+        if not search.has_room or (node := self._step(action)) is None:
+            raise search.refusal or OverBudget("The search has used its part of the budget. Call finish().")
+        return node
+
+    def step(self) -> Node | None:
+        """`run(propose())`, or `None` when it is time to finish."""
+        return self._step(None)
+
+    def _step(self, action: Action | None) -> Node | None:
+        search = self._open.search
+        try:
+            return self._stepper.step(action)
+        except KeyboardInterrupt:  # A sandbox may be in the middle of a run.
+            self.close()
+            raise
+        finally:
+            search.recorder.flush(now=True)
+
+    def finish(self) -> Self:
+        """Use the rest of the budget, confirm the best, and store the result."""
+        if self._result is not None:
+            return self
+        token = OPEN.set((self._open, self._stack))
+        try:
+            self._result = climb(self._open.request.problem.name)
+        except OverBudget as error:
+            self._result = error.results if isinstance(error.results, ClimbResult) else None
+            raise
+        finally:
+            OPEN.reset(token)
+            self.close()
+        return self
+
+    def close(self) -> None:
+        """Leave an open search as it is. `start` continues it."""
+        if self._session:
+            self._closer()
+
+    @property
+    def _last(self) -> Session:
+        if self._session is None:
+            raise UsageError("There is no search yet. Call search() or start().")
+        return self._session
+
+    @property
+    def _open(self) -> Session:
+        if self._last.search.is_closed:
+            raise UsageError("The search is closed. Call search() or start().")
+        return self._last
+
+    @property
+    def state(self) -> State:
+        return self._last.search.state
+
+    @property
+    def best(self) -> Node | None:
+        return self._last.confirmation().best
+
+    @property
+    def history(self) -> list[NewBest]:
+        return self.state.history
+
+    @property
+    def result(self) -> ClimbResult:
+        return self._result or self._last.result(is_over=False)
+
+    @property
+    def solution(self) -> str | None:
+        return self.result.solution
+
+    @property
+    def spend(self) -> Spend:
+        return self.result.spend
+
+    def to_frame(self) -> Any:
+        """A pandas row for each candidate."""
+        try:
+            import pandas
+        except ModuleNotFoundError:
+            raise UsageError('to_frame needs the extra. In a clone, run: pip install ".[pandas]"') from None
+        rows = [row | {"params": json.loads(row["params"])} for row in record.candidates(self.state.nodes)]
+        return pandas.DataFrame(rows, columns=records.CANDIDATES.names)

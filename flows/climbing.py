@@ -1,0 +1,121 @@
+"""The `climb` flow."""
+
+from contextlib import ExitStack
+from contextvars import ContextVar
+from typing import Annotated
+
+from prefect.runtime import flow_run
+from pydantic import Field
+from research.flows import parameters as p
+from research.flows.base import flow, progress_in_the_ui
+from research.flows.publishing import publish_run
+from research.flows.stepping import Stepper
+from research.flows.watching import Watcher, watching
+from research.tasks import climb as tasks
+
+from research.climb import requests
+from research.climb.result import ClimbResult
+from research.climb.session import Session, opened
+from research.errors import OverBudget
+from research.help import HELP
+from research.progress import say
+from research.report import tables
+from research.text import count
+from research.threads import concurrently
+
+OPEN: ContextVar[tuple[Session, ExitStack] | None] = ContextVar("open", default=None)
+"""A search that a `Climber` has opened. Its closures cannot be flow parameters."""
+_SHOWN_STEPS = 5
+"""After this many, steps that take less than `_QUICK_S` share task runs."""
+_QUICK_S = 0.25
+
+
+def _search(session: Session, watcher: Watcher) -> None:
+    search = session.search
+    shown, direct = (Stepper(search, session.account, as_tasks=choice) for choice in (True, False))
+
+    def step(stepper: Stepper) -> bool:
+        node, best = stepper.step(), search.state.best
+        standing = f" Best: {best.id}, {best.val_score:.6g}" if best else ""
+        watcher.show(search.evaluations, f"{count(search.evaluations, 'evaluation')}.{standing}")
+        return node is not None
+
+    def is_quick() -> bool:
+        return (
+            search.evaluations >= _SHOWN_STEPS and search.pace.attempt_s + search.pace.evaluation_s < _QUICK_S
+        )
+
+    def work(_job: int) -> None:
+        try:
+            while tasks.quick_steps(search, lambda: step(direct)) if is_quick() else step(shown):
+                pass
+        except BaseException:
+            search.close()
+            raise
+
+    watcher.expect(0, search.pace.budget.most_evaluations / 2)
+    jobs = session.request.project.options.jobs
+    concurrently(work, range(jobs), most=jobs, meanwhile=watcher.raise_if_cancelled)
+
+
+def finish(session: Session, stack: ExitStack) -> ClimbResult:
+    """The pipeline: search while the budget lasts, then confirm the best."""
+    search = session.search
+    with stack, watching() as watcher:
+        session.writer.update(flow_run_id=flow_run.id)
+        say(f"Climbing {session.request.problem.name}. Sandbox: {session.terrain.question.runtime.label}.")
+        _search(session, watcher)
+        confirmation, stepper = tasks.rank(session), Stepper(search, session.account, as_tasks=True)
+
+        def confirm(_: object) -> None:
+            try:
+                while rounds := confirmation.next_rounds():
+                    watcher.show(search.evaluations, f"Confirming, round {rounds[0].index + 1}")
+                    confirmation.run(rounds[0], stepper.send)
+            except OverBudget as error:
+                search.refusal = error
+
+        concurrently(confirm, [None], meanwhile=watcher.raise_if_cancelled)
+        result, refusal = tasks.judge(session), session.refusal()
+        session.store(result)
+    tried = f"{count(len(search.state.nodes), 'candidate')} and {count(search.evaluations, 'evaluation')}"
+    summary = f"Verdict: {result.verdict}, after {tried}."
+    if result.score is not None:
+        summary += f" The best scores {result.score:.6g} on fresh runs."
+    publish_run(session.request.project, session.writer, summary, tables.verdicts([result]).markdown())
+    session.account.refusal = refusal
+    return session.account.conclude(result)
+
+
+def _described(name: str) -> object:
+    return Field(description=HELP[name])
+
+
+@flow("climb")
+def climb(
+    problem: Annotated[str | None, _described("problem")] = None,
+    *,
+    agent: Annotated[str | None, _described("agent")] = None,
+    climber: Annotated[str | None, _described("climber")] = None,
+    evaluations: Annotated[int | None, _described("evaluations")] = None,
+    max_time: p.MaxTime = None,
+    max_usd: p.MaxUsd = None,
+    learning: Annotated[bool | None, _described("learning")] = None,
+    queue: p.Queue = None,
+    results_dir: p.ResultsDir = None,
+    sandbox: p.Sandbox = None,
+    jobs: p.Jobs = None,
+    seed: p.Seed = None,
+    fresh: p.Fresh = False,
+    model: p.Model = None,
+    base_url: p.BaseUrl = None,
+    api_key_env: p.ApiKeyEnv = None,
+    temperature: p.Temperature = None,
+) -> ClimbResult:
+    """Search for a better program, and confirm the best on fresh runs."""
+    settings = dict(locals())
+    with progress_in_the_ui():
+        if prepared := OPEN.get():
+            return finish(*prepared)
+        stack = ExitStack()
+        return finish(stack.enter_context(opened(requests.named(**settings), flow_run.id)), stack)

@@ -1,0 +1,77 @@
+"""A climb's steps, through Prefect's tasks or straight through their functions."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Task
+from research.flows.batching import KEPT
+from research.tasks import climb as tasks
+from research.tasks.sandbox import FailedInTransport, sandbox_rep
+
+from research.budget.account import Account
+from research.budget.runs import RunMeter
+from research.climb.journal import MEASURE, Action, Node
+from research.climb.search import Search
+from research.errors import OverBudget, TransportError
+from research.progress import say
+from research.runs.model import RunResult, RunSpec
+from research.sandbox import backends
+from research.text import some
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Stepper:
+    def __init__(self, search: Search, account: Account | None, *, as_tasks: bool) -> None:
+        self._search, self._account, self._as_tasks = search, account, as_tasks
+        self._local = threading.local()
+
+    def _call(self, task: Task[P, R]) -> Callable[P, R]:
+        chosen: Any = task if self._as_tasks else task.fn
+        return chosen  # type: ignore[no-any-return]
+
+    def step(self, action: Action | None = None) -> Node | None:
+        """Carry out this action, or else the next. There is no node once the search is out of budget or ideas."""
+        search = self._search
+        if (action := search.claim(action)) is None:
+            return None
+        try:
+            if action.operator == MEASURE:
+                node = search.state.node(action.target_id or "")
+            else:
+                node, rows = self._call(tasks.propose)(search, action, self.send)
+                self._call(tasks.static_gate)(search, node, rows)
+            if node.status in ("pending", "ok"):
+                slot, began = search.slot(), time.monotonic()
+                results = search.bench.run(node, slot, self.send, final=False)
+                self._call(tasks.aggregate)(search, node, slot, results, began)
+        except OverBudget as error:
+            search.refusal = error
+            return None
+        finally:
+            search.release(action)
+        return node
+
+    def send(self, spec: RunSpec) -> RunResult:
+        assert self._account
+        meter: RunMeter = vars(self._local).setdefault("meter", None) or RunMeter(self._account)
+        self._local.meter = meter
+        if (hold := meter.reserve([spec])) is None:
+            raise meter.refusal or OverBudget("The budget allows no further run.")
+        results = None
+        try:
+            results = self._call(sandbox_rep)([spec]).items
+        except FailedInTransport as error:
+            results = error.results.items
+            try:
+                backends.require_working(spec.runtime.backend)
+            except TransportError as cause:
+                raise TransportError(f"{cause} {KEPT}") from None
+        finally:
+            meter.settle(hold, [spec], results)
+        if results[0].refused:
+            say(f"Refused {some(results[0].refused)} to {spec.name}: `network` does not list it.")
+        return results[0]

@@ -1,0 +1,139 @@
+"""Who writes an attempt: a Python function, our own agent runtime, or a coding agent in a sandbox."""
+
+import copy
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files as package_files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from research import limits
+from research.budget.account import Account
+from research.climb.problem import SOLUTION
+from research.climb.terrain import Terrain
+from research.climb.workshop import Send
+from research.errors import OverBudget
+from research.files import scratch
+from research.runs.model import Slot
+from research.spec.settings import ModelSettings
+from research.workspace import layers, selection
+from research.workspace.layers import File, Workspace
+from research.workspace.snapshot import listing_of
+
+if TYPE_CHECKING:
+    from research.agent import Model
+
+ATTEMPT_SECONDS = 1800
+
+
+class Order(NamedTuple):
+    prompt: str
+    start: Workspace
+    slot: Slot
+    seconds: float
+    send: Send
+
+
+class Written(NamedTuple):
+    changes: Mapping[str, File | None] = {}
+    note: str = ""
+    error: str | None = None
+    tokens: int = 0
+    cost_usd: float = 0
+    rows: Sequence[dict[str, Any]] = ()
+    """Of the sandbox runs that it took."""
+
+
+class Author(ABC):
+    name: str
+
+    @abstractmethod
+    def write(self, order: Order) -> Written:
+        """Raises `OverBudget` if it could not begin."""
+
+
+class _InFolder(Author):
+    def write(self, order: Order) -> Written:
+        with scratch() as folder:
+            layers.copy_to(order.start, folder)
+            written = self.work(order, folder)
+            return written._replace(changes=_changes(order.start, folder))
+
+    @abstractmethod
+    def work(self, order: Order, folder: Path) -> Written: ...
+
+
+def _changes(start: Workspace, folder: Path) -> dict[str, File | None]:
+    """Links are not followed, and a new one counts as no file."""
+    found = dict(listing_of(folder))
+    changes: dict[str, File | None] = {path: None for path in start.paths() if path not in found}
+    for path in selection.keep([path for path, entry in found.items() if entry != start.entry(path)], ()):
+        if (kind := found[path].partition(":")[0]) != "link":
+            with (folder / path).open("rb") as file:
+                changes[path] = File(kind, file.read(limits.SOLUTION_BYTES + 1))
+    return changes
+
+
+class Function(_InFolder):
+    """The user's own code, so it runs on the host."""
+
+    def __init__(self, function: Callable[[str, Path], object]) -> None:
+        self._function, self.name = function, getattr(function, "__name__", type(function).__name__)
+
+    def work(self, order: Order, folder: Path) -> Written:
+        try:
+            note = self._function(order.prompt, folder)
+        except OverBudget:
+            raise
+        except Exception as error:  # noqa: BLE001  One bad attempt must not end the night.
+            return Written(error=f"{self.name} raised {type(error).__name__}: {error}")
+        return Written(note=note if isinstance(note, str) else "")
+
+
+@dataclass
+class Runtime(_InFolder):
+    settings: ModelSettings
+    account: Account
+    terrain: Terrain
+    model: "Model | None" = None
+    """In place of the one that the settings name."""
+
+    def __post_init__(self) -> None:
+        self.name = self.model.name if self.model else str(self.settings.name)
+
+    def work(self, order: Order, folder: Path) -> Written:
+        import asyncio
+
+        from research.agent import ModelError
+        from research.agent.metering import tallied
+        from research.agent.sync import wait
+        from research.agent.toolbox import file_tools
+        from research.models import Adviser
+
+        system = package_files(__package__).joinpath("prompts/author.md").read_text()
+        adviser = Adviser(
+            self.settings.model_copy(update={"name": self.name}),
+            self.account,
+            self.terrain.hypothesis.secrets,
+        )
+        agent = adviser.agent(system, file_tools(folder, writable=True))
+        if self.model:
+            agent.model = copy.copy(self.model)
+            agent.model.meter = self.account
+        written = Written()
+        with tallied() as tally:
+            try:
+                written = Written(note=wait(asyncio.wait_for(agent.run(order.prompt), order.seconds)).text)
+            except ModelError as error:
+                written = Written(error=str(error))
+            except TimeoutError:
+                written = Written(error=f"{self.name} did not finish in {order.seconds:.0f} s")
+        blocks = re.findall(r"(?ms)^```(?:python|py)?[ \t]*\r?\n(.*?)^```", written.note)
+        if blocks and self.terrain.problem.score and not _changes(order.start, folder):
+            # Small models answer with the program instead of calling a tool.
+            (folder / SOLUTION).write_text(max(blocks, key=len), errors="replace")
+            written = Written(note=re.sub(r"(?ms)^```.*?^```", "", written.note))
+        cost = self.account.price(self.name, tally.usage).usd
+        return written._replace(tokens=tally.usage.total_tokens, cost_usd=cost)

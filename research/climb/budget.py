@@ -1,0 +1,42 @@
+"""What one search may spend, and has."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError
+
+from research import limits
+from research.errors import UsageError
+from research.frozen import Frozen
+from research.spec.fields import Seconds, Section
+from research.spec.hypothesis import Count
+from research.spec.problems import explain
+from research.spec.settings import Dollars, Whole
+
+EVALUATIONS = 50
+"""Of a search that is given neither a number of them nor a time."""
+
+
+class Budget(Section):
+    """The search ends at the first limit. Repeats and the final confirmation are within it."""
+
+    wall_clock: Seconds | None = None
+    evaluations: Annotated[Count, Field(le=limits.EVALUATIONS)] | None = None
+    tokens: Whole | None = None
+    cost_usd: Dollars | None = None
+
+    def __init__(self, wall_clock: float | str | None = None, **others: Any) -> None:
+        try:
+            super().__init__(**others | ({} if wall_clock is None else {"wall_clock": wall_clock}))
+        except ValidationError as error:
+            raise UsageError(f"Budget: {explain(error)}.") from None
+
+    @property
+    def most_evaluations(self) -> int:
+        return self.evaluations or (limits.EVALUATIONS if self.wall_clock else EVALUATIONS)
+
+
+class Spend(Frozen):
+    evaluations: int = 0
+    tokens: int = 0
+    cost_usd: float = 0
+    seconds: float = 0

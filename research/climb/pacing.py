@@ -1,0 +1,76 @@
+"""How a budget is split between searching and confirming."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import lru_cache
+
+from research import stats
+from research.climb.budget import Budget
+
+NOISY_SHARE = 0.08
+"""Of the budget, for the confirmation of noisy scores."""
+_MOST_SHARE = 2 / 3
+_FEWEST_TO_REPEAT = 6
+
+
+@lru_cache
+def fewest_rounds(attempt: int) -> int:
+    """What it takes to confirm a difference that never varies."""
+    return stats.simulate(lambda arm, _: float(arm is not None), 1, attempt=attempt, screening=False).reps[0]
+
+
+class Pace:
+    def __init__(
+        self, budget: Budget, *, arms: int, attempt: int, affordable: Callable[[], float] = lambda: math.inf
+    ) -> None:
+        """`arms` is how many evaluations a round of confirmation takes, and `affordable` how many the ledger allows."""
+        self.budget, self.arms, self.attempt, self._affordable = budget, arms, attempt, affordable
+        self.was_bound_by_ledger = False
+        self.began = time.monotonic()
+        self.evaluation_s = self.attempt_s = 0.0
+        """Lately."""
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began
+
+    @property
+    def seconds_left(self) -> float:
+        return (self.budget.wall_clock or math.inf) - self.elapsed
+
+    @property
+    def least(self) -> int:
+        """The evaluations that a verdict needs."""
+        return fewest_rounds(self.attempt) * self.arms
+
+    @property
+    def may_repeat(self) -> bool:
+        return self.budget.most_evaluations >= _FEWEST_TO_REPEAT
+
+    def evaluations_left(self, used: int) -> int:
+        return int(min(self.budget.most_evaluations - used, self._affordable()))
+
+    def _reserve(self, used: int, *, noisy: bool) -> int:
+        total = used + self.evaluations_left(used)
+        if (
+            self.least > total * _MOST_SHARE
+        ):  # No verdict fits, but one fresh round still gives an honest score.
+            return self.arms * (noisy and total >= _FEWEST_TO_REPEAT)
+        return max(self.least, min(int(total * NOISY_SHARE), 100 * self.arms) * noisy)
+
+    def seconds_to_search(self, *, noisy: bool) -> float:
+        whole = self.budget.wall_clock or 0
+        needed = max(
+            1.5 * self.least * self.evaluation_s + 0.02 * min(whole, 50), whole * NOISY_SHARE * noisy
+        )
+        return self.seconds_left - min(needed, whole * _MOST_SHARE) - self.evaluation_s
+
+    def allows(self, used: int, in_flight: int, *, noisy: bool) -> bool:
+        has_room = self.evaluations_left(used) - in_flight > self._reserve(used, noisy=noisy)
+        self.was_bound_by_ledger = not has_room and self._affordable() < self.budget.most_evaluations - used
+        return has_room and self.seconds_to_search(noisy=noisy) > self.attempt_s
+
+
+def lately(before: float, now: float) -> float:
+    return 0.7 * before + 0.3 * now if before else now

@@ -1,0 +1,75 @@
+"""A search in the store: its nodes, its runs and its best so far. Replaying them gives the journal."""
+
+import time
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any, Protocol
+
+from research.climb.journal import Node, Standing
+from research.climb.workshop import Rows
+from research.frozen import canonical
+from research.store import records
+from research.store.reader import Results
+from research.store.writer import Writer
+from research.workspace.layers import File
+
+_FLUSH_SECONDS = 0.5
+"""A kill loses the steps of at most about this long."""
+_SCALARS = ("id", "operator", "parent_id", "note", "status", "error", "tokens", "cost_usd", "seconds")
+
+
+class Recorder(Protocol):
+    def add(self, table: str, rows: Rows) -> None: ...
+
+    def flush(self, *, now: bool = False) -> None: ...
+
+
+class Stored:
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self._last = writer, 0.0
+        self._waiting: dict[str, Rows] = {name: [] for name in ("nodes", "reps", "standings")}
+
+    def add(self, table: str, rows: Rows) -> None:
+        self._waiting[table] += [row | {"run_id": self._writer.manifest.run_id} for row in rows]
+
+    def flush(self, *, now: bool = False) -> None:
+        """In this order, so that nothing stored names a node that is not."""
+        if now or time.monotonic() > self._last + _FLUSH_SECONDS:
+            for name, rows in self._waiting.items():
+                self._writer.append(name, rows)
+                rows.clear()
+            self._last = time.monotonic()
+
+
+def node_row(node: Node) -> dict[str, Any]:
+    files = [{"path": path, **(file._asdict() if file else {})} for path, file in node.files.items()]
+    return {name: getattr(node, name) for name in _SCALARS} | {
+        "inspiration_ids": node.inspiration_ids,
+        "files": files,
+    }
+
+
+def _node(row: Mapping[str, Any]) -> Node:
+    files = {f["path"]: File(f["kind"], f["content"]) if f["kind"] else None for f in row["files"]}
+    return Node(
+        **{name: row[name] for name in _SCALARS}, inspiration_ids=tuple(row["inspiration_ids"]), files=files
+    )
+
+
+def load(results: Results, run_id: str) -> tuple[list[Node], list[Rows], list[Standing]]:
+    """The nodes as they were made, each evaluation's rows, and the standings."""
+    nodes = [_node(row) for row in results.parts(run_id, "nodes").to_pylist()]
+    runs = results.reps(run_id).to_pylist()
+    evaluations = [
+        list(rows) for _, rows in groupby(runs, lambda row: (row["stage"], row["round"], row["position"]))
+    ]
+    standings = results.parts(run_id, "standings").select(Standing._fields).to_pylist()
+    return nodes, evaluations, [Standing(**row) for row in standings]
+
+
+def candidates(nodes: list[Node]) -> Rows:
+    """As the search saw them last."""
+    plain = [name for name in records.CANDIDATES.names if name != "params"]
+    return [
+        {name: getattr(node, name) for name in plain} | {"params": canonical(node.params)} for node in nodes
+    ]

@@ -1,0 +1,211 @@
+"""One search: it hands out actions, makes their nodes, and takes in their scores. Any thread may call it."""
+
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from research.climb import record
+from research.climb.budget import Spend
+from research.climb.journal import BASELINE, MEASURE, Action, Node, Standing, State
+from research.climb.making import Maker
+from research.climb.pacing import Pace, lately
+from research.climb.record import Recorder
+from research.climb.strategy import Strategy
+from research.climb.workshop import Bench, Rows, Send
+from research.climb.yardstick import Yardstick
+from research.errors import Cancelled, OverBudget, Rejected
+from research.frozen import digest
+from research.runs.model import RunResult, Slot
+from research.stats.rounds import round_seed
+from research.sweep.samples import Unusable
+from research.text import brief, sentence
+from research.workspace.trees import describe
+
+MOST_UNWRITTEN = 3
+MOST_UNSCORED = 30
+"""So many attempts in a row without a program, or without one worth running, end the search."""
+
+
+@dataclass
+class Search:
+    series: str
+    state: State
+    strategy: Strategy
+    pace: Pace
+    maker: Maker
+    bench: Bench
+    yardstick: Yardstick
+    recorder: Recorder
+    confirmations: list[Rows] = field(default_factory=list)
+    stalled: str | None = None
+    refusal: OverBudget | None = None
+    is_closed: bool = False
+
+    def __post_init__(self) -> None:
+        self._changed = threading.Condition()
+        self._twins: dict[str, str] = {}
+        self._slots = 0
+        self._unscored: list[Node] = []
+
+    def replay(self, nodes: Sequence[Node], evaluations: Sequence[Rows], standings: list[Standing]) -> None:
+        for node in nodes:
+            self._twins.setdefault(_content(node), node.id)
+            self.state.add(node)
+        for rows in evaluations:
+            if rows[0]["stage"] == "confirm":
+                self.confirmations.append(rows)
+                continue
+            self._slots = max(self._slots, rows[0]["round"] + 1)
+            if rows[0]["stage"] == "search":
+                self._take(self.state.node(rows[0]["hypothesis_id"]), rows)
+        self.state.standings = standings
+        self.state.estimate()
+        self.pace.began -= max([0, *(node.seconds for node in nodes), *(each.seconds for each in standings)])
+
+    @property
+    def evaluations(self) -> int:
+        return self.state.evaluations + len(self.confirmations)
+
+    @property
+    def spend(self) -> Spend:
+        tokens, cost = (
+            sum(getattr(node, name) for node in self.state.nodes) for name in ("tokens", "cost_usd")
+        )
+        return Spend(evaluations=self.evaluations, tokens=tokens, cost_usd=cost, seconds=self.pace.elapsed)
+
+    @property
+    def has_room(self) -> bool:
+        if self.is_closed or self.stalled or self.refusal or self.confirmations:
+            return False
+        return self.pace.allows(self.evaluations, len(self.state.in_flight), noisy=bool(self.state.noise))
+
+    def propose(self) -> Action | None:
+        """It changes nothing."""
+        state = self.state
+        with self._changed:
+            if not self.has_room:
+                return None
+            if self.maker.baseline is not None and not (state.nodes and state.nodes[0].status == "ok"):
+                if state.in_flight or (state.nodes and state.nodes[0].status != "pending"):
+                    return None
+                return Action(MEASURE, state.nodes[0].id) if state.nodes else Action(BASELINE)
+            if not state.in_flight and (
+                left := next((n for n in state.nodes if n.status == "pending"), None)
+            ):
+                return Action(MEASURE, left.id)  # It was made before a kill.
+            return self.strategy.next_action(state, may_repeat=self.pace.may_repeat)
+
+    def claim(self, action: Action | None = None) -> Action | None:
+        """Put this action in flight, or else the next, which may mean waiting. `release` must follow."""
+        with self._changed:
+            while not (action := action or self.propose()) and self.state.in_flight and not self.is_closed:
+                self._changed.wait(1)
+            if action:
+                self.state.in_flight.append(action)
+            return action
+
+    def release(self, action: Action) -> None:
+        with self._changed:
+            self.state.in_flight.remove(action)
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            if not self.is_closed:
+                self.is_closed = True
+                self.recorder.flush(now=True)
+
+    def slot(self) -> Slot:
+        with self._changed:
+            number, self._slots = self._slots, self._slots + 1
+        return Slot(series=self.series, round=number, position=0, seed=round_seed(self.state.seed, number))
+
+    def make(self, action: Action, send: Send) -> tuple[Node, Rows]:
+        """The node has no id until it is admitted. The rows are of the runs that writing it took."""
+        with self._changed:
+            write = self.maker.prepare(action, self.state)
+        began = time.monotonic()
+        made = write(self.slot, self.pace.seconds_to_search(noisy=bool(self.state.noise)), send)
+        self.pace.attempt_s = lately(self.pace.attempt_s, time.monotonic() - began)
+        return made
+
+    def admit(self, node: Node, rows: Rows) -> None:
+        """It stays `pending` only if it is worth a sandbox."""
+        if node.status == "pending" and node.operator != BASELINE:
+            try:
+                self.bench.check(node.files)
+            except Rejected as error:
+                node.status, node.error = "rejected", sentence(str(error))
+        with self._changed:
+            self._require_open()
+            node.id, node.seconds = f"n{len(self.state.nodes) + 1}", self.pace.elapsed
+            if (
+                node.status != "unwritten"
+                and (twin := self._twins.setdefault(_content(node), node.id)) != node.id
+            ):
+                node.status, node.error = "duplicate", f"It is the same as {twin}."
+            self.state.add(node)
+            self.recorder.add("nodes", [record.node_row(node)])
+            self.recorder.add("reps", [row | {"hypothesis_id": node.id} for row in rows])
+            self.recorder.flush(now=self.pace.evaluation_s > 0.1)
+            self._unscored = [] if node.status == "pending" else [*self._unscored, node]
+            self._note_stall(node)
+
+    def _note_stall(self, node: Node) -> None:
+        if [each.status for each in self._unscored[-MOST_UNWRITTEN:]] == ["unwritten"] * MOST_UNWRITTEN:
+            self.stalled = f"{MOST_UNWRITTEN} attempts in a row wrote nothing. The last: {node.error}"
+        elif len(self._unscored) >= MOST_UNSCORED:
+            self.stalled = (
+                f"{MOST_UNSCORED} attempts in a row gave nothing new to run. The last: {node.error}"
+            )
+
+    def score(self, node: Node, slot: Slot, results: Sequence[RunResult], began: float) -> None:
+        rows = self.bench.score(results, final=False)
+        with self._changed:
+            self._require_open()
+            self.pace.evaluation_s = lately(self.pace.evaluation_s, time.monotonic() - began)
+            self._take(node, rows)
+            self.state.estimate()
+            self.recorder.add("reps", labelled(rows, node, slot, "search"))
+            if best := self.state.best:
+                standing = Standing(
+                    self.evaluations, self.pace.elapsed, best.id, best.val_score or 0, best.uncertainty
+                )
+                self.state.standings.append(standing)
+                self.recorder.add("standings", [standing._asdict()])
+            self.recorder.flush(now=self.pace.attempt_s > 0.1)
+
+    def _take(self, node: Node, rows: Rows) -> None:
+        """A program that fails once is out, however well it did before."""
+        self.state.evaluations += 1
+        node.output = f"{rows[-1]['stdout_tail']}\n{rows[-1]['stderr_tail']}".strip()
+        try:
+            node.scores += (self.yardstick.score(node.id, rows),)
+            node.status = "ok" if node.status == "pending" else node.status
+        except Unusable as problem:
+            node.status = "transport-error" if problem.in_transport else "failed"
+            node.error, node.val_score = (
+                brief(str(problem) if problem.in_transport else f"It {problem}", 2000),
+                None,
+            )
+
+    def _require_open(self) -> None:
+        if self.is_closed:
+            raise Cancelled("The search is over.")
+
+
+def labelled(rows: Rows, node: Node, slot: Slot, stage: str, **more: object) -> Rows:
+    place = slot.model_dump(include={"round", "position", "seed"})
+    labels: Mapping[str, object] = {
+        "hypothesis_id": node.id,
+        "arm": "treatment",
+        "stage": stage,
+        **place,
+        **more,
+    }
+    return [{**row, **labels} for row in rows]
+
+
+def _content(node: Node) -> str:
+    return digest({path: file and describe(*file) for path, file in node.files.items()})

@@ -1,0 +1,126 @@
+"""The real work on a node: gating its files, and turning its runs into scores."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Protocol, TypeAlias
+
+from research import limits
+from research.climb.journal import Node
+from research.climb.scoring import Scorer
+from research.climb.terrain import Terrain
+from research.errors import Rejected
+from research.files import scratch
+from research.frozen import digest
+from research.runs.model import RunResult, RunSpec, Slot
+from research.sweep import gate
+from research.sweep.samples import Layout
+from research.text import brief, printable, some
+from research.workspace import layers, trees
+from research.workspace.layers import File
+
+Send: TypeAlias = Callable[[RunSpec], RunResult]
+Rows: TypeAlias = list[dict[str, Any]]
+"""One evaluation, as it is stored: a row for each scenario."""
+
+
+class Bench(Protocol):
+    """What a search needs of a `Workshop`."""
+
+    def check(self, files: Mapping[str, File | None]) -> None: ...
+
+    def run(self, node: Node, slot: Slot, send: Send, *, final: bool) -> list[RunResult]: ...
+
+    def score(self, results: Sequence[RunResult], *, final: bool) -> Rows: ...
+
+    def layout(self, rows: Rows, *, final: bool) -> Layout: ...
+
+
+@dataclass
+class Workshop:
+    terrain: Terrain
+    scorer: Scorer | None
+    final_scorer: Scorer | None
+
+    def check(self, files: Mapping[str, File | None]) -> None:
+        """Raises `Rejected`."""
+        terrain, question = self.terrain, self.terrain.question
+        if sum(len(file.content) for file in files.values() if file) > limits.SOLUTION_BYTES:
+            raise Rejected(f"its files are over {limits.SOLUTION_BYTES // limits.MIB} MiB")
+        side = question.baseline.model_copy(update={"workspace": terrain.workspace(files)})
+        gate.check_proposal(question.model_copy(update={"treatment": side}))
+
+    def run(self, node: Node, slot: Slot, send: Send, *, final: bool) -> list[RunResult]:
+        terrain = self.terrain
+        question = terrain.final if final else terrain.question
+        side = question.baseline.model_copy(update={"workspace": terrain.workspace(node.files)})
+        script = {
+            "procedure": "research.climb.outputs:produce",
+            "arguments": {"outputs": terrain.problem.outputs},
+        }
+        results: list[RunResult] = []
+        for scenario in question.hypothesis.scenarios:
+            spec = question.run_spec(
+                side,
+                name=f"{node.id} ({node.operator}), {scenario.id}, {'confirm' if final else 'search'} {slot.round}",
+                subject=digest([side.workspace, final]),
+                slot=slot,
+                scenario=scenario,
+                metrics=tuple(metric.name for metric in question.hypothesis.metrics),
+                **(script if self.scorer else {}),
+            )
+            results.append(send(spec))
+            if results[-1].status != "ok":
+                break
+        return results
+
+    def score(self, results: Sequence[RunResult], *, final: bool) -> Rows:
+        scenarios = (self.terrain.final if final else self.terrain.question).hypothesis.scenarios
+        scorer = self.final_scorer if final else self.scorer
+        return [
+            row(self._scored(result, scorer) if scorer and result.status == "ok" else result, scenario.id)
+            for result, scenario in zip(results, scenarios, strict=False)
+        ]
+
+    def _scored(self, result: RunResult, scorer: Scorer) -> RunResult:
+        names = [name.removeprefix("./") for name in result.files]
+        missing = [
+            path
+            for path in self.terrain.problem.outputs
+            if not any(f"{n}/".startswith(f"{path}/") for n in names)
+        ]
+        try:
+            if missing:
+                most = limits.EXPORT_BYTES // limits.MIB
+                return _failed(result, f"did not write {some(missing)} as a regular file of up to {most} MiB")
+            with scratch() as folder:
+                for name, content in result.files.items():
+                    with suppress(Rejected, OSError):
+                        trees.put(folder / layers.inside(name), "file", content)
+                score = scorer(folder)
+        except Rejected as error:
+            return _failed(result, f"could not be scored: {brief(str(error), 1000)}")
+        metric = self.terrain.hypothesis.metrics[0].name
+        if isinstance(score, dict):
+            return result.model_copy(update={"cases": {metric: {printable(c): v for c, v in score.items()}}})
+        return result.model_copy(update={"metrics": {metric: score}})
+
+    def layout(self, rows: Rows, *, final: bool) -> Layout:
+        question = self.terrain.final if final else self.terrain.question
+        return Layout.of(question.hypothesis, [by_scenario(rows)])
+
+
+def _failed(result: RunResult, error: str) -> RunResult:
+    return result.model_copy(update={"status": "failed", "error": error})
+
+
+def row(result: RunResult, scenario: str) -> dict[str, Any]:
+    """Maps are lists of pairs, as they are when they come back from the store."""
+    data = result.model_dump(exclude={"files", "notes"})
+    pairs = {name: list(data[name].items()) for name in ("metrics", "cases", "benchmarks", "unreadable")}
+    return data | pairs | {"scenario": scenario, "started_at": datetime.fromtimestamp(result.started_at, UTC)}
+
+
+def by_scenario(rows: Rows) -> dict[str, dict[str, Any]]:
+    return {each["scenario"]: each for each in rows}

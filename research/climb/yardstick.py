@@ -1,0 +1,50 @@
+"""From an evaluation's metrics to the one number that steers a search."""
+
+from collections.abc import Callable
+
+from research import stats
+from research.climb.workshop import Rows, by_scenario
+from research.stats.series import mean, primaries, score_in
+from research.sweep.samples import Layout, Unusable
+
+
+class Yardstick:
+    """The first evaluation that works fixes the benchmarks, the cases, and what guardrails are measured from."""
+
+    def __init__(self, layout_of: Callable[[Rows], Layout], *, has_holdout: bool) -> None:
+        self._layout_of = layout_of
+        # Without held-out data, the search must not see the cases that will confirm it.
+        self._stage: stats.Stage | None = None if has_holdout else "screen"
+        self._layout: Layout | None = None
+        self._first: list[stats.Sample] = []
+        self._first_id = ""
+
+    def score(self, node_id: str, rows: Rows) -> float:
+        """Raises `Unusable`."""
+        layout = self._layout or self._layout_of(rows)
+        sample = layout.sample(by_scenario(rows), self._first[0] if self._first else None)
+        assert sample is not None
+        self._layout, self._first_id = layout, self._first_id or node_id
+        if node_id == self._first_id:
+            self._first.append(sample)
+        values = [score_in(value, self._stage) for value in sample]
+        starts = [[score_in(first[i], self._stage) for first in self._first] for i in range(len(values))]
+        for measure, value, start in zip(layout.measures, values, starts, strict=True):
+            # Only a clear breach counts here. The confirmation has the last word.
+            slack = 3 * (max(start) - min(start))
+            if (
+                measure.guardrail
+                and measure.sign * (mean(start) - value) > measure.guardrail.absolute(mean(start)) + slack
+            ):
+                raise Unusable(
+                    f"broke the guardrail on {measure.metric}: {value:.4g}, from {mean(start):.4g}"
+                )
+        deciding = primaries(layout.measures)
+        if len(deciding) == 1:
+            return values[deciding[0]]
+        # Several scenarios count alike: each by its change relative to the start, which scores 1.
+        sign = layout.measures[deciding[0]].sign
+        changes = [
+            layout.measures[i].sign * (values[i] - starts[i][0]) / (abs(starts[i][0]) or 1) for i in deciding
+        ]
+        return 1 + sign * mean(changes)

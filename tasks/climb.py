@@ -1,0 +1,56 @@
+"""The other five tasks, as a climb has them. Its journal is what lets it resume, so none of them is cached."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from research.tasks.policy import step
+
+from research.climb.confirming import Confirmation
+from research.climb.journal import Action, Node
+from research.climb.result import ClimbResult
+from research.climb.search import Search
+from research.climb.session import Session
+from research.climb.workshop import Rows, Send
+from research.runs.model import RunResult, Slot
+
+_SHARED_SECONDS = 2
+
+
+@step("propose", title=lambda action, **_: f"propose: {action.operator} {action.target_id or ''}".strip())
+def propose(search: Search, action: Action, send: Send) -> tuple[Node, Rows]:
+    """Have the agent or the tuner make a program."""
+    return search.make(action, send)
+
+
+@step("static-gate", title=lambda node, **_: f"static-gate: {node.operator} {node.parent_id or ''}".strip())
+def static_gate(search: Search, node: Node, rows: Rows) -> None:
+    """Stop bad syntax, a change to a protected file, and a duplicate."""
+    search.admit(node, rows)
+
+
+@step("aggregate", title=lambda node, **_: f"aggregate: the score of {node.id}")
+def aggregate(search: Search, node: Node, slot: Slot, results: Sequence[RunResult], began: float) -> None:
+    """Score a run, and bring all estimates up to date."""
+    search.score(node, slot, results, began)
+
+
+@step("sandbox-rep", title=lambda search, **_: f"quick steps, from evaluation {search.evaluations + 1}")
+def quick_steps(search: Search, take_one: Callable[[], bool]) -> bool:
+    """Four task runs cost more than a quick step does, so quick steps share one. Says if there may be more."""
+    deadline = time.monotonic() + _SHARED_SECONDS
+    while take_one():
+        if time.monotonic() > deadline:
+            return True
+    return False
+
+
+@step("rank", title=lambda **_: "rank: the best node")
+def rank(session: Session) -> Confirmation:
+    """Choose the one program to confirm."""
+    return session.confirmation()
+
+
+@step("judge", title=lambda **_: "judge: is the best really better?")
+def judge(session: Session) -> ClimbResult:
+    """Give the verdict from the fresh runs."""
+    return session.result(is_over=True)
