@@ -27,6 +27,12 @@ class TransportError(ResearchError):
     """The sandbox failed, rather than the command in it. Only this is ever retried."""
 
 
+class Drifted(ResearchError):
+    """An input is no longer what was frozen."""
+
+    exit_code = 11
+
+
 class OverBudget(ResearchError):
     """The next step might pass the budget. `results` holds what the flow has finished, if anything."""
 

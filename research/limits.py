@@ -16,4 +16,8 @@ EXPORT_BYTES = 128 * MIB
 SOLUTION_BYTES = 16 * MIB
 """Of all that one candidate of a search changes."""
 EVALUATIONS = 20_000
+YAML_BYTES = 8 * MIB
+TASKS = 20_000
+ATTEMPTS = 1_000
+"""Of one task."""
 STORED_TAIL_CHARS = 4_000

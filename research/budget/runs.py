@@ -51,10 +51,8 @@ class RunMeter:
 
     def _estimate(self, spec: RunSpec) -> Amount:
         seen = self._scenario(spec).dearest
-        declared = self._account.run_usd or 0
-        if seen is None:
-            return Amount(usd=declared, runs=1, seconds=_FIRST_SECONDS)
-        return Amount(*map(max, seen, self._arm(spec).dearest or seen, Amount(usd=declared)))
+        declared = Amount(spec.most_usd or self._account.run_usd or 0, spec.most_tokens, 1, _FIRST_SECONDS)
+        return Amount(*map(max, declared, seen or declared, self._arm(spec).dearest or declared))
 
     def reserve(self, specs: Sequence[RunSpec]) -> Hold | None:
         """For as many of the first specs as fit, which `hold.amount.runs` says.
@@ -65,7 +63,8 @@ class RunMeter:
         self.refusal = None
         if self._is_limited:
             left = self._account.left()
-            if scenario.dearest is None and scenario.in_flight and min(left.usd, left.seconds) < math.inf:
+            is_unknown = scenario.dearest is None and not specs[0].most_usd
+            if is_unknown and scenario.in_flight and min(left.usd, left.seconds) < math.inf:
                 return None
             if any(self._scenario(spec).dearest is None or self._estimate(spec).usd for spec in specs):
                 specs = specs[:1]
@@ -86,11 +85,12 @@ class RunMeter:
         if results is None:
             self._account.settle(hold, hold.amount, hold.amount.usd)
             return
-        reported = estimated = 0.0
+        reported = estimated = tokens = 0.0
         for spec, result in zip(specs, results, strict=False):
             reported += result.cost_usd or 0
             estimated += self._estimate(spec).usd * ((result.cost_usd is None) + result.retried)
-        amount = self._account.settle(hold, Amount(reported + estimated, runs=len(results)), estimated)
+            tokens += (result.tokens or 0) + spec.most_tokens * ((result.tokens is None) + result.retried)
+        amount = self._account.settle(hold, Amount(reported + estimated, tokens, len(results)), estimated)
         self._total = self._total.plus(amount)
         for spec, result in zip(specs, results, strict=False):
             self._learn(self._scenario(spec), result)

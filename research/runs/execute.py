@@ -46,7 +46,10 @@ def execute(spec: RunSpec, box: SandboxSpec) -> RunResult:
         done = named(spec.procedure)(Run(spec, box, env | {"RESEARCH_SEED": str(spec.slot.seed)}, mask))
     result = _result(done.outcome, mask, box.limits, spec.scenario.timeout, started_at)
     more = {
-        "cost_usd": readings.cost(spec.scenario, done.found, done.outcome.stdout),
+        "cost_usd": done.spent[0]
+        if done.spent
+        else readings.cost(spec.scenario, done.found, done.outcome.stdout),
+        "tokens": done.spent[1] if done.spent else None,
         "files": {path: mask.raw(content) for path, content in done.files.items()},
         "notes": mask.data(dict(done.notes)),
         "elapsed_s": time.monotonic() - began,

@@ -42,6 +42,9 @@ class RunSpec(Frozen):
     mounts: dict[str, Path] = Field(default_factory=dict)
     data: dict[str, str] = Field(default_factory=dict)
     """The fingerprint of each mount, which a set-up may read."""
+    most_usd: float = 0
+    most_tokens: int = 0
+    """What its agent may spend. It is reserved, and stays counted unless the run says what was spent."""
     procedure: str = "research.runs.measuring:measure"
     arguments: dict[str, Any] = Field(default_factory=dict)
     """For the procedure, as JSON."""
@@ -77,6 +80,7 @@ class RunResult(Readings):
     max_rss_mb: float | None = None
     cost_usd: float | None = None
     """What the command says that it spent on paid services."""
+    tokens: int | None = None
     stdout_tail: str = ""
     stderr_tail: str = ""
     refused: tuple[str, ...] = ()

@@ -38,6 +38,8 @@ class Done:
     files: Mapping[str, bytes] = field(default_factory=dict)
     notes: Mapping[str, Any] = field(default_factory=dict)
     """JSON. Secrets are masked later, in these and in the files."""
+    spent: tuple[float | None, int | None] | None = None
+    """Dollars and tokens, each `None` if unknown. Without it, the command's `cost_usd` counts."""
 
 
 Procedure: TypeAlias = Callable[[Run], Done]

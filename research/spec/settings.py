@@ -36,11 +36,12 @@ def _period(value: object) -> object:
 
 Dollars = Annotated[float, BeforeValidator(_dollars), Field(ge=0, le=1e9)]
 Whole = Annotated[StrictInt, Field(ge=0, le=10**15), BeforeValidator(_whole)]
+Endpoint = Annotated[Name, AfterValidator(_endpoint)]
 
 
 class ModelSettings(Section):
     name: Name | None = None
-    base_url: Annotated[Name, AfterValidator(_endpoint)] | None = None
+    base_url: Endpoint | None = None
     api: Annotated[Literal["openai", "anthropic"], BeforeValidator(folded)] | None = None
     api_key_env: Variable | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None

@@ -160,5 +160,21 @@ STANDINGS = pa.schema(
     ]
 )
 
-GROWING = {"reps": REPS, "nodes": NODES, "standings": STANDINGS}
+ATTEMPTS = pa.schema(
+    [
+        *_fields(_TEXT, "run_id", "task"),
+        ("attempt", _WHOLE),
+        *_fields(_TEXT, "status", "error"),
+        ("rewards", _NUMBERS),
+        *_fields(_REAL, "cost_usd", "seconds"),
+        ("tokens", _WHOLE),
+        *_fields(_TEXT, "model", "output"),
+        ("trajectory", pa.large_string()),
+        ("changes", pa.list_(pa.struct([("path", _TEXT), *_FILE]))),
+        *_fields(_TEXTS, "blocked", "refused", "notes"),
+    ]
+)
+"""A benchmark's. A later row for a task and attempt replaces a transport error."""
+
+GROWING = {"reps": REPS, "attempts": ATTEMPTS, "nodes": NODES, "standings": STANDINGS}
 """The tables that are written as a flow goes, each as a folder of parts."""
