@@ -1,0 +1,39 @@
+"""Where two sealed records differ."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from research.text import brief
+
+
+class Difference(NamedTuple):
+    path: str
+    """Keys, joined by dots."""
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        if self.old is None or self.new is None:
+            value = self.new if self.old is None else self.old
+            shown = "" if isinstance(value, Mapping) else f" ({_shown(value)})"
+            return f"{brief(self.path)} is {'new' if self.old is None else 'gone'}{shown}"
+        return f"{brief(self.path)} was {_shown(self.old)} and is {_shown(self.new)}"
+
+
+def _shown(value: Any) -> str:
+    is_hash = isinstance(value, str) and len(value.rpartition(":")[2]) == 64 and " " not in value
+    return value[:-52] if is_hash else brief(json.dumps(value, ensure_ascii=False), 60)
+
+
+def _walk(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Difference]:
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for key in {**old, **new}:
+            yield from _walk(old.get(key), new.get(key), (*path, key))
+    elif old != new:
+        yield Difference(".".join(path), old, new)
+
+
+def between(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Difference]:
+    """Both are plain JSON. A missing key equals `None`."""
+    return list(_walk(old, new, ()))
