@@ -22,9 +22,9 @@ from research.workspace.layers import File
 MOST_FILES = 10_000
 MOST_BYTES = 64 * limits.MIB
 _NEVER = (".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")
-_FORMAT = "%f %s %i %z //%n//"
+_FORMAT = "%f %s %i %y,%z //%n//"
 """A path can hold a line break, but not two slashes in a row."""
-_ENTRY = re.compile(rb"([0-9a-f]{1,8}) (\d{1,19}) (\d+) ([^/]+) //\./(.+)", re.DOTALL)
+_ENTRY = re.compile(rb"([0-9a-f]{1,8}) (\d{1,19}) (\d+) ([^/,]+),([^/]+) //\./(.+)", re.DOTALL)
 _NOW = 'mkdir -p /tmp && : >"$1" && stat -c %z "$1" && rm "$1"'
 _ARGUMENT_CHARS = 100_000
 _SECONDS = 600
@@ -34,6 +34,7 @@ class _Status(NamedTuple):
     mode: int
     size: int
     inode: bytes
+    written_at: bytes
     changed_at: bytes
 
 
@@ -43,15 +44,22 @@ class Mark:
     leave_out: tuple[str, ...]
 
 
-def mark(sandbox: Sandbox, leave_out: Iterable[str] = ()) -> Mark:
-    """`leave_out` has paths in the workspace, such as the places of the sandbox's mounts."""
+def mark(sandbox: Sandbox, leave_out: Iterable[str] = (), *, strict: bool = True) -> Mark:
+    """`leave_out` has paths in the workspace, such as the places of the sandbox's mounts.
+
+    Unless `strict`, it does not wait for files that were just unpacked. A change to one then hides if it comes
+    within the second, and keeps the file's size and date.
+    """
     places = tuple(leave_out)
     try:
         files = _listing(sandbox, places)
     except Rejected as error:
         raise TransportError(f"Cannot track changes (the image needs find, stat and cat): {error}") from None
-    now = sandbox.run(["sh", "-c", _NOW, "sh", "/tmp/.research-now"], timeout=_SECONDS).stdout.strip()
-    if any(status.changed_at == now for status in files.values()):
+    times = {
+        status.changed_at for status in files.values() if strict or status.written_at == status.changed_at
+    }
+    clock = ["sh", "-c", _NOW, "sh", "/tmp/.research-now"]
+    if times and sandbox.run(clock, timeout=_SECONDS).stdout.strip() in times:
         time.sleep(1)  # Some clocks count whole seconds, and a change within this one would not show.
     return Mark(files, places)
 
@@ -112,7 +120,9 @@ def _listing(sandbox: Sandbox, leave_out: Iterable[str]) -> dict[str, _Status]:
     entries = [_ENTRY.fullmatch(entry) for entry in outcome.stdout.split(b"//\n")[:-1]]
     if not outcome.ok or len(outcome.stdout) >= limits.EXPORT_BYTES or None in entries:
         raise Rejected(f"the workspace cannot be listed: {_reason(outcome)}")
-    return {os.fsdecode(e[5]): _Status(int(e[1], 16), int(e[2]), e[3], e[4]) for e in filter(None, entries)}
+    return {
+        os.fsdecode(e[6]): _Status(int(e[1], 16), int(e[2]), e[3], e[4], e[5]) for e in filter(None, entries)
+    }
 
 
 def _reason(outcome: Outcome) -> str:

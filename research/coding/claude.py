@@ -191,6 +191,7 @@ def _steps(stream: Sequence[Event]) -> Iterator[Step]:
         if _kind(event) == ("system", "task_started")
         and re.search("agent|workflow", text(event.get("task_type")))
     }
+    denied = {text(table(d).get("tool_use_id")) for event in stream for d in items(event.get("permission_denials"))}
     for event, block in blocks:
         parent = text(event.get("parent_tool_use_id")) or None
         if block.get("type") in ("tool_use", "server_tool_use"):
@@ -204,6 +205,7 @@ def _steps(stream: Sequence[Event]) -> Iterator[Step]:
                 arguments=table(block.get("input")),
                 result=text(result.get("content")) if result else None,
                 is_error=is_error,
+                is_denied=is_error and call_id in denied,
                 starts_subagent=call_id in started or (tool in _SUBAGENT_TOOLS and not is_error),
                 parent=parent,
             )

@@ -40,6 +40,8 @@ class Step(Frozen):
     result: str | None = None
     """`None` if the call never ended."""
     is_error: bool = False
+    is_denied: bool = False
+    """The agent's own list of denied tools stopped it."""
     starts_subagent: bool = False
     trace_is_cut: bool = False
     """The subagent that it started was stopped at work, and its last steps may be missing."""

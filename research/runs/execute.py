@@ -54,6 +54,8 @@ def execute(spec: RunSpec, box: SandboxSpec) -> RunResult:
         "notes": mask.data(dict(done.notes)),
         "elapsed_s": time.monotonic() - began,
     }
+    if done.transport_error:
+        more |= {"status": "transport-error", "error": mask.text(done.transport_error)}
     return result.model_copy(update=dict(done.found) | more)
 
 

@@ -40,6 +40,8 @@ class Done:
     """JSON. Secrets are masked later, in these and in the files."""
     spent: tuple[float | None, int | None] | None = None
     """Dollars and tokens, each `None` if unknown. Without it, the command's `cost_usd` counts."""
+    transport_error: str | None = None
+    """A transport failure that has had its one retry inside the run."""
 
 
 Procedure: TypeAlias = Callable[[Run], Done]

@@ -11,6 +11,7 @@ from typing import ClassVar, Literal, TypeAlias
 from pydantic import Field
 
 from research import limits
+from research.errors import TransportError
 from research.frozen import Frozen
 from research.workspace.layers import Workspace
 
@@ -89,6 +90,8 @@ class Outcome(Frozen):
     max_rss_mb: float | None = None
     refused: tuple[str, ...] = ()
     """Each `host:port` that it asked the proxy for in vain, once, in order. Printable, and bounded in size."""
+    left_running: int = 0
+    """How many of its processes were still there when it ended, and were killed."""
 
     @property
     def ok(self) -> bool:
@@ -141,6 +144,38 @@ class Sandbox(ABC):
             return {}
 
 
+class Layout(Frozen):
+    """What a benchmark's task needs beyond a `SandboxSpec`."""
+
+    workdir: str
+    folders: tuple[str, ...]
+    """Further places that must be writable, where not the whole system is."""
+    cpus: float | None = None
+    hidden: tuple[Path, ...] = ()
+    """Host folders that must not show, where some of the host does."""
+
+
+class TaskSandbox(Sandbox):
+    """A sandbox for a benchmark's task. It differs from the others in this:
+
+    Commands start in the layout's folder, with the image's own files there and not a workspace. In a container,
+    root has the capabilities over files and users that it needs to install software. A command that times out
+    is stopped, and the sandbox usually goes on.
+    """
+
+    @abstractmethod
+    def act_as(self, user: str | None = None, hosts: Sequence[str] = ()) -> None:
+        """For the commands that follow. `None` is the most privileged user. The spec's network has the hosts."""
+
+    @abstractmethod
+    def feed(self, command: Sequence[str], data: bytes) -> Outcome:
+        """Run one of the harness's own commands as the most privileged user, with this input, which it must read."""
+
+    def status_of(self, path: str) -> object:
+        """A file's size, mode and time as seen from outside, or `None` if no command can change the programs."""
+        return None
+
+
 class Backend(ABC):
     """A way to make sandboxes. Register a subclass in the entry point group `research.sandboxes`."""
 
@@ -156,6 +191,9 @@ class Backend(ABC):
 
     @abstractmethod
     def open(self, spec: SandboxSpec) -> AbstractContextManager[Sandbox]: ...
+
+    def open_task(self, spec: SandboxSpec, layout: Layout) -> AbstractContextManager[TaskSandbox]:
+        raise TransportError(f"The sandbox {self.name} cannot run a benchmark's tasks. Use docker.")
 
     @abstractmethod
     def has_checkpoint(self, key: str) -> bool: ...

@@ -6,6 +6,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import ClassVar
@@ -17,6 +18,7 @@ from research.text import brief
 SCRIPT = files("research.sandbox").joinpath("supervisor.sh").read_text()
 STDOUT, STDERR = 1, 2
 _START_SECONDS = 120
+_STOP_SECONDS = 15
 _REPORT_BYTES = 2**16
 _COUNTER = re.compile(rb" ([\w. ]+) (\d+)\n")
 _SIGXFSZ_EXIT = 128 + 25
@@ -26,6 +28,8 @@ class Channel(ABC):
     """A running supervisor, as a backend reaches it."""
 
     poll_seconds: ClassVar[float]
+    key = "-"
+    """A secret one guards the supervisor against its commands, and lets it outlast one that times out."""
 
     @abstractmethod
     def send(self, data: bytes) -> None: ...
@@ -95,8 +99,17 @@ class _Watchdog(threading.Thread):
 
     def run(self) -> None:
         while not self._over.wait(self._channel.poll_seconds):
-            if limit := "time" if time.monotonic() > self.deadline else self._channel.exceeded():
+            limit = "time" if time.monotonic() > self.deadline else self._channel.exceeded()
+            if limit == "time" and self._channel.key != "-" and not self.tripped:
+                self._interrupt()
+            elif limit:
                 self.trip(limit)
+
+    def _interrupt(self) -> None:
+        with self._lock, suppress(TransportError):
+            if not self._over.is_set():
+                self.tripped, self.deadline = "time", time.monotonic() + _STOP_SECONDS
+                self._channel.send(b"\n")
 
     def trip(self, limit: Limit) -> None:
         with self._lock:
@@ -110,8 +123,8 @@ class _Watchdog(threading.Thread):
             self._over.set()
 
 
-def _request(token: str, command: Sequence[str], env: Mapping[str, str], input_bytes: int) -> bytes:
-    lines = [f"{token} {input_bytes}"]
+def _request(header: str, command: Sequence[str], env: Mapping[str, str]) -> bytes:
+    lines = [header]
     for word in (*(f"{name}={value}" for name, value in env.items()), "--", *command):
         *leading, last = word.split("\n")
         lines += [*(f"+{line}" for line in leading), f"={last}"]
@@ -128,17 +141,17 @@ def supervise(
     keep: int,
     stdin: bytes = b"",
 ) -> Report:
-    token = secrets.token_hex(16)
+    opening, token = secrets.token_hex(16), secrets.token_hex(16)
     mark = token.encode()
     out, err = _Stream(keep + _REPORT_BYTES), _Stream(keep)
-    markers = [b"%s %s" % (mark, name) for name in (b"start\n", b"exit ", b"done\n")]
+    markers = [f"{opening} start\n".encode(), mark + b" exit ", mark + b" done\n"]
     parts: list[bytes] = []  # Of stdout: before the start, the command's own, and after its end.
     times: list[float] = []
     stderr: bytes | None = None
     watchdog = _Watchdog(channel)
     watchdog.start()
     try:
-        channel.send(_request(token, command, env, len(stdin)) + stdin)
+        channel.send(_request(f"{channel.key} {opening} {token} {len(stdin)}", command, env) + stdin)
         for stream, chunk in channel.chunks():
             now = time.monotonic()
             if stream == STDERR:
@@ -179,9 +192,14 @@ def supervise(
     ):  # It can reach the ceiling and end between two polls.
         exceeded = "processes"
     outcome = Outcome(
-        exit_code=exit_code, exceeded=exceeded, stdout=parts[1][-keep:], stderr=stderr, wall_s=wall_s
+        exit_code=exit_code,
+        exceeded=exceeded,
+        stdout=parts[1][-keep:],
+        stderr=stderr,
+        wall_s=wall_s,
+        left_running=max(0, after.get("processes", 0) - 2),
     )
-    return Report(outcome, _counters(mark, parts[0]), after)
+    return Report(outcome, _counters(opening.encode(), parts[0]), after)
 
 
 def _counters(mark: bytes, text: bytes) -> dict[str, int]:

@@ -1,7 +1,9 @@
 """The bubblewrap backend. Each command is one bubblewrap process, over the sandbox's writable folders."""
 
+import math
 import os
 import posixpath
+import random
 import shutil
 import subprocess
 import sys
@@ -18,7 +20,16 @@ from research.sandbox.bubblewrap import view
 from research.sandbox.bubblewrap.areas import HOME, Areas, checkpoint_folder
 from research.sandbox.bubblewrap.process import Process
 from research.sandbox.bubblewrap.usage import DiskWatch
-from research.sandbox.contract import Backend, Outcome, Runtime, RuntimeRequest, Sandbox, SandboxSpec
+from research.sandbox.contract import (
+    Backend,
+    Layout,
+    Outcome,
+    Runtime,
+    RuntimeRequest,
+    Sandbox,
+    SandboxSpec,
+    TaskSandbox,
+)
 from research.sandbox.supervisor import Report, supervise
 from research.spec.hypothesis import Resources
 from research.workspace import layers, trees
@@ -89,6 +100,12 @@ class Bubblewrap(Backend):
         with scratch() as work:
             yield _Box(self._program, spec, work, overlay=bool(self._overlay))
 
+    @contextmanager
+    def open_task(self, spec: SandboxSpec, layout: Layout) -> Iterator[TaskSandbox]:
+        self.check()
+        with scratch() as work:
+            yield _TaskBox(self._program, spec, work, layout)
+
     def has_checkpoint(self, key: str) -> bool:
         self.check()
         with suppress(FileNotFoundError):
@@ -104,6 +121,7 @@ class _Box(Sandbox):
         (work / "tmp").mkdir()
         trees.hand_over(work / "tmp")
         self._disk = DiskWatch(work, spec.limits.disk)
+        self._further: list[str] = []
 
     def _arguments(self) -> list[str]:
         spec, details = self._spec, self._spec.runtime.details
@@ -120,6 +138,7 @@ class _Box(Sandbox):
             *self._areas.before_interpreter(),
             *details["interpreter"],
             *self._areas.after_interpreter(),
+            *self._further,
             *(word for place in sorted(mounts) for word in view.bind(mounts[place], place)),
             *(
                 word
@@ -184,3 +203,35 @@ class _Box(Sandbox):
 
     def checkpoint(self, key: str) -> None:
         self._areas.keep(key)
+
+
+class _TaskBox(_Box, TaskSandbox):
+    """It has one user, and the host's programs."""
+
+    def __init__(self, program: str, spec: SandboxSpec, work: Path, layout: Layout) -> None:
+        details = spec.runtime.details | {"workdir": layout.workdir}
+        cpus = random.sample(machine.cpus(), min(math.ceil(layout.cpus or 0), len(machine.cpus())))
+        changes = {"runtime": spec.runtime.model_copy(update={"details": details}), "cpus": tuple(cpus)}
+        super().__init__(program, spec.model_copy(update=changes), work, overlay=False)
+        for number, place in enumerate(layout.folders):
+            (source := work / f"folder-{number}").mkdir()
+            trees.hand_over(source)
+            self._further += ["--dir", posixpath.dirname(place), "--bind", str(source), place]
+        self._further += view.hiding(layout.hidden, spec.runtime)
+        self.act_as()
+
+    def act_as(self, user: str | None = None, hosts: Sequence[str] = ()) -> None:
+        self._spec = self._spec.model_copy(update={"network": tuple(hosts)})
+
+    def feed(self, command: Sequence[str], data: bytes) -> Outcome:
+        return self._in_process(
+            partial(
+                supervise,
+                command=command,
+                env={},
+                timeout=600,
+                limits=self._spec.limits,
+                keep=4096,
+                stdin=data,
+            )
+        )

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from research.frozen import digest
@@ -62,6 +63,21 @@ def pin(request: RuntimeRequest) -> Runtime:
 def bind(source: Path | str, place: Path | str) -> tuple[str, ...]:
     # Bubblewrap would make the missing parents readable by their owner only.
     return "--dir", os.path.dirname(place), "--ro-bind", str(source), str(place)  # noqa: PTH120
+
+
+def hiding(folders: Iterable[Path], runtime: Runtime) -> list[str]:
+    """Empty folders over those of these that would show."""
+    words = (*runtime.details["system"], *runtime.details["interpreter"])
+    shown = [Path(source) for flag, source in pairwise(words) if flag == "--ro-bind"]
+    places = {
+        source / folder.relative_to(source.resolve())
+        for folder in folders
+        for source in shown
+        if folder.is_relative_to(source.resolve()) and folder.is_dir()
+    }
+    return [
+        word for place in sorted(places, reverse=True) for word in ("--size", "4096", "--tmpfs", str(place))
+    ]
 
 
 def _matching(patterns: Iterable[str]) -> list[Path]:

@@ -4,7 +4,7 @@ import atexit
 import os
 import posixpath
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,7 @@ from typing import TYPE_CHECKING, Any
 from docker import APIClient
 from docker.errors import APIError, DockerException
 from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
-from docker.utils.socket import frames_iter
 
-from research import limits
 from research.errors import TransportError
 from research.files import is_running
 from research.frozen import digest
@@ -22,25 +20,23 @@ from research.sandbox.backends import DEFAULT_IMAGE
 from research.sandbox.contract import (
     WORKDIR,
     Backend,
-    Limit,
-    Outcome,
+    Layout,
     Runtime,
     RuntimeRequest,
     Sandbox,
     SandboxSpec,
+    TaskSandbox,
 )
 from research.sandbox.docker import counters, images
+from research.sandbox.docker.container import Container
 from research.sandbox.docker.engine import connect, doing
-from research.sandbox.supervisor import SCRIPT, Channel, Report, supervise
-from research.text import brief
-from research.workspace import trees
+from research.sandbox.docker.task import CAPABILITIES, TaskContainer
+from research.sandbox.supervisor import SCRIPT
 
 if TYPE_CHECKING:
     from research.sandbox.proxy.gateway import Gateway
 
 _OWNER_LABEL = "research-harness.owner"
-_FASTEST_DISK = 4 * limits.GIB
-"""Bytes a second. A command too short to have passed its disk limit at this rate needs no last look."""
 
 
 def _owner() -> str:
@@ -109,9 +105,25 @@ class Docker(Backend):
 
     @contextmanager
     def open(self, spec: SandboxSpec) -> Iterator[Sandbox]:
+        with self._started(spec, None) as parts, closing(Container(*parts)) as box:
+            if not spec.checkpoint:
+                box.add_layer(spec.workspace.layer)
+            self._await_removals()
+            yield box
+
+    @contextmanager
+    def open_task(self, spec: SandboxSpec, layout: Layout) -> Iterator[TaskSandbox]:
+        with self._started(spec, layout) as parts, closing(TaskContainer(*parts, layout.workdir)) as box:
+            self._await_removals()
+            yield box
+
+    @contextmanager
+    def _started(
+        self, spec: SandboxSpec, layout: Layout | None
+    ) -> Iterator[tuple[APIClient, str, Any, SandboxSpec, "Gateway | None"]]:
         try:
             with doing("create a container"):
-                container = self._create(spec)
+                container = self._create(spec, layout)
         except TransportError:
             self._workspace_images.clear()  # Someone may have pruned it.
             raise
@@ -121,15 +133,8 @@ class Docker(Backend):
                     container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                 )
                 self.api.start(container)
-            with (
-                stream,
-                self._gateway(container, spec) as gateway,
-                closing(_Container(self.api, container, stream, spec, gateway)) as box,
-            ):
-                if not spec.checkpoint:
-                    box.add_layer(spec.workspace.layer)
-                self._await_removals()
-                yield box
+            with stream, self._gateway(container, spec) as gateway:
+                yield self.api, container, stream, spec, gateway
         except BaseException:
             self._remove(container)
             raise
@@ -154,12 +159,14 @@ class Docker(Backend):
         while self._leaving:
             self._remove(self._leaving.pop())
 
-    def _create(self, spec: SandboxSpec) -> str:
+    def _create(self, spec: SandboxSpec, layout: Layout | None) -> str:
         engine_cpus = int(str(spec.runtime.details["cpus"]))
         pinned = spec.cpus and max(spec.cpus) < engine_cpus
+        quota = min(layout.cpus or 0, engine_cpus or 1024) if layout else 0 if pinned else len(spec.cpus)
         host = self.api.create_host_config(
             auto_remove=True,
             cap_drop=["ALL"],
+            cap_add=list(CAPABILITIES) if layout else None,
             security_opt=["no-new-privileges"],
             network_mode="default" if spec.network is True else "none",
             log_config=LogConfig(type="none"),
@@ -168,7 +175,7 @@ class Docker(Backend):
             shm_size=spec.limits.shared_memory,
             pids_limit=spec.limits.process_ceiling,
             cpuset_cpus=",".join(map(str, spec.cpus)) if pinned else None,
-            nano_cpus=10**9 * len(spec.cpus) if spec.cpus and not pinned else None,
+            nano_cpus=round(10**9 * quota) or None,
             ulimits=[Ulimit(name=n, soft=v, hard=v) for n, v in (("fsize", spec.limits.disk), ("core", 0))],
             init=False,
             mounts=[
@@ -180,15 +187,14 @@ class Docker(Backend):
             else None,
         )
         created = self.api.create_container(
-            self._image(spec),
+            str(spec.runtime.image_digest) if layout else self._image(spec),
             entrypoint=["sh", "-c", SCRIPT, "sh"],
             command=list(counters.FILES),
             user="0:0",
-            working_dir=WORKDIR,
+            working_dir=layout.workdir if layout else WORKDIR,
             hostname="sandbox",
-            environment={
-                "TAR_OPTIONS": "--no-same-owner"
-            },  # Root without capabilities cannot give files away.
+            # Root without capabilities cannot give files away.
+            environment={} if layout else {"TAR_OPTIONS": "--no-same-owner"},
             stdin_open=True,
             network_disabled=spec.network is not True,
             use_config_proxy=False,
@@ -213,83 +219,3 @@ class Docker(Backend):
                     self._remove(container["Id"])
             if unused_for is not None:
                 images.remove_old(self.api, unused_for)
-
-
-class _Container(Sandbox, Channel):
-    poll_seconds = 0.25
-
-    def __init__(
-        self, api: APIClient, container: str, stream: Any, spec: SandboxSpec, gateway: "Gateway | None"
-    ) -> None:
-        self._gateway = gateway
-        self._api, self._id, self._stream, self._spec = api, container, stream, spec
-        self._socket = getattr(stream, "_sock", stream)  # docker-py wraps the socket in a reader.
-        self._socket.settimeout(None)
-
-    def send(self, data: bytes) -> None:
-        with doing("reach a container"):
-            self._socket.sendall(data)
-
-    def chunks(self) -> Iterator[tuple[int, bytes]]:
-        with doing("read from a container"):
-            yield from frames_iter(self._stream, tty=False)
-
-    def exceeded(self) -> Limit | None:
-        with suppress(DockerException, OSError):  # If the engine is gone, the stream ends too.
-            stats: Any = self._api.stats(self._id, stream=False, one_shot=True)
-            if stats.get("pids_stats", {}).get("current", 0) > self._spec.limits.processes + 2:
-                return "processes"
-            for container in self._api.containers(size=True, filters={"id": self._id}):
-                if container.get("SizeRw", 0) > self._spec.limits.disk:
-                    return "disk"
-        return None
-
-    def close(self) -> None:
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-
-    def kill(self) -> None:
-        self.close()
-        with suppress(DockerException, OSError):
-            self._api.kill(self._id)
-
-    def _supervise(
-        self, command: Sequence[str], timeout: float, env: Mapping[str, str], keep: int, stdin: bytes = b""
-    ) -> Report:
-        return supervise(
-            self, command, env=env, timeout=timeout, limits=self._spec.limits, keep=keep, stdin=stdin
-        )
-
-    def add_layer(self, layer: str) -> None:
-        """Send the arm's files over stdin, which is many times faster than Docker's own copy."""
-        entries = trees.listing(layer)
-        deleted = [path for path, entry in entries.items() if entry == trees.DELETED]
-        steps = [(["rm", "-f", "--", *deleted], b"")] if deleted else []
-        if len(deleted) < len(entries):
-            steps.append((["tar", "-xf", "-"], images.packed_layer(layer)))
-        for command, stdin in steps:
-            outcome = self._supervise(command, 600, {}, 4096, stdin).outcome
-            if not outcome.ok:
-                reason = brief(outcome.stderr.decode(errors="replace"))
-                raise TransportError(
-                    f"Cannot write the arm's files (the image needs sh, head and tar): {reason}"
-                )
-
-    def run(
-        self,
-        command: Sequence[str],
-        *,
-        timeout: float,
-        env: Mapping[str, str] | None = None,
-        keep: int = limits.KEPT_OUTPUT_BYTES,
-    ) -> Outcome:
-        supervised = partial(self._supervise, command, timeout, keep=keep)
-        report = self._gateway.serve(supervised, env or {}) if self._gateway else supervised(env or {})
-        outcome = counters.apply(report)
-        if outcome.exceeded is None and outcome.wall_s * _FASTEST_DISK > self._spec.limits.disk:
-            return outcome.model_copy(update={"exceeded": self.exceeded()})
-        return outcome
-
-    def checkpoint(self, key: str) -> None:
-        with doing("keep the set-up as an image"):
-            self._api.commit(self._id, images.REPOSITORY, key)

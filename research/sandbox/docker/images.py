@@ -38,8 +38,10 @@ def identify(api: APIClient, name: str) -> str | None:
 
 def provide(api: APIClient, image: str, tree: str) -> str:
     """The image's id, after pulling or building it if it is not there."""
-    if is_dockerfile(image):
-        return _build(api, str(PurePosixPath(image)), tree)
+    return _build(api, str(PurePosixPath(image)), tree) if is_dockerfile(image) else pulled(api, image)
+
+
+def pulled(api: APIClient, image: str) -> str:
     with doing(f"get the image {image}"):
         if identify(api, image) is None:
             say(f"Pulling the image {image}")

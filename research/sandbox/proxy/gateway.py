@@ -18,17 +18,27 @@ _PORT = 61080
 _ADDRESSES = {"localhost": ("127.0.0.1", "::1"), "0.0.0.0": ("127.0.0.1",)}
 
 
+def _forwards(allowed: AllowList) -> dict[Place, Handler]:
+    # Where two lead to one place, `localhost` wins, since it stands for both kinds of address.
+    return {
+        (address, pattern.port): partial(exchange.forward, allowed, pattern)
+        for pattern in sorted(allowed.patterns, key=lambda pattern: pattern.host == "localhost")
+        if pattern.port and is_loopback(pattern)
+        for address in _ADDRESSES.get(pattern.host, (pattern.host,))
+    }
+
+
+def _refuse(place: Place, traffic: Traffic, _client: socket.socket) -> None:
+    traffic.note_refusal(*place)
+
+
 class Gateway:
     def __init__(self, hosts: Iterable[str]) -> None:
         allowed = AllowList(hosts)
-        self._handlers: dict[Place, Handler] = {}
-        # Where two lead to one place, `localhost` wins, since it stands for both kinds of address.
-        for pattern in sorted(allowed.patterns, key=lambda pattern: pattern.host == "localhost"):
-            if pattern.port and is_loopback(pattern):
-                for address in _ADDRESSES.get(pattern.host, (pattern.host,)):
-                    self._handlers[address, pattern.port] = partial(exchange.forward, allowed, pattern)
+        self._handlers = _forwards(allowed)
         port = next(port for port in count(_PORT) if ("127.0.0.1", port) not in self._handlers)
-        self._handlers["127.0.0.1", port] = partial(exchange.proxy, allowed)
+        self._proxy = "127.0.0.1", port
+        self._handlers[self._proxy] = partial(exchange.proxy, allowed)
         variables = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), f"http://127.0.0.1:{port}")
         variables["NO_PROXY"] = "localhost,127.0.0.1,::1,0.0.0.0,sandbox"
         lower = {name.lower(): value for name, value in variables.items()}
@@ -38,6 +48,12 @@ class Gateway:
     def open(self, listen: Callable[[list[Place]], list[socket.socket]]) -> None:
         """`listen` makes sockets at these places in the sandbox's network."""
         self._listeners = listen(list(self._handlers))
+
+    def allow(self, hosts: Iterable[str]) -> None:
+        """From now on only these, which are among those that it was made for."""
+        allowed = AllowList(hosts)
+        handlers = _forwards(allowed) | {self._proxy: partial(exchange.proxy, allowed)}
+        self._handlers = {place: handlers.get(place, partial(_refuse, place)) for place in self._handlers}
 
     def serve(self, supervise: Callable[[Mapping[str, str]], Report], env: Mapping[str, str]) -> Report:
         """Be the proxy of the one command that `supervise` runs with the given variables."""

@@ -1,0 +1,67 @@
+# The harness's own work in a task's sandbox, in any POSIX shell. The first argument says which.
+job=$1
+shift
+umask 022
+
+is_empty() {
+  for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+    if [ -e "$entry" ] || [ -L "$entry" ]; then return 1; fi
+  done
+}
+
+# Leaves a real, empty folder, whatever was there. A mount can be emptied but not removed.
+empty() {
+  if [ -L "$1" ] || { [ -e "$1" ] && [ ! -d "$1" ]; }; then rm -f "$1"; fi
+  if [ -d "$1" ] && ! { [ -r "$1" ] && [ -w "$1" ] && [ -x "$1" ] && is_empty "$1"; }; then
+    chmod -R u+rwx "$1"
+    rm -rf "$1"
+  fi 2>/dev/null
+  [ -d "$1" ] || mkdir -p "$1"
+  case $1 in /logs/*) chmod 777 "$1" ;; *) chmod 755 "$1" ;; esac
+  [ ! -L "$1" ] && [ -d "$1" ] && is_empty "$1" || { echo "$1 cannot be emptied" >&2; return 1; }
+}
+
+case $job in
+  prepare)
+    mkdir -p "$@" && chmod 777 "$@" || exit
+    for place in /tests /solution; do is_empty $place || echo $place; done
+    ;;
+  unpack)
+    cd /
+    if [ -L /logs ] || [ ! -d /logs ]; then rm -f /logs; fi
+    [ -d "$1" ] || mkdir -p "$1"
+    shift
+    failed=
+    for place; do empty "$place" || failed=1; done
+    [ -n "$failed" ] || tar -xf - || failed=1
+    cat >/dev/null
+    [ -z "$failed" ]
+    ;;
+  pack)
+    place=$1
+    shift
+    if [ -e "$place" ]; then tar -cf - -C / "$@" "./${place#/}"; fi
+    ;;
+  read)
+    for place; do
+      if [ -f "$place" ]; then
+        echo "$place"
+        exec cat "$place"
+      fi
+    done
+    ;;
+  check)
+    witness=$(command -v stat) || { echo "there is no stat" >&2; exit 1; }
+    echo "$witness"
+    IFS=:
+    for folder in $PATH /bin /usr/bin; do
+      for name in sh bash cat chmod find head mkdir rm stat tar; do
+        if [ -e "$folder/$name" ]; then set -- "$@" "$folder/$name"; fi
+      done
+    done
+    for place in /usr/bin/env /etc/ld.so.preload; do
+      if [ -e $place ]; then set -- "$@" $place; fi
+    done
+    exec "$witness" -L -c '%i %s %z //%n' "$@"
+    ;;
+esac

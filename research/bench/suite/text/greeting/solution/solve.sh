@@ -1,0 +1,3 @@
+#!/bin/sh
+set -e
+echo 'Hello, bench!' >/app/greeting.txt
