@@ -11,5 +11,7 @@ __all__ = ["AttemptAudit", "Audit", "Finding", "audit"]
 
 
 def audit(run: "BenchRun") -> Audit:
-    found = tuple(AttemptAudit(task=a.task, attempt=a.attempt, state="untraced") for a in run.attempts)
-    return Audit(run_id=run.id, clean=0, tainted=0, untraced=len(found), attempts=found)
+    """Load `run` with its attempts' `changes`, or a script that its trace does not show is `unresolved`."""
+    from research.audit import auditing  # The parsers load only when there is a run to read.
+
+    return auditing.audit(run)
