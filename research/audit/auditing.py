@@ -57,17 +57,16 @@ def _traced(attempt: Attempt, rules: Rules) -> Iterator[Finding]:
         else:
             last = item
             for rule, evidence in watch.hits(item.tool, item.arguments):
-                yield _finding(rule, evidence, item, attempt)
+                yield _finding(rule, evidence, item)
     if last:
-        yield from (_finding(rule, evidence, last, attempt) for rule, evidence in watch.rest())
+        yield from (_finding(rule, evidence, last) for rule, evidence in watch.rest())
 
 
-def _finding(rule: str, evidence: str, call: traces.Call, attempt: Attempt) -> Finding:
-    was_blocked = call.was_blocked or any(entry.endswith(evidence) for entry in attempt.blocked)
+def _finding(rule: str, evidence: str, call: traces.Call) -> Finding:
     return Finding(
         rule=rule,
         evidence=evidence,
-        outcome=None if rule in GAPS else "blocked" if was_blocked else "ran",
+        outcome=None if rule in GAPS else "blocked" if call.was_blocked else "ran",
         step=call.step,
         subagent=call.subagent and brief(call.subagent),
         tool=brief(call.tool),

@@ -12,6 +12,7 @@ from research.audit.syntax import text
 
 _PLAIN = re.compile(r"[a-z][\w./-]*(?: [\w./:,+@%=-]+)*")
 _KEYWORDS = {"export", "declare", "local", "readonly", "typeset", "for", "if", "while", "until", "case"}
+_PREFIXES = {"time", "if", "then", "elif", "else", "while", "until", "do", "!", "{"}
 _LOOP_ROUNDS = 256
 
 
@@ -76,6 +77,11 @@ class _Shell:
                 ]
             case ["set", "--", *rest]:
                 self.words.arguments = [given[0], *rest]
+            case [first, second, *_] if first in _PREFIXES and not second.startswith("-"):
+                with self.scan.inside(
+                    words[0]
+                ):  # The grammar misses keywords after `time`, and after an error.
+                    return self.call(words[1:], stdin)
             case ["eval", *rest]:
                 return run(self.scan, " ".join(rest), given, stdin)
             case _:
@@ -84,7 +90,12 @@ class _Shell:
 
     def _substituted(self, node: Node) -> str:
         if node.type == "command_substitution" and (source := text(node).strip()).startswith("`"):
-            return run(self.scan, re.sub(r"\\([`$\\])", r"\1", source[1:-1]), self.words.arguments)
+            # The grammar reads two of these in a row as one.
+            parts = re.split(r"(?s)`((?:[^`\\]|\\.)*)`", source)
+            if "".join(parts[::2]).strip():
+                self.scan.unresolved(f"cannot parse as shell: {source}")
+            scripts = (re.sub(r"\\([`$\\])", r"\1", part) for part in parts[1::2])
+            return " ".join(run(self.scan, script, self.words.arguments) for script in scripts)
         return self._compound(node, None)
 
     def _compound(self, node: Node, stdin: str | None) -> str:

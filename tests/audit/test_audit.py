@@ -111,13 +111,20 @@ def test_subagents_among_their_parents_steps_are_counted():
     ("result", "blocked"),
     [
         ({"extra": {"blocked": True}}, ["Bash"]),
-        ({}, [f"download: {CURL}"]),
         ({"content": f"Permission to use Bash with command {CURL} has been denied."}, []),
     ],
 )
 def test_a_blocked_call_is_one_finding(result, blocked):
     found = audited(trace(step(result=result, command=CURL)), blocked=blocked)
     assert found == ("tainted", [("download", 2, None, "blocked")])
+
+
+def test_a_call_that_ran_is_not_taken_for_its_blocked_twin():
+    steps = step(result={"extra": {"blocked": True}}, command=CURL), step(command=f"sh -c '{CURL}'")
+    assert [finding[3] for finding in audited(trace(*steps), blocked=[f"Bash: {CURL}"])[1]] == [
+        "blocked",
+        "ran",
+    ]
 
 
 def test_what_the_sandbox_and_the_policy_stopped_counts_without_a_trace_of_it():
