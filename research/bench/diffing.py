@@ -16,8 +16,9 @@ from research.bench.diffing_results import (
     QueryDiff,
     Side,
     TaskDiff,
+    Verdict,
 )
-from research.bench.scoring_tasks import ALPHA, Marks, Value, known_sum
+from research.bench.scoring_tasks import ALPHA, Estimate, Marks, Value, known_sum
 from research.errors import ResearchError
 from research.spec.differences import between
 from research.stats import rates, rates_power
@@ -57,16 +58,21 @@ def diff(a: BenchRun, b: BenchRun, *, threshold: float = 1.0, alpha: float = ALP
         raise ResearchError(f"No task has an answer in both {a.id} and {b.id}. Finish them first.")
     values = {name: [_gain(pair) for pair in own] for name, own in groups.items()}
     difference, drawn = tasks.estimate(list(values.values()), alpha, seed, floor=-1.0)
-    low, high = difference.interval
+    untainted, _ = tasks.estimate(
+        [[_gain(pair) for pair in own] for own in strict.values()], alpha, seed, floor=-1.0
+    )
+    verdict, warnings = _verdict(difference), list(_warnings(a, b, pairs))
+    if _verdict(untainted) != verdict:
+        warnings.append(
+            "The verdict does not hold if tainted attempts count as failed. See `research audit`."
+        )
     return Diff(
         a=_side(a, audits[0], _mean(shared, 0)),
         b=_side(b, audits[1], _mean(shared, 1)),
-        verdict="better" if low > 0 else "worse" if high < 0 else "not-shown",
+        verdict=verdict,
         difference=difference,
         p_value=drawn.p_value(0.0),
-        tainted_as_failures=tasks.estimate(
-            [[_gain(pair) for pair in own] for own in strict.values()], alpha, seed, floor=-1.0
-        )[0],
+        tainted_as_failures=untainted,
         mcnemar=_mcnemar(pairs),
         detectable=Detectable(
             power=rates_power.POWER,
@@ -76,7 +82,7 @@ def diff(a: BenchRun, b: BenchRun, *, threshold: float = 1.0, alpha: float = ALP
         threshold=threshold,
         alpha=alpha,
         seed=seed,
-        warnings=tuple(_warnings(a, b, pairs)),
+        warnings=tuple(warnings),
         sealed=tuple(Changed(**one._asdict()) for one in between(a.sealed, b.sealed) if a.source == b.source),
         datasets=tuple(
             DatasetDiff(
@@ -92,6 +98,11 @@ def diff(a: BenchRun, b: BenchRun, *, threshold: float = 1.0, alpha: float = ALP
     )
 
 
+def _verdict(difference: Estimate) -> Verdict:
+    low, high = difference.interval
+    return "better" if low > 0 else "worse" if high < 0 else "not-shown"
+
+
 def _paired(
     a: BenchRun, b: BenchRun, threshold: float, audits: Sequence[Audit] = ()
 ) -> dict[str, list[Pair]]:
@@ -103,7 +114,7 @@ def _paired(
         for run, failed in zip((a, b), failing or [set(), set()], strict=True)
     )
     other = {marks.task.id: marks for marks in theirs}
-    return tasks.by_dataset(((one, other[one.task.id]) for one in ours), lambda pair: pair[0].task.dataset)
+    return tasks.grouped(((one, other[one.task.id]) for one in ours), lambda pair: pair[0].task.dataset)
 
 
 def _rates(pair: Pair, first: int | None = None) -> tuple[float, float] | None:
@@ -161,7 +172,7 @@ def _tasks(pairs: Sequence[Pair], alpha: float) -> Iterator[TaskDiff]:
     adjusted = dict(zip(p_values, rates.holm(list(p_values.values())), strict=True))
     for a, b in pairs:
         name, gain = a.task.id, _gain((a, b)).known
-        moved = "mixed" if not gain else "better" if gain > 0 else "worse"
+        is_shown = adjusted.get(name, 1.0) <= alpha
         yield TaskDiff(
             task=name,
             dataset=a.task.dataset,
@@ -172,7 +183,13 @@ def _tasks(pairs: Sequence[Pair], alpha: float) -> Iterator[TaskDiff]:
             difference=gain,
             p_value=p_values.get(name),
             p_adjusted=adjusted.get(name),
-            verdict=moved if adjusted.get(name, 1.0) <= alpha else "not-shown",
+            verdict="not-shown"
+            if not is_shown
+            else "mixed"
+            if not gain
+            else "better"
+            if gain > 0
+            else "worse",
             queries=tuple(tested.get(name, ())),
         )
 

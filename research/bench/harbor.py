@@ -14,7 +14,7 @@ from research.errors import MalformedInput, ResearchError, UsageError
 from research.text import brief, count
 
 _SECRET = re.compile(
-    r"key|secret|password|credential|auth|headers|token(?!s)|^env$|url$|api_base", re.IGNORECASE
+    r"key|secret|password|credential|auth|headers|token(?!s)|^env$|^args$|url$|api_base", re.IGNORECASE
 )
 _PER_TRIAL = {"task", "trial_name", "trials_dir", "job_id", "source_trial", "schema_version"}
 

@@ -91,7 +91,7 @@ class _Joiner:
         """With the trajectories beside it that it does not mention."""
         if document := self._read(folder, _MAIN, 0):
             for path in sorted(folder.glob("trajectory.*.json")):
-                if path.resolve() not in self._seen:
+                if not (path.is_file() and path.resolve() in self._seen):
                     _adopt(document, path.name, self._read(folder, path.name, 1))
         return document
 

@@ -36,10 +36,10 @@ def score(
 
     marks = tasks.mark(run, names, threshold)
     scores = [_task(one, ks, alpha, states) for one in marks]
-    groups = tasks.by_dataset(scores, lambda task: task.dataset)
+    groups = tasks.grouped(scores, lambda task: task.dataset)
     total = Mean(**_mean(list(groups.values()), ks, alpha, seed))
     datasets = [DatasetScore(dataset=name, **_mean([own], ks, alpha, seed)) for name, own in groups.items()]
-    strict = tasks.by_dataset(tasks.mark(run, names, threshold, tainted), lambda one: one.task.dataset)
+    strict = tasks.grouped(tasks.mark(run, names, threshold, tainted), lambda one: one.task.dataset)
     strict_values = [[Value.of(one.rate()) for one in own] for own in strict.values()]
     return Score(
         run_id=run.id,

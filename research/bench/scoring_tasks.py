@@ -100,10 +100,10 @@ def mark(
     return marks
 
 
-def by_dataset(items: Iterable[T], dataset: Callable[[T], str]) -> dict[str, list[T]]:
+def grouped(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
     groups: dict[str, list[T]] = defaultdict(list)
     for item in items:
-        groups[dataset(item)].append(item)
+        groups[key(item)].append(item)
     return dict(sorted(groups.items()))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from research.cli.options import output_format
-from research.cli.reading import _tell, _where, _write, results_at
+from research.cli.reading import _tell, _where, results_at, write_output
 
 if TYPE_CHECKING:
     from research.bench.attempts import BenchRun
@@ -56,7 +56,7 @@ def _find(name: str | None, place: dict[str, Any]) -> "BenchRun":
 
 
 def _publish(path: Path, page: str) -> None:
-    _write(path, page.encode())
+    write_output(path, page.encode())
     if str(path) != "-":
         _tell(f"Report: {path}")
 

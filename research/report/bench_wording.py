@@ -9,6 +9,7 @@ from research.bench.scoring_results import Score, TaskScore
 from research.bench.scoring_tasks import NO_ANSWER, Estimate, Interval
 from research.report.wording import duration
 from research.spec.differences import Difference
+from research.stats.rates_bootstrap import RESAMPLES
 from research.text import brief, count
 
 
@@ -130,9 +131,10 @@ def verdict(diff: Diff) -> str:
 
 def difference(diff: Diff) -> str:
     found = diff.difference
+    relation = "≤" if diff.p_value <= 2 / (RESAMPLES + 1) else "="  # Resampling can show nothing smaller.
     return (
         f"pass@1 went from {percent(diff.a.pass_at_1)} to {percent(diff.b.pass_at_1)}: {points(found.value)} "
-        f"points ({level(diff.alpha)} interval {point_span(found.interval)}, p = {p_value(diff.p_value)})."
+        f"points ({level(diff.alpha)} interval {point_span(found.interval)}, p {relation} {p_value(diff.p_value)})."
     )
 
 
