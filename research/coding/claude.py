@@ -191,7 +191,9 @@ def _steps(stream: Sequence[Event]) -> Iterator[Step]:
         if _kind(event) == ("system", "task_started")
         and re.search("agent|workflow", text(event.get("task_type")))
     }
-    denied = {text(table(d).get("tool_use_id")) for event in stream for d in items(event.get("permission_denials"))}
+    denied = {
+        text(table(d).get("tool_use_id")) for event in stream for d in items(event.get("permission_denials"))
+    }
     for event, block in blocks:
         parent = text(event.get("parent_tool_use_id")) or None
         if block.get("type") in ("tool_use", "server_tool_use"):

@@ -74,9 +74,8 @@ def pin(
 ) -> Ready:
     """`image` serves a task that has none. Without `build`, nothing is pulled or built, and it cannot be run."""
     has_image = any(site.is_built or site.settings.docker_image for site in task.sites)
-    users = [
-        phase.user for step in task.steps for phase in (step.agent, step.verifier, *step.verifier.collect)
-    ]
+    users = [user for step in task.steps for user in (step.agent.user, step.verifier.user)]
+    users += [hook.user for step in task.steps for hook in step.verifier.collect]
     need = "has an image" if has_image else "names a user" if any(users) else None
     name = backends.choose(sandbox, need or image).name
     if name != "docker" and (need or name != "bubblewrap"):

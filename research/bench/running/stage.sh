@@ -40,6 +40,8 @@ case $job in
   pack)
     place=$1
     shift
+    # The harness applies the patterns again, since not every tar takes them.
+    [ $# = 0 ] || tar --exclude=x -cf /dev/null /dev/null 2>/dev/null || set --
     if [ -e "$place" ]; then tar -cf - -C / "$@" "./${place#/}"; fi
     ;;
   read)

@@ -6,6 +6,7 @@ import math
 import posixpath
 import tarfile
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from research import limits
@@ -57,12 +58,12 @@ def hand_over(source: Stage, target: Stage, artifacts: Sequence[Artifact]) -> No
         **{posixpath.normpath(posixpath.join(source.workdir, a.source)): a.exclude for a in artifacts},
     }
     for place, exclude in places.items():
-        archive, is_folder = _harmless(source.archive(place, exclude), PurePosixPath(place))
+        archive, is_folder = _harmless(source.archive(place, exclude), PurePosixPath(place), exclude)
         if archive:
             target.unpack(archive, emptying=[place] if is_folder else [])
 
 
-def _harmless(packed: bytes, place: PurePosixPath) -> tuple[bytes, bool]:
+def _harmless(packed: bytes, place: PurePosixPath, exclude: Sequence[str]) -> tuple[bytes, bool]:
     """Only files, folders and links that stay at or below the place, since the agent may have replaced tar."""
     buffer, links, is_folder = io.BytesIO(), set[PurePosixPath](), False
     if not packed:
@@ -76,6 +77,11 @@ def _harmless(packed: bytes, place: PurePosixPath) -> tuple[bytes, bool]:
                 path = PurePosixPath("/", member.name)
                 leads_to = PurePosixPath(posixpath.normpath(path.parent / member.linkname))
                 if ".." in path.parts or not path.is_relative_to(place) or links & {path, *path.parents}:
+                    continue
+                inner = f"/{path.relative_to(place)}/"
+                if any(
+                    fnmatchcase(inner, f"*/{pattern.removeprefix('./').strip('/')}/*") for pattern in exclude
+                ):
                     continue
                 copy = tarfile.TarInfo(str(path).lstrip("/"))
                 copy.mode, copy.mtime = member.mode & 0o777 | 0o644, member.mtime

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from docker import APIClient
 
 from research.errors import TransportError
-from research.sandbox.contract import Outcome, SandboxSpec, TaskSandbox
+from research.sandbox.contract import Limit, Outcome, SandboxSpec, TaskSandbox
 from research.sandbox.docker import counters
 from research.sandbox.docker.container import Container
 from research.sandbox.docker.engine import doing
@@ -38,12 +38,21 @@ class TaskContainer(Container, TaskSandbox):
         super().__init__(api, container, stream, spec, gateway)
         self.key = secrets.token_hex(16)
         self._workdir = workdir
+        self._next_look = time.monotonic() + 1
         self.act_as()
 
     def act_as(self, user: str | None = None, hosts: Sequence[str] = ()) -> None:
         self._user = None if user in _ROOT else user
         if self._gateway:
             self._gateway.allow(hosts)
+
+    def exceeded(self) -> Limit | None:
+        """Agents run for hours and install much, and the engine adds up their files for each look."""
+        if (began := time.monotonic()) < self._next_look:
+            return None
+        limit = super().exceeded()
+        self._next_look = began + min(max(1, 3 * (time.monotonic() - began)), 10)
+        return limit
 
     def feed(self, command: Sequence[str], data: bytes) -> Outcome:
         return super()._supervise(command, 600, {}, 4096, data).outcome
@@ -73,7 +82,7 @@ class TaskContainer(Container, TaskSandbox):
         with doing(f"run a command as {user}"):
             words = ["sh", "-c", SCRIPT, "sh", *counters.FILES]
             made = self._api.exec_create(self._id, words, stdin=True, user=user, workdir="/")
-            stream = self._api.exec_start(made, socket=True)
+            stream = self._api.exec_start(made["Id"], socket=True)
         try:
             with stream, closing(_Guest(self._api, self._id, stream, self._spec, None)) as guest:
                 report = supervise(
