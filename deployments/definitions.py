@@ -44,6 +44,14 @@ DEFINITIONS = (
         flow=flows.sweep, name="on-demand", description="Sweeps the queue now, as `research sweep` does."
     ),
     Definition(
+        flow=flows.bench, name="on-demand", description="Runs a frozen benchmark, as `research run` does."
+    ),
+    Definition(
+        flow=flows.infer,
+        name="on-demand",
+        description="Infers a P program's invariants, as `research infer` does.",
+    ),
+    Definition(
         flow=flows.climb,
         name="on-demand",
         description="Searches for a better program, as `research climb` does.",

@@ -49,7 +49,7 @@ def deploy(
     """
     given = {name: value for name, value in parameters.items() if value is not None}
     project = Project.locate(queue, results_dir, **given)
-    if not (project.root / CONFIG).exists():
+    if not (project.root / CONFIG).exists() and not any(project.root.glob("*.frozen.yaml")):
         read_raw(project.queue)
     given |= {"queue": str(project.queue)} | ({"results_dir": str(project.results)} if results_dir else {})
     if image:

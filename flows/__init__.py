@@ -6,15 +6,24 @@ from typing import TYPE_CHECKING
 import research.tasks  # noqa: F401  It must be the first to import Prefect.
 
 if TYPE_CHECKING:
+    from research.flows.benching import bench
     from research.flows.climbing import climb
     from research.flows.comparing import compare
+    from research.flows.inferring import infer
     from research.flows.planning import plan
     from research.flows.proposing import propose
     from research.flows.sweeping import screen, sweep, validate
 
-__all__ = ["climb", "compare", "plan", "propose", "screen", "sweep", "validate"]
+__all__ = ["bench", "climb", "compare", "infer", "plan", "propose", "screen", "sweep", "validate"]
 
-_HOMES = {"climb": "climbing", "compare": "comparing", "plan": "planning", "propose": "proposing"}
+_HOMES = {
+    "bench": "benching",
+    "climb": "climbing",
+    "compare": "comparing",
+    "infer": "inferring",
+    "plan": "planning",
+    "propose": "proposing",
+}
 
 
 def __getattr__(name: str) -> object:

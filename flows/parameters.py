@@ -29,3 +29,7 @@ Model = Annotated[str | None, Field(description=HELP["model"])]
 BaseUrl = Annotated[str | None, Field(description=HELP["base_url"])]
 ApiKeyEnv = Annotated[str | None, Field(description=HELP["api_key_env"])]
 Temperature = Annotated[float | None, Field(description=HELP["temperature"])]
+
+
+def described(name: str) -> object:
+    return Field(description=HELP[name])

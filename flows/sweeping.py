@@ -1,6 +1,10 @@
 """The `sweep` flow, and its two halves, `screen` and `validate`."""
 
 import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
 
 from prefect.runtime import flow_run
 from research.flows import parameters as p
@@ -14,6 +18,8 @@ from research.flows.running import running
 from research import caches, tasks
 from research.budget.account import Account
 from research.errors import ResearchError
+from research.freezing import queues
+from research.freezing.files import FrozenFile
 from research.progress import say
 from research.results import Screening, Verdict
 from research.spec.model_choice import chosen_model
@@ -40,13 +46,19 @@ def admit(project: Project, queue: Queue, hosts: Hosts) -> Batch:
 
 
 def measure(
-    project: Project, queue: Queue, account: Account, model: ModelSettings | None = None
+    project: Project,
+    queue: Queue,
+    account: Account,
+    model: ModelSettings | None = None,
+    check: Callable[[Batch], None] | None = None,
 ) -> Judgement:
     """The pipeline."""
     started = time.monotonic()
     block = notifier(project.options.notify)
     with caches.in_use(), connect(project.options) as hosts:
         batch = admit(project, queue, hosts)
+        if check:
+            check(batch)
         with open_sweep(project, batch, account.flow, flow_run.id) as (sweep, writer):
             announce(sweep)
             with running(sweep, writer, hosts, account, started) as runner:
@@ -88,9 +100,14 @@ def sweep(
     base_url: p.BaseUrl = None,
     api_key_env: p.ApiKeyEnv = None,
     temperature: p.Temperature = None,
+    frozen: Annotated[Path | None, p.described("frozen")] = None,
 ) -> list[Verdict]:
     """Screen every hypothesis in the queue, confirm the promising ones, and give the verdicts, best first."""
-    project = Project.locate(**locals())
+    settings = {name: value for name, value in locals().items() if name != "frozen" and value is not None}
+    file = FrozenFile.read(frozen) if frozen else None
+    pinned: dict[str, Any] = queues.options(frozen, file) | {"propose": 0} if frozen and file else {}
+    project = Project.locate(**pinned | settings)
+    check = partial(queues.check, frozen, file) if frozen and file else None
     chosen = chosen_model(project)
     with spending(project, "sweep") as account:
         if n := how_many(project, chosen):
@@ -99,7 +116,7 @@ def sweep(
                 return account.conclude([])
         elif not chosen:
             say("No model is configured, so none is used.")
-        return account.conclude(list(measure(project, Queue.read(project), account, chosen).verdicts))
+        return account.conclude(list(measure(project, Queue.read(project), account, chosen, check).verdicts))
 
 
 @flow("screen")

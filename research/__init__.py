@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from research.climb import Budget, ClimbResult, Problem
     from research.errors import OverBudget, ResearchError
     from research.flows.climber import Climber
+    from research.freezing.freezer import freeze
     from research.results import Comparison, MetricEffect, Plan, Proposals, Provenance, Screening, Verdict
     from research.spec.hypothesis import Hypothesis
     from research.stats import bootstrap_mean_diff_ci, cohens_d
@@ -30,6 +31,7 @@ __all__ = [
     "Verdict",
     "bootstrap_mean_diff_ci",
     "cohens_d",
+    "freeze",
 ]
 __version__ = "0.1.0"
 
@@ -42,6 +44,7 @@ _HOMES = {
     "Results": "store.reader",
     "bootstrap_mean_diff_ci": "stats",
     "cohens_d": "stats",
+    "freeze": "freezing.freezer",
 }
 
 

@@ -33,6 +33,18 @@ class Drifted(ResearchError):
     exit_code = 11
 
 
+class ConstraintBroken(ResearchError):
+    """A frozen spec is not what its constraints allow."""
+
+    exit_code = 12
+
+
+class Tainted(ResearchError):
+    """The audit of a benchmark is not clean."""
+
+    exit_code = 23
+
+
 class OverBudget(ResearchError):
     """The next step might pass the budget. `results` holds what the flow has finished, if anything."""
 

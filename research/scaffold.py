@@ -43,6 +43,16 @@ def starter(folder: Path) -> list[Path]:
     return _write(folder, contents)
 
 
+def benchmark(folder: Path) -> list[Path]:
+    source = Path(__file__).with_name("bench")
+    contents = {Path("bench.yaml"): (source / "starter.yaml").read_bytes()}
+    return _write(folder, contents | _contents(source / "suite", "**/*", Path("tasks")))
+
+
+def p_programs(folder: Path) -> list[Path]:
+    return _write(folder, _contents(Path(__file__).with_name("infer") / "examples", "**/*", Path()))
+
+
 def demo(folder: Path, sandbox: str | None) -> Path:
     """Gives the queue's path."""
     source = Path(str(files("research.hypotheses").joinpath(QUEUE.name))).parent

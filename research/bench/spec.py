@@ -1,6 +1,6 @@
 """A benchmark's spec. docs/bench.md describes it for users."""
 
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, StrictStr, model_validator
 
@@ -29,7 +29,7 @@ _HONOURS: dict[Kind, set[str]] = {
     "runtime": _MODELLED | {"api", "api_key_env", "sampling", "allowed_tools", "max_turns", "system"},
     "claude-code": _MODELLED | {"allowed_tools", "max_turns", "executable"},
     "codex": _MODELLED | {"executable"},
-    "command": {"command", "files", "env", "secrets", "prompt", "max_usd"},
+    "command": {"command", "files", "env", "prompt", "max_usd"},
 }
 ATTEMPT_USD = 1.0
 
@@ -71,7 +71,7 @@ class AgentSpec(Section):
 
     @model_validator(mode="after")
     def _honoured(self) -> Self:
-        given = {name for name, value in self if value is not None and name != "kind"}
+        given = {name for name, value in self if value is not None and name not in ("kind", "secrets")}
         if unknown := sorted(given - _HONOURS[self.kind]):
             able = [kind for kind, keys in _HONOURS.items() if unknown[0] in keys]
             raise ValueError(
@@ -138,6 +138,12 @@ def _listed_hosts(network: bool | tuple[str, ...]) -> tuple[str, ...]:
     return network or ()
 
 
+if TYPE_CHECKING:
+    Hosts = tuple[str, ...]
+else:
+    Hosts = Annotated[Network, AfterValidator(_listed_hosts)]
+
+
 class Spec(Section):
     name: Id | None = None
     agent: AgentSpec
@@ -145,7 +151,9 @@ class Spec(Section):
     attempts: Annotated[Count, Field(le=limits.ATTEMPTS)] = 1
     concurrency: Annotated[Count, Field(le=1024)] = 1
     budget: Limits = Limits()
-    network: Annotated[Network, AfterValidator(_listed_hosts)] = ()
+    network: Hosts = ()
     policy: Policy = Policy()
     sandbox: Name | None = None
+    image: Name | None = None
+    """For the tasks that name none."""
     seed: Annotated[StrictInt, Field(ge=0, lt=2**63)] = 0

@@ -6,12 +6,12 @@ from typing import Any
 
 from research.bench.attempts import Attempt, BenchRun, Planned
 from research.errors import ResearchError
+from research.spec.project import Project
 from research.store import records
 from research.store.folder import RUNS, damaged
 from research.store.reader import Results
 
 FROZEN = "frozen.json"
-_HEAVY = ("changes",)
 
 
 def row(attempt: Attempt, run_id: str) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def frozen(results: Results, run_id: str) -> dict[str, Any]:
     return data
 
 
-def load(results: Results, run_id: str | None = None, *, without: tuple[str, ...] = _HEAVY) -> BenchRun:
+def load(results: Results, run_id: str | None = None, *, without: tuple[str, ...] = ()) -> BenchRun:
     """By default the newest. `without` names the fields of attempts that are not needed."""
     manifest = (
         results.manifest(run_id) if run_id not in (None, "latest") else next(results.manifests("bench"), None)
@@ -63,8 +63,12 @@ def load(results: Results, run_id: str | None = None, *, without: tuple[str, ...
     )
 
 
-def find(name: str | None, results: Results, *, without: tuple[str, ...] = _HEAVY) -> BenchRun:
-    """By a part of its id, by its folder, or the folder of a job that Harbor ran."""
+def find(name: str | None, results: Results, *, without: tuple[str, ...] = ()) -> BenchRun:
+    """By a part of its id, by its folder, by a baseline's @name, or the folder of a job that Harbor ran."""
+    if name and name.startswith("@"):
+        from research.freezing import baselines, registry
+
+        return baselines.verify(registry.resolve("baseline", name, Project.locate().root))[1]
     folder = Path(name).expanduser() if name else None
     if folder is None or not folder.is_dir():
         return load(results, name, without=without)

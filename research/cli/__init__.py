@@ -8,7 +8,20 @@ import sys
 import click
 
 from research import __version__
-from research.cli import climbing, comparing, deploying, measuring, reading, setting_up
+from research.cli import (
+    auditing,
+    benching,
+    climbing,
+    comparing,
+    deploying,
+    inferring,
+    measuring,
+    pinning,
+    reading,
+    scoring,
+    setting_up,
+    unpacking,
+)
 from research.errors import ResearchError
 
 _SECTIONS = {
@@ -21,11 +34,22 @@ _SECTIONS = {
         measuring.plan,
         comparing.compare,
     ),
-    "Search": (climbing.climb,),
+    "Search": (climbing.climb, inferring.infer),
+    "Benchmark agents": (
+        benching.freeze,
+        benching.run,
+        scoring.score,
+        auditing.audit,
+        pinning.baseline,
+        pinning.constraints,
+        pinning.registry,
+    ),
     "Run every night": (deploying.serve, deploying.deploy),
     "Read results": reading.COMMANDS,
     "Maintain": (setting_up.server, setting_up.gc),
 }
+reading.runs.add_command(scoring.diff)
+reading.runs.add_command(unpacking.unpack)
 
 
 class _Sections(click.Group):
@@ -33,7 +57,7 @@ class _Sections(click.Group):
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
-                    [(f"{command.name:9}", command.get_short_help_str(70)) for command in commands]
+                    [(f"{command.name:11}", command.get_short_help_str(70)) for command in commands]
                 )
 
 

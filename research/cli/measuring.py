@@ -69,13 +69,15 @@ def exit_code(rows: "Sequence[Verdict | Screening]", failing: Sequence[str] = ()
     return 1 if names == {"transport-error"} else 0
 
 
-def run_verdict_flow(name: str, style: str | None, failing: Sequence[str], settings: dict[str, Any]) -> int:
+def run_verdict_flow(
+    name: str, style: str | None, failing: Sequence[str], settings: dict[str, Any], **more: Any
+) -> int:
     _preflight(settings)
     from research import flows
     from research.cli.output import shown
     from research.report import tables
 
-    verdicts = shown(lambda: getattr(flows, name)(**settings), tables.verdicts, style)
+    verdicts = shown(lambda: getattr(flows, name)(**settings, **more), tables.verdicts, style)
     return exit_code(verdicts, failing)
 
 

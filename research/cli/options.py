@@ -33,6 +33,20 @@ _KINDS: dict[str, dict[str, Any]] = {
     "climber": {"metavar": "FILE:NAME"},
     "evaluations": _COUNT,
     "learning": {"default": None},
+    "constraints": {"metavar": "FILE"},
+    "baseline": {"metavar": "DIR"},
+    "partial": {"is_flag": True},
+    "candidates": {"type": click.Path(path_type=Path), "metavar": "FILE", "multiple": True},
+    "proposers": {"metavar": "NAME", "multiple": True},
+    "tests": {"metavar": "NAME", "multiple": True},
+    "schedules": _COUNT,
+    "max_steps": _COUNT,
+    "timeout": {"metavar": "TIME"},
+    "mutants": {"type": click.IntRange(min=0), "metavar": "N"},
+    "checker": {"metavar": "NAME"},
+    "image": {"metavar": "NAME"},
+    "apply": {"type": click.Path(path_type=Path), "metavar": "FILE"},
+    "weights": {"metavar": "A,B[,C]"},
     "max_usd": {"metavar": "DOLLARS"},
     "model": {"metavar": "NAME"},
     "base_url": {"metavar": "URL"},
@@ -41,7 +55,7 @@ _KINDS: dict[str, dict[str, Any]] = {
 }
 MODEL = ("model", "base_url", "api_key_env")
 _SWITCHES = {"retest": "--retest/--no-retest", "learning": "--learning/--no-learning"}
-_SHORT = {"jobs": ["-j"], "n_proposals": ["-n"]}
+_SHORT = {"jobs": ["-j"], "n_proposals": ["-n"], "proposers": ["--proposer"], "tests": ["--test"]}
 
 
 def _refuse_the_host(_context: click.Context, _option: click.Parameter, given: bool) -> None:
@@ -59,7 +73,7 @@ def options(*names: str) -> Callable[[F], F]:
             )(command)
         for name in reversed(names):
             flags = [*_SHORT.get(name, []), _SWITCHES.get(name) or f"--{name.replace('_', '-')}"]
-            click.option(*flags, help=HELP[name], **_KINDS[name])(command)
+            click.option(*flags, name, help=HELP[name], **_KINDS[name])(command)
         return command
 
     return decorate

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 _STDOUT = Path("-")
 _where = options("queue", "results_dir")
-_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Path)
 
 
-def _results(place: dict[str, Any]) -> "Results":
+def results_at(place: dict[str, Any]) -> "Results":
     from research.spec.project import RESULTS, Project, comparisons_folder
     from research.store.reader import Results
     from research.workspace import outputs
@@ -45,7 +45,7 @@ def _chosen_run(results: "Results", run: str | None) -> str:
     return run_id
 
 
-def _write(path: Path, content: bytes) -> None:
+def write_output(path: Path, content: bytes) -> None:
     from research.files import write_atomically
     from research.workspace import outputs
 
@@ -65,7 +65,7 @@ def _write(path: Path, content: bytes) -> None:
 @click.command()
 @click.argument("run", required=False)
 @click.option(
-    "-o", "--output", type=_FILE, help="By default, report.html in the sweep's folder. - is stdout."
+    "-o", "--output", type=OUTPUT_FILE, help="By default, report.html in the sweep's folder. - is stdout."
 )
 @_where
 def report(run: str | None, output: Path | None, **place: Any) -> None:
@@ -76,13 +76,13 @@ def report(run: str | None, output: Path | None, **place: Any) -> None:
     from research.report.page import render
     from research.store.folder import RUNS
 
-    results = _results(place)
+    results = results_at(place)
     run_id = _chosen_run(results, run)
     page, name = render(results, run_id).encode(), f"{RUNS}/{run_id}/report.html"
     if output is None:
         results.folder.write(name, page)
     else:
-        _write(output, page)
+        write_output(output, page)
     if output != _STDOUT:
         click.echo(output or results.folder.place(name))
 
@@ -100,7 +100,7 @@ def list_runs(style: str | None, **place: Any) -> None:
     from research.cli.output import show
     from research.report import listings
 
-    show(*listings.sweeps(_results(place)), style)
+    show(*listings.sweeps(results_at(place)), style)
 
 
 @runs.command("show")
@@ -117,7 +117,7 @@ def show_run(run: str | None, style: str | None, **place: Any) -> None:
     from research.store.reader import as_verdicts
     from research.text import markdown, printable
 
-    results = _results(place)
+    results = results_at(place)
     manifest = results.status(_chosen_run(results, run))
     verdicts = as_verdicts(results.verdicts(manifest.run_id))
     if (style := chosen(style)) != "json":
@@ -136,13 +136,13 @@ def history(hypothesis_id: str, style: str | None, **place: Any) -> None:
     from research.cli.output import show
     from research.report import listings
 
-    show(*listings.history(_results(place), hypothesis_id), style)
+    show(*listings.history(results_at(place), hypothesis_id), style)
 
 
 @click.command()
 @click.argument("hypothesis_id", metavar="ID")
 @click.option("--run", metavar="RUN", help="By default, the newest sweep that has a verdict for ID.")
-@click.option("-o", "--output", type=_FILE, default="-", help="By default, stdout.")
+@click.option("-o", "--output", type=OUTPUT_FILE, default="-", help="By default, stdout.")
 @click.option("--force", is_flag=True, help="Export it even though it is not a winner.")
 @_where
 def export(hypothesis_id: str, run: str | None, output: Path, force: bool, **place: Any) -> None:
@@ -153,8 +153,8 @@ def export(hypothesis_id: str, run: str | None, output: Path, force: bool, **pla
     """
     from research.report import patch
 
-    made = patch.export(_results(place), hypothesis_id, run, force=force)
-    _write(output, made.content())
+    made = patch.export(results_at(place), hypothesis_id, run, force=force)
+    write_output(output, made.content())
     if output != _STDOUT or not sys.stdout.isatty():  # A terminal has just shown the comment.
         if made.verdict.verdict != "winner":
             _tell(f"WARNING: its verdict is {made.verdict.verdict}.")
@@ -172,7 +172,7 @@ def proposals(last: int | None, style: str | None, **place: Any) -> None:
     from research.cli.output import show
     from research.report.proposals import table
 
-    rows = _results(place).proposals(last).to_pylist()
+    rows = results_at(place).proposals(last).to_pylist()
     show(rows, table(rows), style)
 
 
@@ -190,8 +190,7 @@ def budget(style: str | None, **place: Any) -> None:
 
     project = Project.locate(**place)
     with closing(Ledger(project.ledger, project.budget)) as ledger:
-        shown = statement(ledger)
-    show(shown.data, shown, style)
+        show(*statement(ledger), style)
 
 
 COMMANDS: tuple[click.Command, ...] = (report, runs, history, export, proposals, budget)

@@ -15,14 +15,20 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 @click.command()
 @click.argument("folder", type=_FOLDER, default=".")
-def init(folder: Path) -> None:
+@click.option("--bench", "kind", flag_value="bench", help="Write an agent benchmark, and not a queue.")
+@click.option("--infer", "kind", flag_value="infer", help="Write two P programs, and not a queue.")
+def init(folder: Path, kind: str | None) -> None:
     """Write a small working project into FOLDER, by default this one."""
     from research import scaffold
 
-    for path in scaffold.starter(folder):
+    write, command = {
+        "bench": (scaffold.benchmark, "research freeze && research run"),
+        "infer": (scaffold.p_programs, "research infer two-phase-commit"),
+    }.get(kind or "", (scaffold.starter, "research sweep"))
+    for path in write(folder):
         click.echo(f"Wrote {path}")
     move = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
-    click.echo(f"Next: {move}research sweep")
+    click.echo(f"Next: {move}{command}")
 
 
 @click.command()

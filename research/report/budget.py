@@ -2,27 +2,12 @@
 
 import math
 import re
-from dataclasses import dataclass
 from typing import Any
 
-from rich.console import Group
-
 from research.budget.ledger import Amount, Ledger, Line
-from research.report.tables import Table
+from research.report.tables import Stack, Table
 
 _NAMES = {"usd": "dollars", "tokens": "tokens", "runs": "runs", "seconds": "time"}
-
-
-@dataclass(frozen=True)
-class Statement:
-    data: dict[str, Any]
-    tables: list[Table]
-
-    def markdown(self) -> str:
-        return "\n\n".join(table.markdown() for table in self.tables)
-
-    def terminal(self) -> Group:
-        return Group(*(part for table in self.tables for part in (table.terminal(), "")))
 
 
 def _plain(amount: Amount) -> dict[str, float | None]:
@@ -41,7 +26,7 @@ def _row(line: Line) -> list[str]:
     return [line.flow, *(_cell(amount, name) for name in _NAMES), estimated, line.what]
 
 
-def statement(ledger: Ledger) -> Statement:
+def statement(ledger: Ledger) -> tuple[dict[str, Any], Stack]:
     spent, reserved, lines = ledger.totals()
     left = ledger.limit.plus(spent, -1).plus(reserved, -1)
     columns = {"limit": ledger.limit, "spent": spent, "reserved": reserved, "left": left}
@@ -52,6 +37,4 @@ def statement(ledger: Ledger) -> Statement:
         numeric = [*_NAMES.values(), "estimated"]
         tables.append(Table(["flow", *numeric, "on"], cells, numeric))
     head = {"ledger": ledger.path, "period": ledger.period, "since": ledger.since}
-    return Statement(
-        head | {name: _plain(amount) for name, amount in columns.items()} | {"lines": lines}, tables
-    )
+    return head | {name: _plain(amount) for name, amount in columns.items()} | {"lines": lines}, Stack(tables)

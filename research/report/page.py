@@ -6,7 +6,7 @@ from research.report import answer, details, failures, forest, frame, gains, spe
 from research.report.record import Record
 from research.store.reader import Results
 
-_PAGES = {"climb": "research.report.climb"}
+_PAGES = {flow: f"research.report.{flow}" for flow in ("bench", "climb", "infer")}
 
 
 def render(results: Results, run_id: str) -> str:

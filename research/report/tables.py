@@ -1,18 +1,21 @@
 """Tables for the terminal and for Markdown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rich import box
+from rich.console import Group
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from research.report import gains
 from research.results import Plan, Screening, Verdict
-from research.text import brief, markdown, printable
+from research.text import brief, markdown, printable, some
 
 _STYLES = {
     "winner": "bold green",
+    "HOLDS-BOUNDED": "bold green",
+    "FAILS": "red",
     "loser": "red",
     "failed": "red",
     "baseline-broken": "yellow",
@@ -35,7 +38,13 @@ class Table:
         return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
     def terminal(self) -> RichTable:
-        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        table = RichTable(
+            box=box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+            show_header=any(self.header),
+            collapse_padding=True,
+        )
         for name in self.header:
             table.add_column(
                 name,
@@ -50,6 +59,24 @@ class Table:
             )
             table.add_row(*(Text(printable(cell), style) for cell, style in zip(row, styles, strict=True)))
         return table
+
+
+@dataclass(frozen=True)
+class Stack:
+    tables: Sequence[Table]
+
+    def markdown(self) -> str:
+        return "\n\n".join(table.markdown() for table in self.tables)
+
+    def terminal(self) -> Group:
+        return Group(*(part for table in self.tables for part in (table.terminal(), "")))
+
+
+def facts(values: Mapping[str, object]) -> Table:
+    shown = {name: some(map(str, v), 20) if isinstance(v, list | tuple) else v for name, v in values.items()}
+    return Table(
+        ("", ""), [(name.replace("_", " "), str(v)) for name, v in shown.items() if v not in (None, "")]
+    )
 
 
 def number(value: float | None, sign: str = "") -> str:

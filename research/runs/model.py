@@ -1,5 +1,6 @@
 """What `sandbox-rep` takes and gives, in every flow."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -88,6 +89,12 @@ class RunResult(Readings):
     files: dict[str, bytes] = Field(default_factory=dict)
     notes: dict[str, Any] = Field(default_factory=dict)
     """Whatever else its procedure gives."""
+
+    def row(self, spec: RunSpec, run_id: str, **labels: object) -> dict[str, Any]:
+        """As the store's `reps` table has it."""
+        started_at = datetime.fromtimestamp(self.started_at, UTC)
+        own = {"run_id": run_id, "scenario": spec.scenario.id, "started_at": started_at}
+        return self.model_dump(exclude={"files", "notes"}) | dict(spec.slot) | own | labels
 
 
 class RunResults(Frozen):

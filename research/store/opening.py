@@ -3,7 +3,7 @@
 import platform
 import secrets
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
@@ -53,11 +53,16 @@ def unfinished(results: Results, new: Manifest) -> Manifest | None:
 
 
 @contextmanager
-def recording(results: Results, new: Manifest, earlier: Manifest | None) -> Iterator[Writer]:
+def recording(
+    results: Results, new: Manifest, earlier: Manifest | None, begin: Callable[[Writer], None] | None = None
+) -> Iterator[Writer]:
+    """`begin` writes what a new run must have before its manifest makes it visible."""
     again = {"state": "running", "error": None, "finished_at": None, "flow_run_id": new.flow_run_id}
     manifest = earlier.model_copy(update=again | {"settings": new.settings}) if earlier else new
     with exclusive(results.folder, manifest.run_id):
         writer = Writer(results.folder, manifest)
         writer.n_runs = results.reps(manifest.run_id, ["round"]).num_rows if earlier else 0
+        if begin and not earlier:
+            begin(writer)
         with writer.recording():
             yield writer

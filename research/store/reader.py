@@ -155,6 +155,10 @@ class Results:
         """The programs that a finished climb tried, with their scores."""
         return self.table([self.manifest(run_id).run_id], "candidates", records.CANDIDATES)
 
+    def invariants(self, run_id: str | None = None) -> pa.Table:
+        """The verdicts of a finished inference."""
+        return self.table([self.manifest(run_id).run_id], "invariants", records.INVARIANTS)
+
     def rep_files(self, run_id: str, table: str = "reps") -> dict[str, int | None]:
         sizes = self.folder.sizes(f"{RUNS}/{run_id}/{table}")
         return {

@@ -176,5 +176,28 @@ ATTEMPTS = pa.schema(
 )
 """A benchmark's. A later row for a task and attempt replaces a transport error."""
 
+_EXPLORED = [*_fields(_WHOLE, "schedules", "max_steps", "seed"), *_fields(_TEXTS, "tests", "left_out")]
+_RUBRIC = [
+    *_fields(_REAL, "generalization", "criticality", "distinguishability", "visibility"),
+    ("reason", _TEXT),
+]
+INVARIANTS = pa.schema(
+    [
+        *_fields(_TEXT, "name", "verdict", "owner", "detail", "counterexample"),
+        ("bound", pa.struct(_EXPLORED)),
+        ("rubric", pa.struct(_RUBRIC)),
+        *_fields(
+            _WHOLE, "rank", "cluster", "failed_at", "canaries", "canaries_tripped", "mutants", "repairs"
+        ),
+        *_fields(_REAL, "score", "confidence"),
+        *_fields(_TEXTS, "mutants_caught", "cex_grounding", "observes", "mended"),
+        *_fields(_TEXT, "classification", "development_action", "judged_by", "explanation", "duplicate_of"),
+        *_fields(
+            _TEXT, "source", "intent", "category", "provenance", "spec_code", "canary", "formula", "seal"
+        ),
+        ("malformed", pa.bool_()),
+    ]
+)
+
 GROWING = {"reps": REPS, "attempts": ATTEMPTS, "nodes": NODES, "standings": STANDINGS}
 """The tables that are written as a flow goes, each as a folder of parts."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from research.errors import Cancelled, ResearchError
+from research.errors import Cancelled, OverBudget, ResearchError
 from research.results import Proposal, Verdict
 from research.spec.fields import is_id
 from research.store import records
@@ -52,7 +52,7 @@ class Writer:
         except BaseException as error:
             state = (
                 "failed"
-                if isinstance(error, Exception) and not isinstance(error, Cancelled)
+                if isinstance(error, Exception) and not isinstance(error, Cancelled | OverBudget)
                 else "interrupted"
             )
             with suppress(ResearchError):  # A full disk must not hide the first error.

@@ -30,7 +30,7 @@ def explain(results: Results, attempts: Sequence[Attempt]) -> list[str]:
         ).to_pylist():
             if (attempt := again.get(row["hypothesis_id"])) and attempt.follows == run_id:
                 now = json.loads(canonical(attempt.question.sealed))
-                causes[", ".join(dict.fromkeys(_differences(json.loads(row["sealed"]), now)))] += 1
+                causes[", ".join(dict.fromkeys(differences(json.loads(row["sealed"]), now)))] += 1
     del causes[""]
     return [
         f"Measuring {count(n, 'hypothesis', 'hypotheses')} again, after a change to {what}."
@@ -38,7 +38,7 @@ def explain(results: Results, attempts: Sequence[Attempt]) -> list[str]:
     ]
 
 
-def _differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
     for key, value in now.items():
         old = before.get(key)
         if old and key in ("baseline", "treatment") and old["snapshot"] != value["snapshot"]:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 from research.frozen import digest
@@ -23,20 +22,16 @@ class Job:
     shared_by: tuple[str, ...]
 
     def row(self, run_id: str, result: RunResult) -> dict[str, Any]:
-        return result.model_dump() | {
-            "run_id": run_id,
-            "hypothesis_id": self.hypothesis_id,
-            "arm": "baseline" if self.hypothesis_id is None else "treatment",
-            "scenario": self.spec.scenario.id,
-            "stage": self.round.stage,
-            "round": self.round.index,
-            "position": self.spec.slot.position,
-            "seed": self.round.seed,
-            "level": self.round.levels.get(self.hypothesis_id or ""),
-            "group": self.round.group,
-            "shared_by": self.shared_by,
-            "started_at": datetime.fromtimestamp(result.started_at, UTC),
-        }
+        return result.row(
+            self.spec,
+            run_id,
+            hypothesis_id=self.hypothesis_id,
+            arm="baseline" if self.hypothesis_id is None else "treatment",
+            stage=self.round.stage,
+            level=self.round.levels.get(self.hypothesis_id or ""),
+            group=self.round.group,
+            shared_by=self.shared_by,
+        )
 
 
 class Dispatcher:

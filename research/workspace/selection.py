@@ -17,7 +17,8 @@ from research.text import some
 from research.workspace import git, outputs
 
 _NEVER = re.compile(
-    r"(^|/)(\.git|\.env|\.env\.(?!example$|sample$|template$)[^/]*|\.envrc|research-results)(/|$)"
+    r"(^|/)(\.git|\.env|\.env\.(?!example$|sample$|template$)[^/]*|\.envrc|research-results"
+    r"|[^/]*\.frozen\.(yaml|provenance\.json))(/|$)"
 )
 _CACHES = re.compile(r"(^|/)(__pycache__|\.(mypy|pytest|ruff)_cache|\.DS_Store)(/|$)")
 _MARKS_FOLDER = re.compile(r"(.+/)(?:_runs/[^/]+/manifest\.json|pyvenv\.cfg)")

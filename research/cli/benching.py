@@ -1,0 +1,98 @@
+"""The commands that freeze inputs, and run what is frozen."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from research.cli.measuring import run_verdict_flow
+from research.cli.options import options, output_format
+from research.errors import UsageError
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("source", metavar="SPEC", type=FILE, required=False)
+@click.option("-o", "--output", type=FILE, help="By default, NAME.frozen.yaml beside SPEC.")
+@click.option("--resolve/--no-resolve", default=True, help="Ask the endpoint which version the model is.")
+@options("sandbox", "seed", "alpha", "reps", "max_reps", "top_k")
+@output_format
+def freeze(source: Path | None, output: Path | None, style: str | None, **settings: Any) -> None:
+    """Pin every input of a benchmark or a queue, and seal it.
+
+    SPEC is a benchmark's YAML or a queue's JSON: by default bench.yaml, or else the project's queue. The options
+    from --sandbox on are for a queue.
+    """
+    from research.cli.output import show
+    from research.freezing import freezer
+    from research.report.tables import facts
+    from research.spec.project import Project
+
+    if source is None:
+        project = Project.locate()
+        source = Path(project.show(next(project.root.glob("bench.yaml"), project.queue)))
+    made = freezer.freeze(source, output, **settings)
+    show(made, facts(dict(made)), style)
+
+
+@click.command()
+@click.argument("frozen", type=FILE, required=False)
+@click.option("--explain", is_flag=True, help="Print the plan, and run nothing.")
+@options("constraints", "baseline", "partial", "results_dir", "jobs", "fresh", "max_usd")
+@output_format
+def run(frozen: Path | None, explain: bool, style: str | None, **settings: Any) -> int:
+    """Run what was frozen, unless an input has drifted.
+
+    FROZEN is by default the project's bench.frozen.yaml. The same command continues a run that was interrupted.
+    """
+    from research.freezing.files import FrozenFile
+
+    if frozen and FrozenFile.read(frozen).flow == "sweep":
+        return _run_queue(frozen, explain, style, settings)
+    from research.bench.job import Job
+    from research.cli.output import show, shown
+    from research.report import tables
+
+    job = Job.open(
+        frozen, None, **{name: settings[name] for name in ("results_dir", "jobs", "fresh", "max_usd")}
+    )
+    if explain:
+        from research.bench import explaining
+
+        plan = explaining.explain(job, settings["constraints"], settings["baseline"])
+        rows = [(task.id, str(task.attempts_left), task.sandbox) for task in plan.tasks]
+        head = tables.facts(plan.model_dump(exclude={"tasks"}))
+        show(plan, tables.Stack([head, tables.Table(("task", "to do", "sandbox"), rows, ["to do"])]), style)
+        return 0
+    from research import flows
+    from research.report import bench_tables
+
+    score = shown(lambda: flows.bench(job.path, **settings), bench_tables.score, style)
+    return int(
+        not any(n for name, n in score.statuses.items() if name not in ("transport-error", "unfinished"))
+    )
+
+
+def _run_queue(frozen: Path, explain: bool, style: str | None, settings: dict[str, Any]) -> int:
+    from research.cli.output import show
+    from research.freezing import queues
+    from research.freezing.files import FrozenFile
+    from research.report.tables import facts
+    from research.spec.project import Project
+
+    if given := [name for name in ("constraints", "baseline", "partial") if settings.pop(name)]:
+        raise UsageError(f"--{given[0]} is for a benchmark, and {frozen} is a queue.")
+    file = FrozenFile.read(frozen)
+    pinned = queues.options(frozen, file)
+    if not explain:
+        return run_verdict_flow("sweep", style, (), settings | {"queue": pinned["queue"]}, frozen=frozen)
+    batch = queues.admitted(Project.locate(**pinned))
+    queues.check(frozen, file, batch)
+    plan = {
+        "seal": file.seal,
+        "hypotheses": list(file.sealed),
+        "not_run": [entry.id for entry in batch.stopped],
+    }
+    show(plan, facts(plan), style)
+    return 0

@@ -1,0 +1,1 @@
+"""Invariants of a P program: proposed, checked, and never overclaimed. See docs/infer.md."""

@@ -1,0 +1,112 @@
+"""A candidate invariant, from any proposer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    StrictBool,
+    StrictStr,
+    ValidationError,
+    model_validator,
+)
+
+from research import limits
+from research.errors import MalformedInput
+from research.frozen import Frozen, canonical
+from research.spec.fields import Name, OneOrMany, Section
+from research.spec.problems import explain, parse_json, read_text
+from research.text import brief
+
+
+def _whole_characters(value: object) -> object:
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+Source = Annotated[
+    StrictStr, BeforeValidator(_whole_characters), Field(min_length=1, max_length=limits.MONITOR_CHARS)
+]
+Terms = Annotated[tuple[JsonValue, ...], OneOrMany]
+
+
+class _Lenient(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, data: Any) -> Any:
+        return (
+            {key: value for key, value in data.items() if value not in (None, "")}
+            if isinstance(data, dict)
+            else data
+        )
+
+
+class Formula(_Lenient):
+    quantifiers: Terms = ()
+    guards: Terms = ()
+    relations: Terms = ()
+    sc: Annotated[JsonValue, Field(description="For a quorum, how many must exist.")] = None
+    config_event: Annotated[
+        StrictStr | None, Field(description="The event that says how many there are.")
+    ] = None
+    uses_index: Annotated[StrictBool, Field(description="Whether it speaks of the order of events.")] = False
+
+    @property
+    def key(self) -> str | None:
+        """Equal for the same property, in any order and spacing. A formula that claims nothing has none."""
+        if not self.relations and self.sc is None:
+            return None
+        terms = [
+            sorted("".join(canonical(term).split()) for term in part)
+            for part in (self.guards, self.relations)
+        ]
+        return "".join(
+            canonical([self.quantifiers, terms, self.sc, self.config_event, self.uses_index]).split()
+        )
+
+
+class Candidate(_Lenient):
+    name: Name
+    intent: Annotated[StrictStr, Field(max_length=4000, description="The property, in one sentence.")] = ""
+    category: Name | None = None
+    provenance: Name | None = None
+    observes: Annotated[tuple[Name, ...], OneOrMany] = ()
+    spec_code: Annotated[Source, Field(description="One P spec monitor.")]
+    canary: Annotated[
+        Source | None, Field(description="A variant that must fail if the property is exercised.")
+    ] = None
+    formula: Formula = Formula()
+
+
+class Entry(Frozen):
+    """A candidate, or what is wrong with it."""
+
+    name: str
+    source: str
+    candidate: Candidate | None = None
+    problem: str | None = None
+
+
+def entries(elements: Sequence[Any], source: str) -> list[Entry]:
+    found = []
+    for position, element in enumerate(elements, 1):
+        name = element.get("name") if isinstance(element, dict) else None
+        label = brief(name, 100) if isinstance(name, str) and name.strip() else f"entry-{position}"
+        try:
+            found.append(Entry(name=label, source=source, candidate=Candidate.model_validate(element)))
+        except ValidationError as error:
+            found.append(
+                Entry(name=label, source=source, problem=f"{source}, entry {position}: {explain(error)}")
+            )
+    return found
+
+
+def read(path: Path) -> list[Entry]:
+    data = parse_json(read_text(path), path)
+    if not isinstance(data, list | dict):
+        raise MalformedInput(f"{path} must hold an array of candidates, in [ and ].")
+    if len(data) > limits.MONITORS:
+        raise MalformedInput(f"{path} has over {limits.MONITORS:,} candidates. Split it.")
+    return entries(data if isinstance(data, list) else [data], path.name)

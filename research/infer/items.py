@@ -1,0 +1,91 @@
+"""A candidate on its way through the gate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from research.errors import Rejected
+from research.infer import gate
+from research.infer.calls import Probe
+from research.infer.candidates import Entry
+from research.infer.checking import probe
+from research.infer.language.declarations import Program
+from research.infer.language.mending import mend
+from research.infer.language.monitors import Monitor
+from research.infer.verdicts import Outcome
+from research.text import brief
+
+
+@dataclass(eq=False)
+class Item:
+    name: str
+    entry: Entry
+    number: int
+    code: str = ""
+    canary: str | None = None
+    monitor: Monitor | None = None
+    mended: list[str] = field(default_factory=list)
+    repairs: int = 0
+    outcome: Outcome | None = None
+    key: str = ""
+    """Equal for the same code."""
+    cluster: int = 0
+
+    def admit(self, text: str, program: Program) -> None:
+        """Mend it and gate it. It has no outcome if it is worth compiling."""
+        self.code, self.monitor, self.outcome = text, None, None
+        candidate = self.entry.candidate
+        assert candidate
+        try:
+            self.code, self.mended = mend(text)
+            monitor = Monitor(self.code)
+            if found := gate.problems(monitor, program, () if self.repairs else candidate.observes):
+                raise Rejected(". ".join(found[:10]))
+            self.monitor = monitor
+            self.key = monitor.shape
+        except Rejected as error:
+            self.refuse(gate.PREFIX + brief(str(error), 3000) + ".")
+        try:
+            self.canary = mend(candidate.canary)[0] if candidate.canary else None
+        except Rejected:
+            self.canary = candidate.canary
+
+    def refuse(self, detail: str) -> None:
+        self.monitor, self.outcome = None, Outcome(verdict="COMPILE-ERR", owner="monitor", detail=detail)
+
+    @property
+    def probe(self) -> Probe:
+        assert self.monitor
+        return probe(self.monitor, f"Rm{self.number}x_")
+
+
+def admitted(entries: Sequence[Entry], program: Program) -> list[Item]:
+    """Names that are taken get a number."""
+    items, names = [], set[str]()
+    for number, entry in enumerate(entries):
+        name = next(n for i in range(1, number + 2) if (n := entry.name + f"_{i}" * (i > 1)) not in names)
+        names.add(name)
+        items.append(item := Item(name, entry, number))
+        if entry.candidate:
+            item.admit(entry.candidate.spec_code, program)
+        else:
+            item.refuse(gate.PREFIX + f"{entry.problem}.")
+    return items
+
+
+def cluster(items: Sequence[Item]) -> None:
+    """The same code, or the same formula over the same events, is the same property."""
+    roots: dict[object, object] = {}
+
+    def root(key: object) -> object:
+        while (parent := roots.setdefault(key, key)) != key:
+            roots[key], key = roots.setdefault(parent, parent), parent
+        return key
+
+    for item in items:
+        if item.monitor and item.entry.candidate:
+            formula = item.entry.candidate.formula.key
+            for key in (item.key, *([(formula, frozenset(item.monitor.observes))] if formula else ())):
+                roots[root(key)] = root(item)
+    numbers: dict[object, int] = {}
+    for item in items:
+        item.cluster = numbers.setdefault(root(item), len(numbers) + 1)

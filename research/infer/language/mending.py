@@ -1,0 +1,66 @@
+"""Slips that have one obvious repair."""
+
+import re
+from collections.abc import Iterator
+
+from research.infer.language.tokens import Code, Edit
+
+_FENCED = re.compile(r"\A\s*```[\w-]*[ \t]*\r?\n(.*?)\s*```\s*\Z", re.DOTALL)
+
+
+def mend(text: str) -> tuple[str, list[str]]:
+    """The code, and what was done to it. Raises `Rejected` if it cannot be read."""
+    done = []
+    text = text.removeprefix("\ufeff")
+    if fenced := _FENCED.match(text):
+        text, done = fenced[1], ["removed a Markdown fence"]
+    code, edits = Code(text), list[Edit]()
+    for body in _bodies(code):
+        for edit, note in _hoisted(code, body):
+            edits.append(edit)
+            done += [note] if note else []
+    states = [index for index, word in enumerate(code.words) if word == "state"]
+    if len(states) == 1 and "start" not in code.words:
+        first = states[0] - (code[states[0] - 1] in ("hot", "cold"))
+        edits.append((code.spans[first][0], code.spans[first][0], "start "))
+        done.append("made its only state the start state")
+    return code.edited(edits), done
+
+
+def _bodies(code: Code) -> Iterator[int]:
+    """The opening brace of each function and handler."""
+    for index, word in enumerate(code.words):
+        if word == "fun" or (word in ("entry", "exit", "do", "with") and code[index + 1] in ("(", "{")):
+            brace = code.find(index, "{", ";")
+            if code[brace] == "{":
+                yield brace
+
+
+def _hoisted(code: Code, body: int) -> Iterator[tuple[Edit, str | None]]:
+    """P wants all variables declared first, and without a value. Each becomes an assignment where it stood."""
+    types: dict[str, str] = {}
+    hoisted, is_early = "", True
+    index = body + 1
+    while index < code.partner[body]:
+        if code[index] != "var":
+            index, is_early = index + 1, False
+            continue
+        end = code.find(index, ";")
+        colon = next((i for i in code.level(index, end) if code[i] == ":"), None)
+        equals = next((i for i in code.level(index, end) if code[i] == "="), end)
+        if colon is not None:
+            names, kind = code.words[index + 1 : colon : 2], code.between(colon + 1, equals)
+            new = [name for name in names if types.get(name) != kind]
+            types.update(dict.fromkeys(names, kind))
+            if not is_early or equals != end:
+                value = code.between(equals + 1, end) if equals != end else f"default({kind})"
+                hoisted += "".join(f" var {name}: {kind};" for name in new)
+                assignments = " ".join(f"{name} = {value};" for name in names)
+                yield (
+                    (*code.span(index, end + 1), assignments),
+                    f"declared {', '.join(names)} at the top of its function",
+                )
+                is_early = False
+        index = end + 1
+    if hoisted:
+        yield (code.spans[body][1], code.spans[body][1], hoisted), None

@@ -1,0 +1,101 @@
+"""P source as tokens. Comments are gone and a string is one token, so neither can pass for code."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from research.errors import Rejected
+
+_TOKEN = re.compile(
+    r"""(?P<skip>\s+|//[^\r\n]*|/\*.*?\*/)|(?P<open>/\*)|"(?:[^"\\]|\\.)*+"|[A-Za-z_]\w*|\d+"""
+    r"""|<==>|==>|[=!<>+-]=|&&|\|\||->|\$\$|.""",
+    re.DOTALL | re.ASCII,
+)
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_ENDS = dict.fromkeys(("machine", "spec", "scenario", "enum", "Lemma", "Theorem", "Proof"), "{") | {
+    "fun": "{;"
+}
+DEEPEST = 100
+Edit = tuple[int, int, str]
+"""Characters from, to, and what takes their place."""
+
+
+def is_name(word: str) -> bool:
+    return word.isascii() and word.isidentifier()
+
+
+class Code:
+    """Raises `Rejected` for a comment, string or bracket that is not closed."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        found = [match for match in _TOKEN.finditer(text) if not match["skip"]]
+        self.words = [match[0] for match in found]
+        self.spans = [match.span() for match in found]
+        self.partner: dict[int, int] = {}
+        """Each opening bracket's closing one."""
+        stack: list[int] = []
+        for index, word in enumerate(self.words):
+            if word in ("/*", '"'):
+                raise self.problem(index, f"this {'comment' if word == '/*' else 'string'} is never closed")
+            if word in _CLOSERS:
+                stack.append(index)
+                if len(stack) > DEEPEST:
+                    raise self.problem(index, f"brackets nest over {DEEPEST} deep")
+            elif word in _CLOSERS.values():
+                if not stack or _CLOSERS[self.words[stack[-1]]] != word:
+                    raise self.problem(index, f"this {word} closes nothing")
+                self.partner[stack.pop()] = index
+        if stack:
+            raise self.problem(stack[-1], f"this {self.words[stack[-1]]} is never closed")
+
+    def __getitem__(self, index: int) -> str:
+        return self.words[index] if 0 <= index < len(self.words) else ""
+
+    def line(self, index: int) -> int:
+        return self.text.count("\n", 0, self.spans[min(index, len(self.spans) - 1)][0]) + 1
+
+    def problem(self, index: int, message: str) -> Rejected:
+        return Rejected(f"line {self.line(index)}: {message}")
+
+    def level(self, start: int = 0, end: int | None = None) -> Iterator[int]:
+        """The tokens from `start` up to `end`, without what is inside brackets."""
+        index = start
+        while index < (len(self.words) if end is None else end) and self[index] not in _CLOSERS.values():
+            yield index
+            index = self.partner.get(index, index) + 1
+
+    def find(self, start: int, *words: str) -> int:
+        """The next of these words at this level."""
+        if (found := next((index for index in self.level(start) if self[index] in words), None)) is None:
+            raise self.problem(start, f"{' or '.join(words)} is missing after `{self[start]}`")
+        return found
+
+    def between(self, start: int, end: int) -> str:
+        """The source of these tokens, on one line and without comments."""
+        gaps = (
+            "" if i == start or self.spans[i - 1][1] == self.spans[i][0] else " " for i in range(start, end)
+        )
+        return "".join(gap + word for gap, word in zip(gaps, self.words[start:end], strict=True))
+
+    def span(self, start: int, end: int) -> tuple[int, int]:
+        return self.spans[start][0], self.spans[end - 1][1]
+
+    def edited(self, edits: Iterable[Edit]) -> str:
+        """Lines keep their numbers, so the checker's messages fit the original."""
+        parts, done = [], 0
+        for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
+            parts += [self.text[done:start], new, "\n" * self.text.count("\n", start, end)]
+            done = end
+        return "".join([*parts, self.text[done:]])
+
+    @cached_property
+    def declarations(self) -> list[range]:
+        """Each begins with its keyword."""
+        found, start = [], None
+        for index in self.level():
+            start = index if start is None else start
+            if self[index] in _ENDS.get(self[start], ";"):
+                found.append(range(start, self.partner.get(index, index) + 1))
+                start = None
+        return [*found, *([] if start is None else [range(start, len(self.words))])]

@@ -1,0 +1,7 @@
+{% macro on(event) -%}
+on {{ event.name }} do {{ "(p: " ~ event.payload.text ~ ") " if event.payload }}{
+{%- if event.guard %}
+
+      if (p{{ event.guard[0] }} != {{ event.guard[1] }}) { return; }
+{%- endif %}
+{%- endmacro %}

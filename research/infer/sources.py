@@ -1,0 +1,117 @@
+"""A P project's files, read once. The project itself is never written to, or shown to the checker."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+from xml.etree import ElementTree
+
+from research import limits
+from research.errors import MalformedInput, Rejected, ResearchError
+from research.frozen import digest
+from research.infer.language.declarations import Program
+from research.infer.language.tokens import Code
+from research.spec.problems import read_text
+from research.text import printable, some
+from research.workspace import trees
+
+_GENERATED = ("PGenerated", "PCheckerOutput", "POutput", "research-results")
+_DOCS = (".md", ".txt", ".rst")
+
+
+@dataclass(frozen=True)
+class Sources:
+    folder: Path
+    files: Mapping[str, str]
+    """By their path from the folder that holds all of them."""
+
+    @classmethod
+    def read(cls, project: Path) -> Self:
+        project = project.expanduser().resolve()
+        if not project.exists():
+            raise ResearchError(
+                f"There is no P project at {project}. Name a .pproj file, a .p file or a folder."
+            )
+        described = (
+            sorted(project.glob("*.pproj")) if project.is_dir() else [project] * (project.suffix == ".pproj")
+        )
+        if described[1:]:
+            raise ResearchError(f"{project} holds {some(path.name for path in described)}. Name one of them.")
+        folder = project if project.is_dir() else project.parent
+        paths = sorted(set(_listed(described[0], set()) if described else _under(project, (".p",))))
+        if not any(path.suffix.lower() == ".p" for path in paths):
+            raise ResearchError(f"{project} has no .p file.")
+        if len(paths) > limits.P_FILES or sum(path.stat().st_size for path in paths) > limits.P_BYTES:
+            raise MalformedInput(
+                f"{project} is over {limits.P_FILES:,} files or {limits.P_BYTES // limits.MIB} MiB."
+            )
+        top = os.path.commonpath([folder, *paths])
+        files = {
+            printable(os.path.relpath(path, top)): read_text(path).removeprefix("\ufeff") for path in paths
+        }
+        return cls(folder, files)
+
+    @cached_property
+    def codes(self) -> dict[str, Code]:
+        found = {}
+        for name, text in self.files.items():
+            try:
+                found[name] = Code(text if name.lower().endswith(".p") else "")
+            except Rejected as error:
+                raise ResearchError(f"The project does not compile: {name}, {error}.") from None
+        return found
+
+    @cached_property
+    def program(self) -> Program:
+        try:
+            return Program(self.codes.values())
+        except Rejected as error:
+            raise ResearchError(f"The project does not compile: {error}.") from None
+
+    @cached_property
+    def tree(self) -> str:
+        return tree_of({f"project/{name}": text for name, text in self.files.items()})
+
+    def with_docs(self) -> dict[str, str]:
+        """What a model may read."""
+        paths = [path for path in _under(self.folder, _DOCS) if path.stat().st_size < limits.MIB][:200]
+        docs = {
+            printable(str(p.relative_to(self.folder))): p.read_text("utf-8-sig", "replace") for p in paths
+        }
+        return {**docs, **self.files}
+
+    @property
+    def identity(self) -> str:
+        """The same while its files are edited."""
+        return digest(os.fsdecode(self.folder))
+
+
+def tree_of(files: Mapping[str, str]) -> str:
+    entries = {name: trees.describe("file", text.encode()) for name, text in files.items()}
+    return trees.store(entries, lambda name, place: trees.put(place, "file", files[name].encode()))
+
+
+def _under(place: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    if place.is_file():
+        yield place
+    for parent, folders, names in os.walk(place):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _GENERATED)
+        paths = (Path(parent, name) for name in sorted(names))
+        yield from (path for path in paths if path.suffix.lower() in suffixes and path.is_file())
+
+
+def _listed(project: Path, seen: set[Path]) -> Iterator[Path]:
+    if project in seen:
+        return
+    seen.add(project)
+    try:
+        root = ElementTree.fromstring(read_text(project).removeprefix("\ufeff").strip())
+    except ElementTree.ParseError as error:
+        raise MalformedInput(f"{project} is not valid XML: {error}.") from None
+    for element in (*root.iter("PFile"), *root.iter("IncludeProject")):
+        path = (project.parent / (element.text or "").strip().replace("\\", "/")).resolve()
+        if not path.exists():
+            raise MalformedInput(f"{project} names {path}, which does not exist.")
+        yield from _under(path, (".p", ".cs")) if element.tag == "PFile" else _listed(path, seen)

@@ -1,0 +1,59 @@
+"""An inference in the store."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from research.frozen import Frozen
+from research.infer.verdicts import Invariant
+from research.store import records
+from research.store.folder import RUNS, damaged
+from research.store.reader import Results
+from research.store.writer import Writer
+
+SUMMARY = "inference.json"
+KEEPERS = "invariants.p"
+
+
+class SourceCount(Frozen):
+    proposed: int
+    distinct: int
+    """The clusters of which it gave the first member."""
+    holding: int
+
+
+class Summary(Frozen):
+    sources: dict[str, SourceCount] = {}
+    baseline: dict[str, str | None] = {}
+    """For each test case, what cuts the project's own exploration short, if anything."""
+    mutants: tuple[str, ...] = ()
+    repairs_tried: int = 0
+    repaired: int = 0
+
+
+def write(writer: Writer, invariants: Sequence[Invariant], summary: Summary, keepers: str | None) -> None:
+    rows = [each.model_dump() | {"formula": json.dumps(each.formula)} for each in invariants]
+    writer.add_table("invariants", records.INVARIANTS, rows)
+    writer.add_file(SUMMARY, summary.model_dump_json(indent=2).encode(), durable=True)
+    if keepers:
+        writer.add_file(KEEPERS, keepers.encode())
+    writer.update(verdict_counts=dict(Counter(each.verdict for each in invariants)))
+
+
+def load(results: Results, run_id: str) -> tuple[list[Invariant], Summary]:
+    """A run that did not finish has none."""
+    name = f"{RUNS}/{run_id}/{SUMMARY}"
+    try:
+        summary = (
+            Summary.model_validate_json(results.folder.read(name))
+            if results.folder.exists(name)
+            else Summary()
+        )
+        rows = results.invariants(run_id).to_pylist()
+        return [
+            Invariant.model_validate(row | {"formula": json.loads(row["formula"])}) for row in rows
+        ], summary
+    except ValidationError as error:
+        raise damaged(results.folder.place(name), error) from None

@@ -1,0 +1,229 @@
+import json
+import shutil
+import sys
+
+import pytest
+
+from research import OverBudget, ResearchError, flows, freeze
+from research.bench import stored
+from research.bench.explaining import explain
+from research.bench.job import Job
+from research.bench.spec import Spec
+from research.errors import ConstraintBroken, Drifted, MalformedInput, Tainted
+from research.freezing import baselines, constraints, registry
+from research.spec import yamlfile
+
+VERIFIER = '[ "$(cat /app/answer)" = yes ] && reward=1 || reward=0; echo $reward >/logs/verifier/reward.txt\n'
+
+
+@pytest.fixture
+def bench(lab, monkeypatch):
+    """Writes a spec over two tasks, and gives its frozen file."""
+    monkeypatch.chdir(lab.root)
+    lab.file("research.toml", "")
+    for name in ("one", "two"):
+        lab.file(f"tasks/{name}/instruction.md", "Write yes to /app/answer.")
+        lab.file(f"tasks/{name}/task.toml", "")
+        lab.file(f"tasks/{name}/tests/test.sh", f"#!/bin/sh\n{VERIFIER}")
+        lab.file(f"tasks/{name}/solution/solve.sh", "#!/bin/sh\necho yes >/app/answer\n")
+
+    def frozen(more="", agent="oracle"):
+        return freeze(lab.file("bench.yaml", f"agent: {agent}\ntasks: tasks\n{more}")).frozen
+
+    return frozen
+
+
+def statuses(lab):
+    return [attempt.status for attempt in stored.load(lab.results).attempts]
+
+
+def test_a_new_user_from_init_to_a_baseline(lab):
+    assert "research freeze && research run" in lab.cli("init", "--bench").stdout
+    assert lab.cli("run", "bench.yaml").returncode == 2
+    seal = json.loads(lab.cli("freeze").stdout)["seal"]
+    plan = json.loads(lab.cli("run", "--explain").stdout)
+    assert (plan["seal"], plan["attempts_left"]) == (seal, 2 * len(plan["tasks"]))
+    assert not lab.results.run_ids()
+
+    done = lab.cli("run")
+    assert done.returncode == 0
+    assert set(statuses(lab)) == {"scored"}
+    assert {reward for a in stored.load(lab.results).attempts for reward in a.rewards.values()} == {1}
+    assert lab.cli("baseline", "promote", "--name", "main").returncode == 0
+    assert lab.cli("runs", "unpack", "out", "--run", "@main").returncode == 0
+    assert len(list(lab.root.glob("out/*/*/*/trajectory.json"))) == plan["attempts"]
+
+    lab.file("rules.yaml", "mayDiffer: attempts\n")
+    lab.file("bench.yaml", (lab.root / "bench.yaml").read_text().replace("agent: oracle", "agent: nop"))
+    checked = lab.cli(
+        "constraints", "check", "bench.yaml", "--constraints", "rules.yaml", "--baseline", "@main"
+    )
+    assert (checked.returncode, 'agent.kind was \\"oracle\\"' in checked.stdout) == (12, True)
+
+
+def test_equal_inputs_have_one_seal_on_any_path(lab, bench, tmp_path):
+    seal = freeze(bench().with_name("bench.yaml")).seal
+    moved = shutil.copytree(lab.root, tmp_path / "else where")
+    (moved / "bench.yaml").write_text(
+        "\ufeffconcurrency: 3\r\nagent: {kind: Oracle}\r\n\r\ntasks: [./tasks/]\r\n"
+    )
+    lab.commit()
+    assert freeze(moved / "bench.yaml").seal == freeze("bench.yaml").seal == seal
+    assert freeze(bench("attempts: 2").with_name("bench.yaml")).seal != seal
+
+
+def test_drift_is_refused_by_name(lab, bench):
+    frozen = bench()
+    lab.file("tasks/one/tests/test.sh", "echo 1 >/logs/verifier/reward.txt")
+    shutil.rmtree(lab.root / "tasks/two")
+    with pytest.raises(Drifted, match=r"(?s)tasks/one: tests/test.sh.*tasks/two is gone"):
+        flows.bench(frozen)
+    assert not lab.results.run_ids()
+
+    frozen.write_text(frozen.read_text().replace("attempts: 1", "attempts: 5"))
+    with pytest.raises(Drifted, match="was edited"):
+        flows.bench(frozen)
+
+
+def test_the_models_version_is_pinned(lab, bench, fake_model):
+    fake_model.script = lambda _: fake_model.text("OK", model=version)
+    version = "gpt-4o-1"
+    frozen = bench(agent=f"{{model: gpt-4o, base_url: '{fake_model.url}'}}")
+    assert explain(Job.open(frozen, None)).model == "gpt-4o-1"
+    assert len(fake_model.requests) == 1
+
+    version = "gpt-4o-2"
+    with pytest.raises(Drifted, match='was "gpt-4o-1" and is "gpt-4o-2"'):
+        flows.bench(frozen)
+    fake_model.queue(fake_model.text("OK", model="gpt-4o-1"))
+    with pytest.raises(Drifted, match="is now gpt-4o-2"):
+        flows.bench(frozen)
+    assert statuses(lab) == ["transport-error", "unfinished"]
+
+    version = "gpt-4o-1"
+    flows.bench(frozen)
+    assert (statuses(lab), stored.load(lab.results).lost) == (["scored", "scored"], 1)
+
+    asked = len(fake_model.requests)
+    with pytest.raises(OverBudget, match=r"2 attempts may take \$2.00"):
+        flows.bench(frozen, fresh=True, max_usd=1.5)
+    assert len(fake_model.requests) == asked
+
+
+def test_a_run_resumes_by_task_and_attempt_within_its_budget(lab, bench):
+    frozen = bench("attempts: 2\nbudget: {runs: 3}")
+    with pytest.raises(OverBudget, match="Nothing ran"):
+        flows.bench(frozen)
+    with pytest.raises(OverBudget):
+        flows.bench(frozen, partial=True)
+    assert (statuses(lab), lab.results.status().state) == (["scored"] * 3 + ["unfinished"], "interrupted")
+    with pytest.raises(OverBudget):
+        flows.bench(frozen, partial=True)
+
+    frozen.write_text(frozen.read_text().replace("runs: 3", "runs: 4"))
+    assert flows.bench(frozen) == flows.bench(frozen)
+    assert (statuses(lab), len(lab.reps()), len(lab.results.run_ids())) == (["scored"] * 4, 4, 1)
+    flows.bench(frozen, fresh=True)
+    assert stored.load(lab.results).repeat == 2
+
+
+def test_a_generator_plugs_in_by_entry_point(lab, bench, monkeypatch):
+    lab.file(
+        "site/copies.py",
+        "import shutil\nmake = lambda to, n: [shutil.copytree('tasks/one', to / f't{i}') for i in range(n)]",
+    )
+    lab.file("site/copies-1.2.dist-info/METADATA", "Name: copies\nVersion: 1.2\n")
+    lab.file(
+        "site/copies-1.2.dist-info/entry_points.txt", "[research.task_generators]\ncopies = copies:make\n"
+    )
+    monkeypatch.setattr(sys, "path", [*sys.path, str(lab.root / "site")])
+    spec = lab.file("other.yaml", "agent: nop\ntasks: {generator: copies, options: {n: 3}, exclude: t1}")
+    sealed = Job.open(freeze(spec).frozen, None).frozen.sealed
+    assert (list(sealed["tasks"]), sealed["plugins"]) == (
+        ["copies/t0", "copies/t2"],
+        {"copies": "copies 1.2"},
+    )
+
+
+def test_baselines_are_explicit_and_tamper_evident(lab, bench):
+    flows.bench(bench(agent="{command: ['true']}"))
+    with pytest.raises(Tainted):
+        baselines.promote(lab.results, None, lab.root / "base", None)
+
+    flows.bench(bench())
+    rules = constraints.read(
+        lab.file("rules.yaml", "pinned: {agent: {kind: oracle}}\nmayDiffer: [seed]"), lab.root
+    )
+    baselines.promote(lab.results, None, lab.root / "base", rules)
+    registry.assign("baseline", "@Main", lab.root / "base", lab.root)
+    with pytest.raises(ResearchError, match="never overwritten"):
+        baselines.promote(lab.results, None, lab.root / "base", rules)
+    flows.bench(bench("seed: 1"), baseline="@main")
+    with pytest.raises(ConstraintBroken, match="attempts was 1 and is 2"):
+        flows.bench(bench("attempts: 2"), baseline="@main")
+    with pytest.raises(ConstraintBroken, match="pinned to 'oracle', and is 'nop'"):
+        flows.bench(bench(agent="nop"), constraints="rules.yaml")
+
+    next(lab.root.glob("base/_runs/*/attempts/*")).unlink()
+    with pytest.raises(Drifted, match="was altered"):
+        stored.find("@main", lab.results)
+
+
+def test_a_frozen_queue_has_its_sweeps_seal(lab):
+    lab.write(lab.entry("better", 150))
+    lab.file("data.txt", "before")
+    made = freeze(lab.queue, seed=3)
+    assert flows.sweep(frozen=made.frozen)[0].verdict == "winner"
+    assert (lab.results.manifest().seal, lab.results.manifest().seed) == (made.seal, 3)
+
+    lab.file("data.txt", "after")
+    done = lab.cli("run", made.frozen)
+    assert (done.returncode, "the workspace (data.txt)" in done.stderr) == (11, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("agent: oracle\ntasks: a\nattemps: 3", "did you mean 'attempts'"),
+        ("agent: oracle\nagent: nop\ntasks: a", "line 2, column 1: a key is given twice"),
+        (
+            "agent: {kind: codex, model: m, sampling: {temperature: 0}}\ntasks: a",
+            "codex cannot honour `sampling`",
+        ),
+        ("agent: runtime\ntasks: a", "needs `model`"),
+        ("agent: nop\ntasks: a\nnetwork: true", "must list the hosts"),
+        ("agent: &a nop\ntasks: *a", "an alias"),
+        ("agent:\n\tkind: nop", "a tab"),
+        ("agent: !!python/name:os.system", "line 1"),
+        ("agent: nop\ntasks: a\nattempts: 1.5", "attempts: must be a valid integer"),
+        ("tasks: " + "[" * 5000, "nests too deeply"),
+        ("", "must hold keys and values"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_spec_names_its_place(lab, text, message):
+    with pytest.raises(MalformedInput, match=message):
+        yamlfile.read(lab.file("bench.yaml", text), Spec)
+
+
+def test_yaml_comes_back_as_it_was_written(tmp_path):
+    values = [
+        "no",
+        "1e3",
+        "1_0",
+        "007",
+        "0x1",
+        "~",
+        "",
+        "2027-01-01",
+        "1:30",
+        "é\n\x85",
+        1e-7,
+        1e22,
+        900.0,
+        3,
+        None,
+        True,
+    ]
+    data = {"values": values, "on": {str(value): value for value in values}}
+    assert yamlfile.parse(yamlfile.dump(data), tmp_path) == data
