@@ -19,6 +19,7 @@ from research.flows.stepping import Stepper
 from research import Budget, Climber, Problem, stats
 from research.climb.confirming import Confirmation
 from research.climb.journal import Node, State
+from research.climb.judging import conclude
 from research.climb.pacing import Pace
 from research.climb.search import Search
 from research.climb.strategy import Strategy
@@ -36,13 +37,16 @@ class World:
     step: float
     noise: float
     drift: float = 0
-    coin: bool = False
+    coin: float = 0
+    """The chance of passing, if a run only passes or fails."""
+    stated: bool = False
+    """The baseline is its true score, not the first draft."""
 
     def mutate(self, value, chance):
         return value + chance.gauss(self.drift, self.step)
 
     def observe(self, value, chance):
-        return float(chance.random() < 0.5) if self.coin else value + chance.gauss(0, self.noise)
+        return float(chance.random() < self.coin) if self.coin else value + chance.gauss(0, self.noise)
 
 
 class Simulated:
@@ -60,7 +64,7 @@ class Simulated:
         files = {"solution.py": File("file", f"{value!r} # {len(state.nodes)}".encode())}
         return lambda *_: (Node("", action.operator, action.target_id, files=files), [])
 
-    def run(self, node, slot, send, *, final):
+    def run(self, node, slot, send, **_):
         score = self.world.observe(truth(node), self.chance)
         return [RunResult(status="ok", started_at=0, host="", metrics={"score": score})]
 
@@ -76,6 +80,8 @@ class Simulated:
 
     def flush(self, *, now=False): ...
 
+    def write_candidates(self): ...
+
 
 def truth(node):
     return float(node.source.split()[0])
@@ -84,7 +90,7 @@ def truth(node):
 def ours(world, seed, evaluations=200):
     """The true gain, the verdict and the reported score."""
     parts, strategy = Simulated(world, seed), Strategy()
-    pace = Pace(Budget(evaluations=evaluations), arms=2, attempt=1)
+    pace = Pace(Budget(evaluations=evaluations), arms=2 - world.stated, attempt=1)
     yardstick = Yardstick(parts.layout, has_holdout=False)
     search = Search(
         "simulated", State(True, seed, strategy.kinds), strategy, pace, parts, parts, yardstick, parts
@@ -92,11 +98,11 @@ def ours(world, seed, evaluations=200):
     stepper = Stepper(search, None, as_tasks=False)
     while stepper.step():
         pass
-    confirmation = Confirmation(search, None)
+    confirmation = Confirmation(search, world.coin if world.stated else None)
     while rounds := confirmation.next_rounds():
         confirmation.run(rounds[0], None)
     assert search.evaluations <= evaluations
-    found = confirmation.conclude()
+    found = conclude(confirmation)
     return truth(confirmation.best), found["verdict"], found["mean_treatment"]
 
 
@@ -134,7 +140,9 @@ def keep_the_best(world, seed, replicates, evaluations=200):
 
 WORLDS = {
     "pure noise": World(0, 1),
-    "pure noise, pass or fail": World(0, 0, coin=True),
+    "pure noise, pass or fail": World(0, 0, coin=0.5),
+    "pure noise, a stated baseline": World(0, 1, stated=True),
+    "passes 9 times in 10, a stated baseline": World(0, 0, coin=0.9, stated=True),
     "noise twice a step's spread": World(1, 2),
     "the same, steps harmful by 0.5 on average": World(1, 2, -0.5),
     "noise as large as a step's spread": World(1, 1),
@@ -146,7 +154,7 @@ WORLDS = {
 def show(name, world, outcomes):
     gains = [gain for gain, _, _ in outcomes]
     winners = sum(verdict == "winner" for _, verdict, _ in outcomes) / len(outcomes)
-    bias = statistics.fmean(score - gain - 0.5 * world.coin for gain, _, score in outcomes)
+    bias = statistics.fmean(score - gain - world.coin for gain, _, score in outcomes)
     rivals = [statistics.fmean(keep_the_best(world, seed, n) for seed in range(1000)) for n in (1, 3)]
     error = statistics.stdev(gains) / len(gains) ** 0.5
     ratio = f"{statistics.fmean(gains) / max(rivals):.2f}x" if world.step else ""

@@ -11,10 +11,11 @@ from research.flows.stepping import Stepper
 
 from research.climb import choosing, record
 from research.climb.budget import Budget, Spend
-from research.climb.journal import Action, NewBest, Node, State
+from research.climb.journal import BASELINE, Action, NewBest, Node, State
+from research.climb.opening import opened
 from research.climb.problem import Problem
 from research.climb.result import ClimbResult
-from research.climb.session import Request, Session, opened
+from research.climb.session import Request, Session
 from research.climb.strategy import Strategy
 from research.errors import Cancelled, OverBudget, UsageError
 from research.spec.project import Project
@@ -79,6 +80,8 @@ class Climber(Strategy):
             raise UsageError(
                 f"run takes an Action, not {action!r}. When propose() gives None, call finish()."
             )
+        if action.operator != BASELINE or search.state.nodes or search.maker.baseline is None:
+            search.strategy.target(action, search.state)
         if not search.has_room or (node := self._step(action)) is None:
             raise search.refusal or OverBudget("The search has used its part of the budget. Call finish().")
         return node
@@ -95,12 +98,13 @@ class Climber(Strategy):
             self.close()
             raise
         finally:
-            search.recorder.flush(now=True)
+            search.flush()
 
     def finish(self) -> Self:
         """Use the rest of the budget, confirm the best, and store the result."""
         if self._result is not None:
             return self
+        self._open.search.pace.pause()  # Starting Prefect's server can take longer than a short search.
         token = OPEN.set((self._open, self._stack))
         try:
             self._result = climb(self._open.request.problem.name)
@@ -151,7 +155,7 @@ class Climber(Strategy):
 
     @property
     def spend(self) -> Spend:
-        return self.result.spend
+        return self._last.spend
 
     def to_frame(self) -> Any:
         """A pandas row for each candidate."""

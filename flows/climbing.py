@@ -14,10 +14,12 @@ from research.flows.watching import Watcher, watching
 from research.tasks import climb as tasks
 
 from research.climb import requests
+from research.climb.opening import opened
 from research.climb.result import ClimbResult
-from research.climb.session import Session, opened
-from research.errors import OverBudget
+from research.climb.session import Session
+from research.errors import Cancelled
 from research.help import HELP
+from research.loading import placing_errors
 from research.progress import say
 from research.report import tables
 from research.text import count
@@ -49,6 +51,9 @@ def _search(session: Session, watcher: Watcher) -> None:
         try:
             while tasks.quick_steps(search, lambda: step(direct)) if is_quick() else step(shown):
                 pass
+        except Cancelled:
+            if not search.is_closed:  # Otherwise this would hide the error of the job that closed it.
+                raise
         except BaseException:
             search.close()
             raise
@@ -61,19 +66,18 @@ def _search(session: Session, watcher: Watcher) -> None:
 def finish(session: Session, stack: ExitStack) -> ClimbResult:
     """The pipeline: search while the budget lasts, then confirm the best."""
     search = session.search
-    with stack, watching() as watcher:
+    with stack, watching(session.killed) as watcher:
+        search.pace.resume()
         session.writer.update(flow_run_id=flow_run.id)
         say(f"Climbing {session.request.problem.name}. Sandbox: {session.terrain.question.runtime.label}.")
         _search(session, watcher)
         confirmation, stepper = tasks.rank(session), Stepper(search, session.account, as_tasks=True)
 
         def confirm(_: object) -> None:
-            try:
-                while rounds := confirmation.next_rounds():
-                    watcher.show(search.evaluations, f"Confirming, round {rounds[0].index + 1}")
-                    confirmation.run(rounds[0], stepper.send)
-            except OverBudget as error:
-                search.refusal = error
+            while rounds := confirmation.next_rounds():
+                watcher.show(search.evaluations, f"Confirming, round {rounds[0].index + 1}")
+                if not confirmation.run(rounds[0], stepper.send):
+                    break
 
         concurrently(confirm, [None], meanwhile=watcher.raise_if_cancelled)
         result, refusal = tasks.judge(session), session.refusal()
@@ -118,4 +122,5 @@ def climb(
         if prepared := OPEN.get():
             return finish(*prepared)
         stack = ExitStack()
-        return finish(stack.enter_context(opened(requests.named(**settings), flow_run.id)), stack)
+        with placing_errors():
+            return finish(stack.enter_context(opened(requests.named(**settings), flow_run.id)), stack)

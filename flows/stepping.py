@@ -46,7 +46,7 @@ class Stepper:
                 self._call(tasks.static_gate)(search, node, rows)
             if node.status in ("pending", "ok"):
                 slot, began = search.slot(), time.monotonic()
-                results = search.bench.run(node, slot, self.send, final=False)
+                results = search.run(node, slot, self.send)
                 self._call(tasks.aggregate)(search, node, slot, results, began)
         except OverBudget as error:
             search.refusal = error

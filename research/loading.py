@@ -2,6 +2,8 @@
 
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
@@ -11,6 +13,9 @@ from typing import Any
 
 from research.errors import ResearchError, UsageError
 from research.frozen import digest
+
+_NAMES: dict[str, str] = {}
+"""What the user called each file that was loaded."""
 
 
 def is_reference(text: str, root: Path) -> bool:
@@ -37,7 +42,10 @@ def module_at(name: str, root: Path) -> ModuleType:
         sys.path.append(folder)
     try:
         if path is None:
-            return import_module(name)
+            module = import_module(name)
+            _NAMES[str(getattr(module, "__file__", None))] = name
+            return module
+        _NAMES[str(path)] = name
         key = f"_research_{digest([str(path), path.stat().st_mtime_ns])[:12]}"
         if key not in sys.modules and (spec := spec_from_file_location(key, path)) and spec.loader:
             module = sys.modules[key] = module_from_spec(spec)
@@ -50,9 +58,26 @@ def module_at(name: str, root: Path) -> ModuleType:
     except ResearchError:
         raise
     except Exception as error:  # noqa: BLE001  It is the user's code.
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        place = f"{name}, line {frames[-1].lineno}" if frames else name
-        raise UsageError(f"Cannot load {place}: {type(error).__name__}: {error}") from None
+        raise UsageError(f"Cannot load {_place(error) or name}: {type(error).__name__}: {error}") from None
+
+
+def _place(error: Exception) -> str | None:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in _NAMES]
+    return f"{_NAMES[frames[-1].filename]}, line {frames[-1].lineno}" if frames else None
+
+
+@contextmanager
+def placing_errors() -> Iterator[None]:
+    """An error in a file that was loaded here names its line, in place of a traceback through Prefect."""
+    try:
+        yield
+    except Exception as error:
+        if (place := _place(error)) is None:
+            raise
+        if isinstance(error, ResearchError):
+            error.args = (f"{place}: {error}",)
+            raise
+        raise ResearchError(f"{place}: {type(error).__name__}: {error}") from error
 
 
 def load(reference: str, root: Path, kind: type | None = None) -> Any:

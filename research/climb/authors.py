@@ -1,10 +1,15 @@
 """Who writes an attempt: a Python function, our own agent runtime, or a coding agent in a sandbox."""
 
+import asyncio
 import copy
+import inspect
+import math
 import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files as package_files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +23,7 @@ from research.errors import OverBudget
 from research.files import scratch
 from research.runs.model import Slot
 from research.spec.settings import ModelSettings
+from research.threads import concurrently
 from research.workspace import layers, selection
 from research.workspace.layers import File, Workspace
 from research.workspace.snapshot import listing_of
@@ -25,7 +31,7 @@ from research.workspace.snapshot import listing_of
 if TYPE_CHECKING:
     from research.agent import Model
 
-ATTEMPT_SECONDS = 1800
+_MODEL_SECONDS = 1800
 
 
 class Order(NamedTuple):
@@ -33,7 +39,12 @@ class Order(NamedTuple):
     start: Workspace
     slot: Slot
     seconds: float
+    """What the search has left, which can be infinite."""
     send: Send
+
+    @property
+    def model_seconds(self) -> float:
+        return min(self.seconds, _MODEL_SECONDS)
 
 
 class Written(NamedTuple):
@@ -54,11 +65,20 @@ class Author(ABC):
         """Raises `OverBudget` if it could not begin."""
 
 
+class _Late(Exception):
+    """The author is still at work, so its folder cannot be read."""
+
+
 class _InFolder(Author):
     def write(self, order: Order) -> Written:
         with scratch() as folder:
             layers.copy_to(order.start, folder)
-            written = self.work(order, folder)
+            try:
+                written = self.work(order, folder)
+            except _Late:
+                return Written(
+                    error=f"{self.name} did not finish in the {order.seconds:.0f} s that were left"
+                )
             return written._replace(changes=_changes(order.start, folder))
 
     @abstractmethod
@@ -83,8 +103,23 @@ class Function(_InFolder):
         self._function, self.name = function, getattr(function, "__name__", type(function).__name__)
 
     def work(self, order: Order, folder: Path) -> Written:
+        """A function cannot be stopped, but the search can go on without it."""
+        if math.isinf(deadline := time.monotonic() + order.seconds):
+            return self._call(order.prompt, folder)
+
+        def watch_the_clock() -> None:
+            if time.monotonic() > deadline:
+                raise _Late
+
+        return concurrently(partial(self._call, order.prompt), [folder], meanwhile=watch_the_clock)[0]
+
+    def _call(self, prompt: str, folder: Path) -> Written:
         try:
-            note = self._function(order.prompt, folder)
+            note = self._function(prompt, folder)
+            if inspect.iscoroutine(note):
+                from research.agent.sync import wait
+
+                note = wait(note)
         except OverBudget:
             raise
         except Exception as error:  # noqa: BLE001  One bad attempt must not end the night.
@@ -104,8 +139,6 @@ class Runtime(_InFolder):
         self.name = self.model.name if self.model else str(self.settings.name)
 
     def work(self, order: Order, folder: Path) -> Written:
-        import asyncio
-
         from research.agent import ModelError
         from research.agent.metering import tallied
         from research.agent.sync import wait
@@ -125,11 +158,13 @@ class Runtime(_InFolder):
         written = Written()
         with tallied() as tally:
             try:
-                written = Written(note=wait(asyncio.wait_for(agent.run(order.prompt), order.seconds)).text)
+                written = Written(
+                    note=wait(asyncio.wait_for(agent.run(order.prompt), order.model_seconds)).text
+                )
             except ModelError as error:
                 written = Written(error=str(error))
             except TimeoutError:
-                written = Written(error=f"{self.name} did not finish in {order.seconds:.0f} s")
+                written = Written(error=f"{self.name} did not finish in {order.model_seconds:.0f} s")
         blocks = re.findall(r"(?ms)^```(?:python|py)?[ \t]*\r?\n(.*?)^```", written.note)
         if blocks and self.terrain.problem.score and not _changes(order.start, folder):
             # Small models answer with the program instead of calling a tool.

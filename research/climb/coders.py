@@ -40,7 +40,9 @@ class Coder(Author):
             metrics=(),
         )
         with charged(self.account, self.agent, most_usd=ATTEMPT_USD) as (cap, settle):
-            result = order.send(self.agent.run_spec(order.prompt, base, timeout=order.seconds, max_usd=cap))
+            result = order.send(
+                self.agent.run_spec(order.prompt, base, timeout=order.model_seconds, max_usd=cap)
+            )
             transcript, changes = coding.read(result)
             spent = settle(transcript)
         labels = order.slot.model_dump(include={"round", "position", "seed"}) | {"stage": "attempt"}

@@ -1,20 +1,26 @@
 """The best program against the starting point, on runs that took no part in choosing it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from statistics import NormalDist
 
 from research import stats
-from research.climb.journal import Node
+from research.climb.journal import State
 from research.climb.search import Search, labelled
 from research.climb.workshop import Rows, Send, by_scenario
-from research.results import VerdictName
+from research.errors import OverBudget
 from research.runs.model import Slot
-from research.sweep import findings
+from research.stats.confirm import judge
+from research.stats.lineage import pooled_noise
+from research.stats.series import mean, series_of
 from research.sweep.samples import Unusable
 
 _MOST_ROUNDS = 100
+_FEW_VALUES = 8
+_STREAK_SHARE = 0.6
+"""Of the level. Five passes then still beat a stated rate of one half, as five rounds must be able to."""
 
 
 @dataclass
@@ -30,14 +36,15 @@ class Confirmation:
             next((node for node in state.nodes if node.status == "ok"), None) if self.stated is None else None
         )
 
-    def _settings(self) -> stats.Settings:
+    def settings(self) -> stats.Settings:
         search = self.search
         room = (
             len(search.confirmations) + search.pace.evaluations_left(search.evaluations)
         ) // search.pace.arms
         return stats.Settings(screening=False, max_reps=max(stats.MIN_ROUNDS, min(room, _MOST_ROUNDS)))
 
-    def _evidence(self) -> tuple[stats.Candidate, tuple[VerdictName, str] | None]:
+    def evidence(self) -> tuple[stats.Candidate, tuple[str, Unusable] | None]:
+        """Also the arm that failed, if one did."""
         rounds: dict[int, dict[str, Rows]] = defaultdict(dict)
         for rows in self.search.confirmations:
             rounds[rows[0]["round"]][rows[0]["arm"]] = rows
@@ -50,10 +57,11 @@ class Confirmation:
                 try:
                     samples[arm] = layout.sample(by_scenario(rows), samples.get("baseline")) or ()
                 except Unusable as problem:
-                    return replace(candidate, stopped=True), _fault(arm, problem)
+                    return replace(candidate, stopped=True), (arm, problem)
             if (ours := samples.get("treatment")) and (
                 theirs := samples.get("baseline") or self._stand_in(ours)
             ):
+                ours, theirs = map(self.search.yardstick.unseen, (ours, theirs))
                 seen = stats.Observation(number, "confirm", ours, (theirs,), arms["treatment"][0]["level"])
                 candidate = replace(candidate, observations=(*candidate.observations, seen))
         return candidate, None
@@ -68,9 +76,35 @@ class Confirmation:
         search = self.search
         if self.best is None or search.pace.seconds_left <= 0 or self._is_pointless():
             return []
+        candidate, settings = self.evidence()[0], self.settings()
+        rounds, done = self._plan(candidate, settings), len(candidate.observations)
+        if not rounds and done < settings.max_reps and self.may_be_a_streak(candidate):
+            return self._plan(candidate, replace(settings, reps=done + 1))
+        return rounds
+
+    def may_be_a_streak(self, candidate: stats.Candidate) -> bool:
+        """Whether a win over a stated score could be a run of luck.
+
+        The test takes a round's gain to be symmetric, as it is between two programs. One that passes nine times
+        in ten often passes five times running, so the win must also hold at the spread that the search saw.
+        """
+        if (
+            self.stated is None
+            or not candidate.level
+            or judge(candidate, self.settings()).finding != "better"
+        ):
+            return False
+        gains = series_of(candidate, 0, "confirm").gains
+        reach = -NormalDist().inv_cdf(_STREAK_SHARE * candidate.level) * _spread(
+            self.search.state, self.stated
+        )
+        return mean(gains) * math.sqrt(len(gains)) < reach
+
+    def _plan(self, candidate: stats.Candidate, settings: stats.Settings) -> list[stats.Round]:
+        search = self.search
         return stats.next_rounds(
-            [self._evidence()[0]],
-            self._settings(),
+            [candidate],
+            settings,
             seed=search.state.seed + (search.pace.attempt << 64),
             first_index=max((rows[0]["round"] + 1 for rows in search.confirmations), default=0),
             runs_left=2 * (search.pace.evaluations_left(search.evaluations) // search.pace.arms),
@@ -83,10 +117,12 @@ class Confirmation:
         enough = stats.MIN_ROUNDS if search.state.noise else 1
         return self.start is self.best and len(search.confirmations) >= enough
 
-    def run(self, planned: stats.Round, send: Send) -> None:
+    def run(self, planned: stats.Round, send: Send) -> bool:
+        """Says whether the budget allowed all of it."""
         search = self.search
         assert self.best
         done: list[Rows] = []
+        is_whole = True
         try:
             for position, name in enumerate(planned.arms):
                 if node := self.best if name else None if self.start is self.best else self.start:
@@ -99,54 +135,22 @@ class Confirmation:
                         "level": planned.levels.get(name or ""),
                     }
                     done.append(labelled(rows, node, slot, "confirm", group=self.best.id, **more))
-        finally:
-            search.confirmations += done
-            search.recorder.add("reps", [row for rows in done for row in rows])
-            search.recorder.flush(now=True)
-
-    def conclude(self) -> dict[str, Any]:
-        """The fields of a verdict that the runs decide."""
-        search, nodes = self.search, self.search.state.nodes
-        if search.maker.baseline is not None and nodes and nodes[0].status not in ("ok", "pending"):
-            name = "transport-error" if nodes[0].status == "transport-error" else "baseline-broken"
-            return {"verdict": name, "reason": f"The baseline does not work. {nodes[0].error}"}
-        if self.best is None:
-            last = next((node for node in reversed(nodes) if node.error), None)
-            if last is None:
-                return {
-                    "verdict": "insufficient-data",
-                    "reason": "The budget ended before any program was scored.",
-                }
-            return {"verdict": "failed", "reason": f"No program worked. The last, {last.id}: {last.error}"}
-        candidate, fault = self._evidence()
-        conclusion = stats.conclude([candidate], self._settings(), seed=search.state.seed)["best"]
-        numbers = findings.numbers(conclusion) | {
-            "n_runs": len(search.confirmations),
-            "n_errors": int(bool(fault)),
-        }
-        if fault:
-            return {"verdict": fault[0], "reason": fault[1], "n_runs": numbers["n_runs"], "n_errors": 1}
-        if self.start is self.best:
-            own = {
-                name: numbers[name]
-                for name in ("n_runs", "n_reps", "mean_treatment", "mean_baseline", "estimate")
-            }
-            return own | {"verdict": "neutral", "reason": f"Nothing beat the starting point, {self.best.id}."}
-        against = f"the stated baseline of {self.stated:g}" if self.start is None else _name(self.start)
-        reason = conclusion.reason if candidate.observations else "the budget left no room to confirm it."
-        return numbers | {
-            "verdict": conclusion.outcome,
-            "reason": f"{self.best.id} against {against}: {reason}",
-        }
+        except OverBudget as error:
+            search.refusal, is_whole = error, False
+        # After an interruption the round is made again, since half of one would use up evaluations for nothing.
+        search.add_confirmations(done)
+        return is_whole
 
 
-def _name(start: Node) -> str:
-    return "the baseline" if start.operator == "baseline" else f"the first working draft, {start.id}"
+def _spread(state: State, stated: float) -> float:
+    """Among the runs of programs that reached the stated score.
 
-
-def _fault(arm: str, problem: Unusable) -> tuple[VerdictName, str]:
-    if problem.in_transport:
-        return "transport-error", f"The sandbox failed twice. {problem}"
-    if arm == "baseline":
-        return "baseline-broken", f"In the confirmation, the starting point {problem}"
-    return "failed", f"In the confirmation, the best program {problem}"
+    If scores take only a few values and the stated one lies between two, a program that averages it must vary.
+    """
+    sign = 1 if state.higher_is_better else -1
+    near = [node.scores for node in state.ranked if any(sign * (score - stated) > 0 for score in node.scores)]
+    gaps = {score - stated for node in state.ranked for score in node.scores}
+    if len(gaps) > min(_FEW_VALUES, len(state.ranked) / 3):
+        return pooled_noise(near)
+    above, below = (min((side * gap for gap in gaps if side * gap >= 0), default=0) for side in (1, -1))
+    return max(pooled_noise(near), math.sqrt(above * below))

@@ -10,6 +10,7 @@ from research.climb import parameters
 from research.errors import UsageError
 from research.stats.lineage import Lineage, Step
 from research.stats.series import mean
+from research.text import brief
 from research.workspace.layers import File
 
 Status: TypeAlias = Literal[
@@ -25,6 +26,18 @@ class Action:
     operator: str
     target_id: str | None = None
     inspiration_ids: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        others: object = self.inspiration_ids
+        names = [
+            self.operator,
+            self.target_id or "",
+            *(others if isinstance(others, list | tuple) else [None]),
+        ]
+        if not all(isinstance(name, str) for name in names):
+            raise UsageError(
+                f"An Action takes an operator's name, a node's id and a tuple of ids, not {brief(repr(self))}."
+            )
 
 
 @dataclass(eq=False)
@@ -162,6 +175,9 @@ class State:
         working = [node for node in self.nodes if node.status == "ok"]
         if any(len(set(node.scores)) > 1 for node in working if len(node.scores) > 1):
             places = {node.id: place for place, node in enumerate(working)}
+            for node in self.nodes:  # A repair is a step from the last program that worked.
+                if node.id not in places and node.parent_id in places:
+                    places[node.id] = places[node.parent_id]
             lineage = Lineage(
                 [places.get(node.parent_id or "") for node in working],
                 [[sign * score for score in node.scores] for node in working],

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
+import numpy as np
+
 from research.climb import parameters
-from research.climb.authors import ATTEMPT_SECONDS, Author, Order, Written
+from research.climb.authors import Author, Order, Written
 from research.climb.journal import BASELINE, TUNE, Action, Node, State
 from research.climb.operators import CONTRACT, Attempt, Context
 from research.climb.problem import SOLUTION
@@ -15,7 +17,7 @@ from research.climb.tuners import Trial
 from research.climb.workshop import Rows, Send
 from research.errors import Rejected, UsageError
 from research.runs.model import Slot
-from research.text import brief, sentence
+from research.text import brief, sentence, some
 from research.workspace.layers import File
 
 Write: TypeAlias = Callable[[Callable[[], Slot], float, Send], tuple[Node, Rows]]
@@ -51,9 +53,9 @@ class Makers:
             inspirations = [state.node(name) for name in action.inspiration_ids]
             context = Context(self.terrain.problem, state, action, target, inspirations)
             attempt = self.strategy.operator(action.operator).prepare(context)
-            if not isinstance(attempt, Attempt):
+            if not (isinstance(attempt, Attempt) and isinstance(attempt.prompt, str)):
                 raise UsageError(
-                    f"The operator {action.operator} returned {brief(repr(attempt))}. Return an Attempt."
+                    f"The operator {action.operator} returned {brief(repr(attempt))}. Return an Attempt with a prompt."
                 )
             return lambda slot, seconds, send: self._write(node, attempt, target, slot(), seconds, send)
         return lambda *_: (node, [])
@@ -64,7 +66,20 @@ class Makers:
         trials = [
             Trial(each.params, None if each.val_score is None else sign * each.val_score) for each in family
         ]
-        values = self.strategy.tuner.ask(target.space, trials, state.chance().getrandbits(32))
+        tuner = self.strategy.tuner
+        asked: object = tuner.ask(target.space, trials, state.chance().getrandbits(32))
+        values = (
+            {k: v.item() if isinstance(v, np.generic) else v for k, v in asked.items()}
+            if isinstance(asked, Mapping)
+            else {}
+        )
+        if not values or not all(
+            k in target.space and isinstance(v, parameters.Value) for k, v in values.items()
+        ):
+            raise UsageError(
+                f"{type(tuner).__name__}.ask returned {brief(repr(asked))}. Return a dict of numbers, text or "
+                f"booleans for {some(target.space)}."
+            )
         node.files = parameters.with_values(target.files, values)
         node.note = brief(", ".join(f"{name} = {value!r}" for name, value in node.params.items()), 500)
 
@@ -77,9 +92,7 @@ class Makers:
         blank = self.baseline if self.terrain.problem.workspace else None
         start = target.files if target and attempt.copy_parent else blank or {}
         prompt = text.replace(CONTRACT, self.contract, 1)
-        order = Order(
-            prompt, self.terrain.workspace(start), slot, max(1, min(seconds, ATTEMPT_SECONDS)), send
-        )
+        order = Order(prompt, self.terrain.workspace(start), slot, max(1, seconds), send)
         written = self.author.write(order)
         node.note, node.tokens, node.cost_usd = brief(written.note, 1000), written.tokens, written.cost_usd
         try:

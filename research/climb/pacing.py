@@ -28,12 +28,19 @@ class Pace:
         self.budget, self.arms, self.attempt, self._affordable = budget, arms, attempt, affordable
         self.was_bound_by_ledger = False
         self.began = time.monotonic()
+        self._paused_at: float | None = None
         self.evaluation_s = self.attempt_s = 0.0
-        """Lately."""
+        """Lately. An evaluation that failed says nothing about what confirming will take."""
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self.began
+        return (self._paused_at or time.monotonic()) - self.began
+
+    def pause(self) -> None:
+        self._paused_at = self._paused_at or time.monotonic()
+
+    def resume(self) -> None:
+        self.began, self._paused_at = time.monotonic() - self.elapsed, None
 
     @property
     def seconds_left(self) -> float:

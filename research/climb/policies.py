@@ -7,6 +7,8 @@ from functools import lru_cache
 from itertools import pairwise, takewhile
 
 from research.climb.journal import TUNE, Action, Node, State
+from research.errors import UsageError
+from research.text import brief
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class SelectorPolicy:
             return None
         chosen = self.select(state)
         chosen = chosen.id if isinstance(chosen, Node) else chosen
+        if not isinstance(chosen, Selection | str | None):
+            raise UsageError(
+                f"{type(self).__name__}.select returned {brief(repr(chosen))}. Return a node, a Selection or None."
+            )
         return Selection(chosen) if isinstance(chosen, str) else chosen
 
     def _repairable(self, state: State) -> Node | None:

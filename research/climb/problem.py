@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from numbers import Real
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, TypeAlias
@@ -35,7 +36,7 @@ class Problem:
         *,
         score: Scorer | None = None,
         description: str = "",
-        output: str | Sequence[str] = (),
+        output: str | Path | Sequence[str] = (),
         higher_is_better: bool = True,
         time_limit_s: float | str = TIME_LIMIT_S,
         baseline: float | str | Path | None = None,
@@ -49,10 +50,13 @@ class Problem:
         self.higher_is_better, self.time_limit_s = higher_is_better, time_limit_s
         self.score_time_limit_s = score_time_limit_s
         self.workspace = None if workspace is None else Path(workspace).expanduser().resolve()
+        if isinstance(baseline, Real) and not isinstance(baseline, bool):  # NumPy's too.
+            baseline = float(baseline)
         self.baseline = read_text(baseline) if isinstance(baseline, Path) else baseline
         try:
             self.outputs = tuple(
-                inside(path.rstrip("/")) for path in ([output] if isinstance(output, str) else output)
+                inside(str(path).rstrip("/"))
+                for path in ([output] if isinstance(output, str | Path) else output)
             )
         except Rejected as error:
             raise UsageError(f"output: {error}. Name a file or folder that the solution writes.") from None
@@ -81,7 +85,7 @@ class Problem:
             )
         if isinstance(self.baseline, str) and self.baseline.endswith(".py") and " " not in self.baseline:
             self.baseline = read_text(Path(self.baseline))
-        if not 0 < self.score_time_limit_s < math.inf:
+        if not (isinstance(self.score_time_limit_s, Real) and 0 < self.score_time_limit_s < math.inf):
             raise UsageError(f"score_time_limit_s is {self.score_time_limit_s!r}. Give seconds, above zero.")
 
     def _become_bundled(self) -> None:

@@ -15,7 +15,8 @@ from research.workspace.layers import File
 
 _FLUSH_SECONDS = 0.5
 """A kill loses the steps of at most about this long."""
-_SCALARS = ("id", "operator", "parent_id", "note", "status", "error", "tokens", "cost_usd", "seconds")
+_CANDIDATES_SHARE = 0.02
+SCALARS = ("id", "operator", "parent_id", "note", "status", "error", "tokens", "cost_usd", "seconds")
 
 
 class Recorder(Protocol):
@@ -23,10 +24,12 @@ class Recorder(Protocol):
 
     def flush(self, *, now: bool = False) -> None: ...
 
+    def write_candidates(self) -> None: ...
+
 
 class Stored:
-    def __init__(self, writer: Writer) -> None:
-        self._writer, self._last = writer, 0.0
+    def __init__(self, writer: Writer, nodes: list[Node]) -> None:
+        self._writer, self._nodes, self._last, self._candidates_due = writer, nodes, 0.0, 0.0
         self._waiting: dict[str, Rows] = {name: [] for name in ("nodes", "reps", "standings")}
 
     def add(self, table: str, rows: Rows) -> None:
@@ -38,21 +41,34 @@ class Stored:
             for name, rows in self._waiting.items():
                 self._writer.append(name, rows)
                 rows.clear()
+            if time.monotonic() > self._candidates_due:
+                self.write_candidates()
             self._last = time.monotonic()
+
+    def write_candidates(self) -> None:
+        """For readers alone. The table is rewritten whole, so a long search does that seldom."""
+        began = time.monotonic()
+        self._writer.add_table("candidates", records.CANDIDATES, candidates(self._nodes))
+        self._candidates_due = began + (time.monotonic() - began) / _CANDIDATES_SHARE
 
 
 def node_row(node: Node) -> dict[str, Any]:
     files = [{"path": path, **(file._asdict() if file else {})} for path, file in node.files.items()]
-    return {name: getattr(node, name) for name in _SCALARS} | {
+    return {name: getattr(node, name) for name in SCALARS} | {
         "inspiration_ids": node.inspiration_ids,
         "files": files,
     }
 
 
+def files_of(row: Mapping[str, Any]) -> dict[str, File | None]:
+    return {f["path"]: File(f["kind"], f["content"]) if f["kind"] else None for f in row["files"]}
+
+
 def _node(row: Mapping[str, Any]) -> Node:
-    files = {f["path"]: File(f["kind"], f["content"]) if f["kind"] else None for f in row["files"]}
     return Node(
-        **{name: row[name] for name in _SCALARS}, inspiration_ids=tuple(row["inspiration_ids"]), files=files
+        **{name: row[name] for name in SCALARS},
+        inspiration_ids=tuple(row["inspiration_ids"]),
+        files=files_of(row),
     )
 
 

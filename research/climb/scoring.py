@@ -18,7 +18,7 @@ from typing import Any
 
 import cloudpickle
 
-from research.errors import Rejected, UsageError
+from research.errors import Cancelled, Rejected, UsageError
 
 _START_SECONDS = 120
 _LARGEST = 1e150
@@ -57,20 +57,21 @@ class Scorer:
         self._packed, self._seconds = _packed(function), seconds
         self._process: subprocess.Popen[bytes] | None = None
         self._turn = threading.Lock()
+        self._is_closed = False
 
     def _ask(self, message: object, seconds: float) -> Any:
-        assert self._process
-        assert self._process.stdin
-        assert self._process.stdout
-        with suppress(OSError, ValueError):
-            pickle.dump(message, self._process.stdin)
-            self._process.stdin.flush()
-            if not select.select([self._process.stdout], [], [], seconds)[0]:
-                self.close()
-                return {"error": f"the scorer passed its limit of {seconds:g} s (score_time_limit_s)"}
-            return json.loads(self._process.stdout.readline())
-        self.close()
-        return {"error": "the scorer's process died"}
+        process, error = self._process, "the scorer's process died"
+        if process and process.stdin and process.stdout and not self._is_closed:
+            with suppress(OSError, ValueError):
+                pickle.dump(message, process.stdin)
+                process.stdin.flush()
+                if select.select([process.stdout], [], [], seconds)[0]:
+                    return json.loads(process.stdout.readline())
+                error = f"the scorer passed its limit of {seconds:g} s (score_time_limit_s)"
+        self._kill()
+        if self._is_closed:  # The solution is not to blame.
+            raise Cancelled("The search is over.")
+        return {"error": error}
 
     def start(self) -> None:
         if self._process is None:
@@ -94,6 +95,10 @@ class Scorer:
         return score
 
     def close(self) -> None:
+        self._is_closed = True
+        self._kill()
+
+    def _kill(self) -> None:
         process, self._process = self._process, None
         if process:
             with suppress(OSError), process:

@@ -1,5 +1,6 @@
 """One search: it hands out actions, makes their nodes, and takes in their scores. Any thread may call it."""
 
+import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -114,7 +115,9 @@ class Search:
         with self._changed:
             if not self.is_closed:
                 self.is_closed = True
+                self.pace.pause()
                 self.recorder.flush(now=True)
+                self.recorder.write_candidates()
 
     def slot(self) -> Slot:
         with self._changed:
@@ -160,12 +163,19 @@ class Search:
                 f"{MOST_UNSCORED} attempts in a row gave nothing new to run. The last: {node.error}"
             )
 
+    def run(self, node: Node, slot: Slot, send: Send) -> list[RunResult]:
+        """A new program gets no more time than the search has. One that is known to work is never cut short."""
+        left = self.pace.seconds_to_search(noisy=bool(self.state.noise)) + self.pace.evaluation_s
+        is_new = not node.scores and node.operator != BASELINE
+        return self.bench.run(node, slot, send, final=False, seconds=max(1, left) if is_new else math.inf)
+
     def score(self, node: Node, slot: Slot, results: Sequence[RunResult], began: float) -> None:
         rows = self.bench.score(results, final=False)
         with self._changed:
             self._require_open()
-            self.pace.evaluation_s = lately(self.pace.evaluation_s, time.monotonic() - began)
             self._take(node, rows)
+            if node.status == "ok":
+                self.pace.evaluation_s = lately(self.pace.evaluation_s, time.monotonic() - began)
             self.state.estimate()
             self.recorder.add("reps", labelled(rows, node, slot, "search"))
             if best := self.state.best:
@@ -189,6 +199,18 @@ class Search:
                 brief(str(problem) if problem.in_transport else f"It {problem}", 2000),
                 None,
             )
+
+    def add_confirmations(self, evaluations: Sequence[Rows]) -> None:
+        with self._changed:
+            self._require_open()
+            self.confirmations += evaluations
+            self.recorder.add("reps", [row for rows in evaluations for row in rows])
+            self.recorder.flush(now=True)
+
+    def flush(self) -> None:
+        with self._changed:
+            if not self.is_closed:
+                self.recorder.flush(now=True)
 
     def _require_open(self) -> None:
         if self.is_closed:

@@ -1,48 +1,40 @@
-"""Opening a search with its real parts, or continuing one, and storing its end."""
+"""An open search: its result, and storing its end."""
 
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 from research import caches
 from research.budget.account import Account
 from research.budget.ledger import Amount
-from research.climb import choosing, lessons, parameters, record
-from research.climb.budget import Budget
+from research.climb import choosing, judging, lessons
+from research.climb.budget import Budget, Spend
 from research.climb.confirming import Confirmation
-from research.climb.journal import Node, State
-from research.climb.making import Makers
-from research.climb.pacing import Pace
+from research.climb.journal import Node
 from research.climb.problem import SOLUTION, Problem
 from research.climb.result import ClimbResult
-from research.climb.scoring import Scorer
 from research.climb.search import Search
 from research.climb.strategy import Strategy
 from research.climb.terrain import Terrain
-from research.climb.workshop import Workshop
-from research.climb.yardstick import Yardstick
-from research.errors import OverBudget, UsageError
+from research.errors import OverBudget
 from research.frozen import digest
-from research.progress import say
-from research.runs import pool
-from research.sandbox import backends
 from research.spec.project import Project
 from research.stats.series import mean, variance
 from research.store import opening, records
-from research.store.reader import Results
 from research.store.writer import Writer
 from research.sweep.samples import Unusable
-from research.text import count
 from research.workspace import layers, patches
 
 _ACTIONS = {
     "winner": "Review it: `research export {id}`.",
     "insufficient-data": "Search again with a larger budget. A verdict takes {least} evaluations or more.",
+    "failed": "See the failures in the report, and fix their cause or choose another agent.",
     "baseline-broken": "Fix the baseline, then search again.",
     "transport-error": "Run `research doctor`, then search again.",
 }
+_OTHERWISE = "Keep the starting point, or search again with another agent or budget."
 
 
 @dataclass(frozen=True)
@@ -62,6 +54,8 @@ class Session:
     search: Search
     account: Account
     writer: Writer
+    killed: Sequence[str]
+    """The Prefect ids of earlier searches on this problem that ended without a word."""
 
     def confirmation(self) -> Confirmation:
         baseline = self.request.problem.baseline
@@ -80,49 +74,50 @@ class Session:
         return None
 
     def result(self, *, is_over: bool) -> ClimbResult:
-        search, problem, question = self.search, self.request.problem, self.terrain.question
+        search, problem, run_id = self.search, self.request.problem, self.writer.manifest.run_id
         confirmation = self.confirmation()
         best = confirmation.best
-        found: dict[str, Any] = {"verdict": "insufficient-data", "reason": "The search is still open."}
-        found = confirmation.conclude() if is_over else found
-        if found.get("n_reps") and search.pace.attempt > 1:
+        found: judging.Fields = {"verdict": "insufficient-data", "reason": "The search is not finished."}
+        found = judging.conclude(confirmation, self.terrain.final) if is_over else found
+        if found.get("q_value") is not None and search.pace.attempt > 1:
             found["reason"] += (
                 f" This is attempt {search.pace.attempt} at the problem, so the test was stricter."
             )
-        action = _ACTIONS.get(
-            found["verdict"], "Keep the starting point, or search again with another agent or budget."
-        )
+        action = _ACTIONS.get(found["verdict"], _OTHERWISE) if is_over else "Call finish()."
+        found.setdefault("action", action.format(id=problem.id, least=math.ceil(search.pace.least * 1.5)))
+        if search.stalled:
+            found["warnings"] = (*found.get("warnings", ()), f"The search ended early. {search.stalled}")
         return ClimbResult(
             hypothesis_id=problem.id,
             description=problem.description,
-            action=action.format(id=problem.id, least=search.pace.least * 3 // 2 + 1),
-            warnings=(f"The search ended early. {search.stalled}",) if search.stalled else (),
-            state="running"
-            if not is_over
-            else "over-budget"
-            if self.refusal()
-            else "stalled"
-            if search.stalled
-            else "done",
+            state=self._ending() if is_over else "running",
             best_id=best.id if best else None,
             score=found.get("mean_treatment"),
-            solution=None
-            if best is None
-            else self.patch().decode(errors="replace")
-            if problem.workspace
-            else best.source,
-            spend=search.spend,
+            solution=self._solution(best) if best else None,
+            spend=self.spend,
             provenance=opening.provenance(
-                self.writer.manifest.run_id,
+                run_id,
                 search.state.seed,
-                measured_in=(self.writer.manifest.run_id,),
+                measured_in=(run_id,),
                 attempt=search.pace.attempt,
                 seal=digest([self.terrain.seal, self.terrain.workspace(best.files if best else {})]),
                 round_seeds=tuple(dict.fromkeys(rows[0]["seed"] for rows in search.confirmations)),
-                **question.origin,
+                **self.terrain.question.origin,
             ),
             **found,
         )
+
+    def _ending(self) -> Literal["done", "stalled", "over-budget"]:
+        return "over-budget" if self.refusal() else "stalled" if self.search.stalled else "done"
+
+    def _solution(self, best: Node) -> str:
+        return self.patch().decode(errors="replace") if self.request.problem.workspace else best.source
+
+    @property
+    def spend(self) -> Spend:
+        """The account also knows of runs that cost money, and of attempts that the budget cut short."""
+        spent = self.account.spent
+        return self.search.spend.model_copy(update={"tokens": int(spent.tokens), "cost_usd": spent.usd})
 
     def patch(self) -> bytes:
         best, base = self.confirmation().best, self.terrain.base
@@ -151,88 +146,7 @@ class Session:
             if file := best.files.get(SOLUTION) if problem.score else None:
                 self.writer.add_file(SOLUTION, file.content)
         self.search.close()
-        self.writer.add_table("candidates", records.CANDIDATES, record.candidates(state.nodes))
         self.writer.add_verdicts([result], {})
         if self.request.learning:
             lessons.keep(project.memory, problem, state, result)
         caches.finish(self.search.series)
-
-
-@contextmanager
-def opened(request: Request, flow_run_id: str | None) -> Iterator[Session]:
-    project, problem, budget, strategy = request.project, request.problem, request.budget, request.strategy
-    results, options = Results(project.results), project.options
-    with ExitStack() as stack:
-        stack.enter_context(caches.in_use())
-        terrain = Terrain(problem, project)
-        cap = Amount.at_most(
-            options.max_usd if budget.cost_usd is None else budget.cost_usd, budget.tokens, None, None
-        )
-        account = stack.enter_context(closing(Account(project, "climb", cap)))
-        author = choosing.author(request.agent, project, account, terrain)
-        if author is None and not (terrain.start and parameters.declared(terrain.start)):
-            raise UsageError(
-                "There is no agent, and no baseline with a parameter to tune. Pass an agent, or set [model] in "
-                "research.toml. See docs/climb.md."
-            )
-        chosen = {"problem": problem.id, "agent": author.name if author else None, **strategy.describe()}
-        new = opening.new_manifest(
-            "climb",
-            seed=options.seed,
-            seal=digest([terrain.seal, chosen, options.seed]),
-            settings=chosen
-            | budget.model_dump()
-            | {"jobs": options.jobs, "higher_is_better": terrain.higher_is_better},
-            git_commit=terrain.question.git_commit,
-            flow_run_id=flow_run_id,
-        )
-        earlier = None if options.fresh else opening.unfinished(results, new)
-        tried = [old for old in results.manifests("climb") if old.settings.get("problem") == problem.id]
-        attempt = 1 + sum(
-            old.run_id != (earlier or new).run_id and _was_confirmed(results, old) for old in tried
-        )
-        scorers = {
-            function: stack.enter_context(closing(Scorer(function, problem.score_time_limit_s)))
-            for function in {problem.score, problem.holdout if callable(problem.holdout) else None}
-            if function
-        }
-        for scorer in scorers.values():
-            scorer.start()
-        writer = stack.enter_context(opening.recording(results, new, earlier))
-        final = problem.holdout if callable(problem.holdout) else problem.score
-        bench = Workshop(terrain, problem.score and scorers[problem.score], final and scorers[final])
-        kinds = {
-            name: kind for name, kind in strategy.kinds.items() if not (problem.workspace and kind == "draft")
-        }
-        known = lessons.recall(project.memory, problem) if request.learning else []
-        scenarios = len(terrain.hypothesis.scenarios)
-        search = Search(
-            series=writer.manifest.run_id,
-            state=State(terrain.higher_is_better, writer.manifest.seed, kinds if author else {}),
-            strategy=strategy,
-            pace=Pace(
-                budget,
-                arms=1 if isinstance(problem.baseline, int | float) else 2,
-                attempt=attempt,
-                affordable=lambda: account.ledger.left().runs / scenarios,
-            ),
-            maker=Makers(terrain, strategy, author, terrain.contract(known)),
-            bench=bench,
-            yardstick=Yardstick(
-                lambda rows: bench.layout(rows, final=False), has_holdout=bool(problem.holdout)
-            ),
-            recorder=record.Stored(writer),
-        )
-        stack.callback(search.close)
-        if earlier:
-            search.replay(*record.load(results, earlier.run_id))
-            account.spent = Amount(search.spend.cost_usd, search.spend.tokens)
-            say(f"Continuing the search {earlier.run_id} after {count(search.evaluations, 'evaluation')}.")
-        backends.backend(terrain.question.runtime.backend).tidy()
-        pool.start(search.series, options.jobs)
-        stack.callback(pool.stop, search.series)
-        yield Session(request, terrain, search, account, writer)
-
-
-def _was_confirmed(results: Results, manifest: records.Manifest) -> bool:
-    return "confirm" in results.reps(manifest.run_id, ["stage"])["stage"].to_pylist()

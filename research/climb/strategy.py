@@ -1,18 +1,17 @@
 """The parts that a user chooses, and the next action that follows from them."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from research.climb.journal import MEASURE, TUNE, Action, Node, State
 from research.climb.operators import Combine, Debug, Draft, Improve, Operator
 from research.climb.policies import Best, Greedy, OperatorPolicy, SelectorPolicy
+from research.climb.repeats import is_doubtful
 from research.climb.tuners import TPE, RandomSearch, Tuner
 from research.errors import UsageError
+from research.text import brief
 
 _TUNERS = {"random": RandomSearch, "optuna": TPE, "tpe": TPE}
-_MOST_PROBES = 4
-_CHANCY = re.compile(r"random|RESEARCH_SEED|perf_counter|monotonic|time\(|[Tt]hread|multiprocessing")
 
 
 def _instance(given: Any, base: type, keyword: str) -> Any:
@@ -38,7 +37,8 @@ class Strategy:
         named = _TUNERS.get(tuner.lower(), tuner) if isinstance(tuner, str) else tuner
         self.tuner: Tuner = _instance(named or RandomSearch, Tuner, "tuner")
         shipped: list[Operator] = [Draft(), Debug(), Improve(), Combine()]
-        chosen: list[Operator] = [_instance(each, Operator, "An operator") for each in operators or shipped]
+        listed = operators if isinstance(operators, Iterable) else [operators] if operators else []
+        chosen: list[Operator] = [_instance(each, Operator, "An operator") for each in listed] or [*shipped]
         if not any(operator.kind == "draft" for operator in chosen):
             chosen.append(shipped[0])
         self.kinds = {operator.name: operator.kind for operator in chosen}
@@ -66,36 +66,34 @@ class Strategy:
 
     def next_action(self, state: State, *, may_repeat: bool) -> Action | None:
         """Whatever the policies want, a score that may be luck is measured again before anything rests on it."""
-        if may_repeat and state.ranked and _is_doubtful(state, state.ranked[0]):
+        if may_repeat and state.ranked and is_doubtful(state, state.ranked[0]):
             return _measure(state, state.ranked[0])
         action = self.policy.propose(state, self.selector.schedule(state))
-        if action is not None and not isinstance(action, Action):
+        if action is None:
+            return None
+        if not isinstance(action, Action):
             raise UsageError(
-                f"{type(self.policy).__name__}.propose returned {action!r}. Return an Action or None."
+                f"{type(self.policy).__name__}.propose returned {brief(repr(action))}. Return an Action or None."
             )
-        target = state.node(action.target_id) if action and action.target_id else None
-        if action and target and action.operator != MEASURE and may_repeat and _is_doubtful(state, target):
+        target = self.target(action, state)
+        if target and action.operator != MEASURE and may_repeat and is_doubtful(state, target):
             return _measure(state, target)
-        if action and action.operator == TUNE and not (target and target.space):
-            raise UsageError("Only a node that declares parameters can be tuned. Check node.space first.")
         return action
+
+    def target(self, action: Action, state: State) -> Node | None:
+        """Raises `UsageError` if the action cannot be carried out."""
+        target = state.node(action.target_id) if action.target_id else None
+        if action.operator == MEASURE:
+            if not (target and target.status in ("ok", "pending")):
+                raise UsageError("Only a node that works can be measured again. Take one from state.ranked.")
+        elif action.operator == TUNE:
+            if not (target and target.space):
+                raise UsageError("Only a node that declares parameters can be tuned. Check node.space first.")
+        elif isinstance(self.operator(action.operator), Debug | Improve | Combine) and not target:
+            raise UsageError(f"The operator {action.operator} needs a node. Give the Action a target_id.")
+        return target
 
 
 def _measure(state: State, node: Node) -> Action | None:
     action = Action(MEASURE, node.id)
     return None if action in state.in_flight else action
-
-
-def _is_doubtful(state: State, node: Node) -> bool:
-    """While scores seem to repeat, only a few are checked: the first, and those with a new reason to vary."""
-    if node.status != "ok" or len(node.scores) > 1:
-        return False
-    probed = [other for other in state.ranked if len(other.scores) > 1]
-    if state.noise or not probed:
-        return True
-    if len(probed) >= _MOST_PROBES:
-        return False
-    known = {word for other in probed for word in _CHANCY.findall(other.source)}
-    # A pass-or-fail score repeats by chance half of the time.
-    is_coarse = len(state.ranked) > 4 * len(probed) and len({other.scores[0] for other in state.ranked}) <= 3
-    return is_coarse or not known.issuperset(_CHANCY.findall(node.source))

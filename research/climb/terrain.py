@@ -1,17 +1,15 @@
 """A problem with its inputs pinned. A script is treated as a repository that holds one mutable file."""
 
-import inspect
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
-from research.climb import parameters
+from research.climb import hiding, parameters
+from research.climb.identity import identity
 from research.climb.problem import SOLUTION, Problem
-from research.climb.scoring import source_file
 from research.errors import Rejected, UsageError
 from research.frozen import digest
 from research.home import state_dir
@@ -21,7 +19,6 @@ from research.spec.problems import explain
 from research.spec.project import CONFIG, Project
 from research.sweep import gate
 from research.sweep.pinning import Pinner
-from research.sweep.questions import Question
 from research.sweep.samples import higher_is_better
 from research.workspace import layers
 from research.workspace.layers import File, Workspace
@@ -68,19 +65,6 @@ def _plain(value: Any) -> Any:
     return str(value.resolve()) if isinstance(value, Path) else value
 
 
-def _identity(function: object) -> object:
-    """Its source and what it closes over, as far as they can be told."""
-    if not callable(function):
-        return function
-    cells = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
-    bound = [*cells, *getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
-    constants = [repr(value) for value in bound if isinstance(value, int | float | str | Path)]
-    with suppress(TypeError, OSError):
-        return [inspect.getsource(getattr(function, "func", function)), constants]
-    code = getattr(function, "__code__", None)
-    return [code.co_code.hex(), code.co_names, constants] if code else type(function).__qualname__
-
-
 class Terrain:
     def __init__(self, problem: Problem, project: Project) -> None:
         self.problem = problem
@@ -88,6 +72,7 @@ class Terrain:
         if other := held_out.keys() - {"scenarios", "data"}:
             raise UsageError(f"holdout has the key {min(other)!r}. It takes `scenarios` and `data`.")
         hypotheses = [_hypothesis(problem, project, {}), _hypothesis(problem, project, held_out)]
+        hypotheses[1] = hypotheses[1].model_copy(update={"data": hypotheses[0].data | hypotheses[1].data})
         if not hypotheses[0].mutable:
             raise UsageError(
                 f"Say what a search may change: set `mutable` in {project.show(project.root / CONFIG)}."
@@ -95,31 +80,16 @@ class Terrain:
         pinner = Pinner(project, hypotheses)
         pinner.hide(name for hypothesis in hypotheses for name in hypothesis.data.values())
         try:
-            self.question, self.final = (self._unseen(pinner.question(each, 0)) for each in hypotheses)
+            questions = [pinner.question(each, 0) for each in hypotheses]
         except Rejected as error:
             raise UsageError(f"{problem.name}: {error}.") from None
+        hiding.require_held_out(*questions)
+        self.question, self.final = (hiding.without_scorers(each, problem) for each in questions)
         self.hypothesis, self.base = hypotheses[0], self.question.baseline.workspace
         self.higher_is_better = higher_is_better(self.hypothesis.scenarios[0], self.hypothesis.metrics[0])
-        scorers = [_identity(problem.score), _identity(problem.holdout), problem.outputs, problem.baseline]
+        scorers = [identity(problem.score), identity(problem.holdout), problem.outputs, problem.baseline]
         self.seal = digest([self.question.basis, self.final.basis, self.hypothesis.mutable, scorers])
         self.start = self._start()
-
-    def _unseen(self, question: Question) -> Question:
-        """Bubblewrap shows the interpreter's packages, and a scorer can be among them."""
-        covers: dict[str, Path] = {}
-        shown = (
-            [Path("/usr"), *map(Path, question.runtime.site_packages)]
-            if question.runtime.site_packages
-            else []
-        )
-        for scorer in filter(callable, (self.problem.score, self.problem.holdout)):
-            if (file := source_file(scorer)) is None or not file.is_file():
-                continue
-            if exposed := [source for source in question.mounts.values() if file.is_relative_to(source)]:
-                raise UsageError(f"The data {exposed[0]} holds the scorer, {file}. Move one of them.")
-            if any(map(file.is_relative_to, shown)):
-                covers |= _covers(file, shown)
-        return question.model_copy(update={"mounts": question.mounts | covers})
 
     def _start(self) -> dict[str, File | None] | None:
         """The files of the baseline's node, if the baseline is a program."""
@@ -151,11 +121,3 @@ class Terrain:
             data=data,
             lessons=lessons,
         )
-
-
-def _covers(file: Path, shown: list[Path]) -> dict[str, Path]:
-    if file.parent not in shown:
-        return {str(file.parent): state_dir("empty")}
-    (blank := state_dir("cache") / "blank").touch()
-    compiled = file.parent / "__pycache__"
-    return {str(file): blank} | ({str(compiled): state_dir("empty")} if compiled.is_dir() else {})

@@ -1,5 +1,7 @@
 """The real work on a node: gating its files, and turning its runs into scores."""
 
+import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,7 +32,9 @@ class Bench(Protocol):
 
     def check(self, files: Mapping[str, File | None]) -> None: ...
 
-    def run(self, node: Node, slot: Slot, send: Send, *, final: bool) -> list[RunResult]: ...
+    def run(
+        self, node: Node, slot: Slot, send: Send, *, final: bool, seconds: float = math.inf
+    ) -> list[RunResult]: ...
 
     def score(self, results: Sequence[RunResult], *, final: bool) -> Rows: ...
 
@@ -51,7 +55,9 @@ class Workshop:
         side = question.baseline.model_copy(update={"workspace": terrain.workspace(files)})
         gate.check_proposal(question.model_copy(update={"treatment": side}))
 
-    def run(self, node: Node, slot: Slot, send: Send, *, final: bool) -> list[RunResult]:
+    def run(
+        self, node: Node, slot: Slot, send: Send, *, final: bool, seconds: float = math.inf
+    ) -> list[RunResult]:
         terrain = self.terrain
         question = terrain.final if final else terrain.question
         side = question.baseline.model_copy(update={"workspace": terrain.workspace(node.files)})
@@ -60,18 +66,23 @@ class Workshop:
             "arguments": {"outputs": terrain.problem.outputs},
         }
         results: list[RunResult] = []
+        deadline = time.monotonic() + seconds
         for scenario in question.hypothesis.scenarios:
+            timeout = min(scenario.timeout, max(1, deadline - time.monotonic()))
             spec = question.run_spec(
                 side,
                 name=f"{node.id} ({node.operator}), {scenario.id}, {'confirm' if final else 'search'} {slot.round}",
                 subject=digest([side.workspace, final]),
                 slot=slot,
-                scenario=scenario,
+                scenario=scenario.model_copy(update={"timeout": timeout}),
                 metrics=tuple(metric.name for metric in question.hypothesis.metrics),
                 **(script if self.scorer else {}),
             )
-            results.append(send(spec))
-            if results[-1].status != "ok":
+            result = send(spec)
+            if timeout < scenario.timeout and (result.error or "").startswith("timed out"):
+                result = _failed(result, "was still running when the search's time ended")
+            results.append(result)
+            if result.status != "ok":
                 break
         return results
 

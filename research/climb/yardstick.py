@@ -1,10 +1,10 @@
 """From an evaluation's metrics to the one number that steers a search."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from research import stats
 from research.climb.workshop import Rows, by_scenario
-from research.stats.series import mean, primaries, score_in
+from research.stats.series import _shared_cases, mean, primaries, score_in
 from research.sweep.samples import Layout, Unusable
 
 
@@ -18,6 +18,15 @@ class Yardstick:
         self._layout: Layout | None = None
         self._first: list[stats.Sample] = []
         self._first_id = ""
+
+    def unseen(self, sample: stats.Sample) -> stats.Sample:
+        """Without the cases that steered the search."""
+        return tuple(
+            {case: value[case] for case in _shared_cases([value], "confirm")}
+            if self._stage and isinstance(value, Mapping)
+            else value
+            for value in sample
+        )
 
     def score(self, node_id: str, rows: Rows) -> float:
         """Raises `Unusable`."""

@@ -33,13 +33,18 @@ class Step(NamedTuple):
     """Both in units of the noise."""
 
 
+def pooled_noise(scores: Sequence[Sequence[float]]) -> float:
+    """The standard deviation among the scores of one program."""
+    repeated = [[bounded(score) for score in own] for own in scores if len(own) > 1]
+    freedom = sum(len(own) - 1 for own in repeated)
+    return math.sqrt(sum(variance(own) * (len(own) - 1) for own in repeated) / (freedom or 1))
+
+
 class Lineage:
     """`parents[i]` comes before `i`, or is `None`. Higher is better, and every node has a score."""
 
     def __init__(self, parents: Sequence[int | None], scores: Sequence[Sequence[float]]) -> None:
-        repeated = [[bounded(score) for score in own] for own in scores if len(own) > 1]
-        freedom = sum(len(own) - 1 for own in repeated)
-        self.noise = math.sqrt(sum(variance(own) * (len(own) - 1) for own in repeated) / (freedom or 1))
+        self.noise = pooled_noise(scores)
         unit = self.noise or 1
         self._means = [bounded(mean(own)) / unit for own in scores]
         self._variances = [1 / len(own) for own in scores]

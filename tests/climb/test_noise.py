@@ -56,3 +56,8 @@ def test_declarations_as_people_write_them():
     assert values == {"RATE": 0.75, "FAST": False, "size": 23}
     changed = source.replace(b"0.5", b"0.75").replace(b"= True", b"= False").replace(b"= 8", b"= 23")
     assert parameters.with_values(files, values)["a.py"].content == changed
+
+
+def test_a_streak_of_passes_does_not_beat_a_stated_rate():
+    world = World(0, 0, coin=0.9, stated=True)
+    assert sum(ours(world, seed, 40)[1] == "winner" for seed in range(40)) <= 2

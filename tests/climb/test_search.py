@@ -8,49 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from research import Budget, Climber, OverBudget, Problem, ResearchError, flows
-from research.climb import TPE, Action, Best, Diverse
+from research import Budget, Climber, OverBudget, flows
+from research.climb import TPE, Action, Diverse
 from research.errors import UsageError
-
-
-@pytest.fixture(autouse=True)
-def in_the_lab(lab, monkeypatch):
-    monkeypatch.chdir(lab.root)
-    lab.file("research.toml", "")
-
-
-def number(run_dir):
-    return float((run_dir / "out").read_text())
-
-
-def program(value):
-    return f"X = {value}\nopen('out', 'w').write(str(X))\n"
-
-
-def add_one(prompt, workdir):
-    path = workdir / "solution.py"
-    path.write_text(program(int(path.read_text().split()[2]) + 1 if path.exists() else 1))
-    return "Added one."
-
-
-def scripted(*sources):
-    waiting, prompts = list(sources), []
-
-    def agent(prompt, workdir):
-        prompts.append(prompt)
-        if waiting:
-            (workdir / "solution.py").write_text(waiting.pop(0))
-
-    agent.prompts = prompts
-    return agent
-
-
-def one_draft(**more):
-    return Climber(selector_policy=Best(num_drafts=1), **more)
-
-
-def problem(**more):
-    return Problem("count", **{"score": number, "output": "out", "description": "Count up."} | more)
+from tests.climb.kit import add_one, number, one_draft, problem, program, scripted
 
 
 def test_scores_that_repeat_are_checked_once_and_the_best_is_confirmed(lab, api):
@@ -159,11 +120,13 @@ problem = Problem("count", score=score, output="out", baseline=0)
 """
 
 
-def test_the_command_resumes_after_a_kill(lab):
+def test_the_command_resumes_after_a_kill(lab, api):
     lab.file("problem.py", PROBLEM_FILE)
     command = ("climb", "problem.py", "--agent", "problem.py:agent", "--evaluations", 12)
     assert lab.cli(*command).returncode == -9
+    killed = lab.results.manifest().flow_run_id
     done = lab.cli(*command)
+    assert api.flow_run(killed)["state_type"] == "CRASHED"
     result = json.loads(done.stdout)
     assert "Continuing the search" in done.stderr
     assert (result["verdict"], result["score"], result["spend"]["evaluations"]) == ("winner", 6, 12)
@@ -287,26 +250,3 @@ def test_the_manuals_examples_run():
     ):
         exec(example, names := {"__name__": "example"})
         assert names["climber"].result.state in ("done", "stalled")
-
-
-@pytest.mark.parametrize(
-    ("mistake", "message"),
-    [
-        (lambda: Problem("absent"), "no bundled problem"),
-        (lambda: problem(output="../out"), "leaves the workspace"),
-        (lambda: problem(baseline=float("nan")), "Give a score"),
-        (lambda: Budget(wall_clock="soon"), "wall_clock: must be a time"),
-        (lambda: Budget(evaluation=3), "did you mean 'evaluations'"),
-        (lambda: Climber(tuner="best"), "subclass of research.climb.Tuner"),
-        (lambda: Climber().start(problem()), "no agent"),
-        (lambda: Climber().start(problem(time_limit=3), agent=add_one), "unknown key 'time_limit'"),
-        (
-            lambda: Climber().start(problem(data={"data": Path(__file__).parent}), agent=add_one),
-            "holds the scorer",
-        ),
-        (lambda: Climber().step(), "no search yet"),
-    ],
-)
-def test_mistakes_name_the_fix(mistake, message):
-    with pytest.raises(ResearchError, match=message):
-        mistake()

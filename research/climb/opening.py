@@ -1,0 +1,118 @@
+"""Opening a search with its real parts, or continuing one."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from research import caches
+from research.budget.account import Account
+from research.budget.ledger import Amount
+from research.climb import choosing, lessons, parameters, record
+from research.climb.journal import State
+from research.climb.making import Makers
+from research.climb.pacing import Pace
+from research.climb.scoring import Scorer
+from research.climb.search import Search
+from research.climb.session import Request, Session
+from research.climb.terrain import Terrain
+from research.climb.workshop import Workshop
+from research.climb.yardstick import Yardstick
+from research.errors import UsageError
+from research.frozen import digest
+from research.progress import say
+from research.runs import pool
+from research.sandbox import backends
+from research.store import opening, records
+from research.store.lock import is_in_use
+from research.store.reader import Results
+from research.text import count
+
+
+@contextmanager
+def opened(request: Request, flow_run_id: str | None) -> Iterator[Session]:
+    project, problem, budget, strategy = request.project, request.problem, request.budget, request.strategy
+    results, options = Results(project.results), project.options
+    with ExitStack() as stack:
+        stack.enter_context(caches.in_use())
+        terrain = Terrain(problem, project)
+        cap = Amount.at_most(
+            options.max_usd if budget.cost_usd is None else budget.cost_usd, budget.tokens, None, None
+        )
+        account = stack.enter_context(closing(Account(project, "climb", cap)))
+        author = choosing.author(request.agent, project, account, terrain)
+        if author is None and not (terrain.start and parameters.declared(terrain.start)):
+            raise UsageError(
+                "There is no agent, and no baseline with a parameter to tune. Pass an agent, or set [model] in "
+                "research.toml. See docs/climb.md."
+            )
+        chosen = {"problem": problem.id, "agent": author.name if author else None, **strategy.describe()}
+        new = opening.new_manifest(
+            "climb",
+            seed=options.seed,
+            seal=digest([terrain.seal, chosen, options.seed]),
+            settings=chosen
+            | budget.model_dump()
+            | {"jobs": options.jobs, "higher_is_better": terrain.higher_is_better}
+            | {"repository": bool(problem.workspace), "holdout": bool(problem.holdout)},
+            git_commit=terrain.question.git_commit,
+            flow_run_id=flow_run_id,
+        )
+        earlier = None if options.fresh else opening.unfinished(results, new)
+        tried = [old for old in results.manifests("climb") if old.settings.get("problem") == problem.id]
+        killed = [
+            old.flow_run_id
+            for old in tried
+            if old.flow_run_id and old.state == "running" and not is_in_use(results.folder, old.run_id)
+        ]
+        attempt = 1 + sum(
+            old.run_id != (earlier or new).run_id and _was_confirmed(results, old) for old in tried
+        )
+        scorers = {
+            function: stack.enter_context(closing(Scorer(function, problem.score_time_limit_s)))
+            for function in {problem.score, problem.holdout if callable(problem.holdout) else None}
+            if function
+        }
+        for scorer in scorers.values():
+            scorer.start()
+        writer = stack.enter_context(opening.recording(results, new, earlier))
+        final = problem.holdout if callable(problem.holdout) else problem.score
+        bench = Workshop(terrain, problem.score and scorers[problem.score], final and scorers[final])
+        kinds = {
+            name: kind for name, kind in strategy.kinds.items() if not (problem.workspace and kind == "draft")
+        }
+        known = lessons.recall(project.memory, problem) if request.learning else []
+        scenarios = len(terrain.hypothesis.scenarios)
+        state = State(terrain.higher_is_better, writer.manifest.seed, kinds if author else {})
+        search = Search(
+            series=writer.manifest.run_id,
+            state=state,
+            strategy=strategy,
+            pace=Pace(
+                budget,
+                arms=1 if isinstance(problem.baseline, int | float) else 2,
+                attempt=attempt,
+                affordable=lambda: account.ledger.left().runs / scenarios,
+            ),
+            maker=Makers(terrain, strategy, author, terrain.contract(known)),
+            bench=bench,
+            yardstick=Yardstick(
+                lambda rows: bench.layout(rows, final=False), has_holdout=bool(problem.holdout)
+            ),
+            recorder=record.Stored(writer, state.nodes),
+        )
+        stack.callback(search.close)
+        if earlier:
+            nodes, evaluations, standings = record.load(results, earlier.run_id)
+            search.replay(nodes, evaluations, standings)
+            run_usd = sum(
+                row["cost_usd"] or 0 for rows in evaluations for row in rows if row["stage"] != "attempt"
+            )
+            account.spent = Amount(search.spend.cost_usd + run_usd, search.spend.tokens)
+            say(f"Continuing the search {earlier.run_id} after {count(search.evaluations, 'evaluation')}.")
+        backends.backend(terrain.question.runtime.backend).tidy()
+        pool.start(search.series, options.jobs)
+        stack.callback(pool.stop, search.series)
+        yield Session(request, terrain, search, account, writer, killed)
+
+
+def _was_confirmed(results: Results, manifest: records.Manifest) -> bool:
+    return "confirm" in results.reps(manifest.run_id, ["stage"])["stage"].to_pylist()

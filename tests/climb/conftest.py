@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def in_the_lab(lab, monkeypatch):
+    monkeypatch.chdir(lab.root)
+    lab.file("research.toml", "")
