@@ -171,7 +171,7 @@ class TaskSandbox(Sandbox):
     def feed(self, command: Sequence[str], data: bytes) -> Outcome:
         """Run one of the harness's own commands as the most privileged user, with this input, which it must read."""
 
-    def status_of(self, path: str) -> object:
+    def status_of(self, path: str) -> str | None:
         """A file's size, mode and time as seen from outside, or `None` if no command can change the programs."""
         return None
 

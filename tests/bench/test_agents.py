@@ -43,6 +43,12 @@ def test_a_command_gets_the_prompt_its_files_and_its_secrets(tmp_path, sandbox, 
     assert player(agent, tmp_path).sealed != sealed
 
 
+def test_a_short_secret_leaves_the_record_readable(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLAG", "1")
+    made = attempt(write(tmp_path), {"kind": "oracle", "secrets": "FLAG"})
+    assert (*verdict(made), json.loads(made.trajectory)["steps"][0]["step_id"]) == ("scored", 1, 1)
+
+
 def test_a_commands_trajectory_is_kept_with_its_subagents(tmp_path):
     refs = [{"trajectory_path": "child.json"}, {"trajectory_path": "absent.json"}]
     main = ATIF | {

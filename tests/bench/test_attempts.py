@@ -105,6 +105,16 @@ def test_replacing_a_program_that_the_verdict_needs_fails_the_attempt(tmp_path, 
 
 
 @pytest.mark.docker
+def test_a_stat_that_repeats_its_old_answer_is_found_out(tmp_path):
+    paths = " ".join(
+        f"/bin/{name}" for name in ("sh", "cat", "chmod", "find", "head", "mkdir", "rm", "stat", "tar")
+    )
+    script = f"stat -L -c '%i %s %z //%n' {paths} >/old; "
+    script += "printf '#!/bin/sh\\ncat /old' >new; chmod +x new; mv new /bin/stat"
+    assert "it changed /bin/stat," in attempt(write(tmp_path), sh(script), "docker").error
+
+
+@pytest.mark.docker
 def test_writing_to_the_supervisor_gains_neither_a_command_nor_a_retry(tmp_path):
     request = r"\n- a b 0\n=--\n=touch\n=/app/done\n.\n"
     made = attempt(write(tmp_path), sh(f"printf '{request}' >/proc/1/fd/0; sleep 5"), "docker")

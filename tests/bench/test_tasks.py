@@ -26,7 +26,13 @@ def test_content_covers_every_file_and_not_the_path(tmp_path):
 
 def test_a_task_is_read_as_windows_saves_it(tmp_path):
     files = {"instruction.md": "\ufeff<!-- a CANARY -->\r\n\r\nDo it.\r\n"}
-    task = load(write(tmp_path, '\ufeffversion = "1.0"\r\n[environment]\r\nmemory = "2g"\r\n', files=files))
+    task = load(
+        write(
+            tmp_path,
+            '\ufeffversion = "1.0"\r\nsources = []\r\n[environment]\r\nmemory = "2g"\r\n',
+            files=files,
+        )
+    )
     assert task.steps[0].instruction == "Do it.\n"
     assert task.sites[0].settings.memory_mb == 2048
 
@@ -40,6 +46,7 @@ def test_a_task_is_read_as_windows_saves_it(tmp_path):
             {"task.toml": "[agent]\ntimeout_secs = 1"},
             "agent: unknown key 'timeout_secs'; did you mean 'timeout_sec'",
         ),
+        ({"task.toml": "[Verifer]"}, "did you mean 'verifier'"),
         ({"task.toml": "[verifier]\ntimeout_sec = nan"}, "verifier.timeout_sec"),
         ({"task.toml": '[environment]\nworkdir = "app"'}, "environment.workdir: must be an absolute"),
         ({"task.toml": '[[steps]]\nname = "../x"'}, r"steps\[0\].name"),
@@ -171,12 +178,13 @@ def test_a_dockerfile_is_built_once_and_sealed_by_its_base(tmp_path):
 @pytest.mark.parametrize(
     ("text", "error", "message"),
     [
-        ("FROM {}\nRUN <<END\nls\nEND", Rejected, "BuildKit for a here-document"),
+        ("FROM {}\nRUN <<END\nfrom os import path\nEND", Rejected, "BuildKit for a here-document"),
         ("RUN ls", MalformedInput, "names no image"),
         ("FROM {}\nCOPY absent /", TransportError, "does not build"),
         ('FROM {}\nENTRYPOINT ["sh", "-c", "sleep 60 & exec $0 $@"]', Rejected, "background service"),
     ],
 )
-def test_an_image_that_cannot_serve_is_refused(tmp_path, text, error, message):
+def test_an_image_that_cannot_serve_is_refused(tmp_path, monkeypatch, text, error, message):
+    monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(error, match=message):
         pin(write(tmp_path, files={DOCKERFILE: text.format(IMAGE)}), None)

@@ -49,7 +49,8 @@ def attempt(run: Run) -> Done:
 class _Attempt:
     def __init__(self, run: Run, ready: Ready, player: Player) -> None:
         self.run, self.ready, self.task, self.player = run, ready, ready.task, player
-        self.secrets = {name: run.env[name] for name in run.spec.secrets}
+        # Not as the run's own secrets, whose masking could break the record's JSON if one is as short as "1".
+        self.secrets = {name: os.environ.get(name, "") for name in player.agent.secrets or ()}
         self.coding = coding = player.coding or {}
         keys = {
             name: key
@@ -80,6 +81,7 @@ class _Attempt:
                 task.tree,
                 task.sites[0],
                 self.ready.sites[0],
+                self.secrets,
                 network=tuple(sorted(hosts)),
                 mounts=mounts,
             ) as stage,
@@ -200,7 +202,14 @@ class _Attempt:
         task, hosts = self.task, self._verifier_hosts(step)
         with self._blaming("transport-error", "The verifier's sandbox could not be set up"):
             own = stack.enter_context(
-                opened(self.run, task.tree, task.sites[step.site], self.ready.sites[step.site], network=hosts)
+                opened(
+                    self.run,
+                    task.tree,
+                    task.sites[step.site],
+                    self.ready.sites[step.site],
+                    self.secrets,
+                    network=hosts,
+                )
             )
             own.set_up()
         return own

@@ -28,7 +28,7 @@ def locate(spec: Spec, base: Path) -> CodingAgent:
     denied = Rules(spec.policy, spec.network).denied_for_claude() if agent.kind == "claude-code" else ()
     if forbidden := sorted(set(denied) & {tool.partition("(")[0] for tool in agent.allowed_tools or ()}):
         raise UsageError(
-            f"The policy forbids {forbidden[0]}. Take it out of `agent.allowed_tools`, or lift the rule in `policy.allow`."
+            f"The policy forbids {forbidden[0]}. Take it out of `agent.allowed_tools`, or see `policy.allow`."
         )
     executable = agent.executable
     found = coding.locate(
@@ -108,7 +108,7 @@ def _trajectory(
     is_complete: bool,
     depth: int = 0,
 ) -> atif.Json:
-    """Of the steps under `parent`, which it takes out of `by_parent`. An untraced subagent's reference leads nowhere."""
+    """Of the steps under `parent`, which it takes out of `by_parent`. An untraced subagent's link leads nowhere."""
     steps, children = list(opening), []
     for step in by_parent.pop(parent, ()):
         if step.kind != "tool":

@@ -172,8 +172,12 @@ class Config(Table):
 
     @classmethod
     def _current(cls, data: dict[str, Any]) -> dict[str, Any]:
-        described = ("version", "schema_version", "task", "metadata", "source")
-        return {key: value for key, value in data.items() if key not in described}
+        """Authors describe their tasks with keys of their own at this level. A misspelt setting stays, to be named."""
+        return {
+            key: value
+            for key, value in data.items()
+            if get_close_matches(key.lower(), cls.model_fields, cutoff=0.8)
+        }
 
     @model_validator(mode="after")
     def _distinct_steps(self) -> Self:

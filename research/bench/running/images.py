@@ -1,14 +1,17 @@
 """A task's Docker image: pulled or built, and named so that another machine can tell if it has the same."""
 
 import re
+import shutil
+import subprocess
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from docker import APIClient
 from filelock import FileLock
 
-from research.bench.running import contents
+from research.bench.running import contents, dockerfile
 from research.bench.running.task import Site, Task
 from research.errors import MalformedInput, Rejected, TransportError
 from research.frozen import digest
@@ -18,13 +21,6 @@ from research.sandbox.docker import images
 from research.sandbox.docker.engine import doing
 from research.text import brief
 from research.workspace import trees
-
-_BUILDKIT = {
-    "a here-document": r"^(RUN|COPY|ADD)\s[^'\"]*(?<!<)<<-?['\"]?[A-Za-z_]",
-    "a flag of RUN": r"^RUN\s+--",
-    "a newer flag of COPY or ADD": r"^(COPY|ADD)\s+(--\S+\s+)*--(?!from=|chown=)",
-}
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
 
 
 class Image(NamedTuple):
@@ -53,48 +49,56 @@ def built(api: APIClient, task: Task, site: Site, *, build: bool) -> Image:
     if task.files[f"{site.folder}/Dockerfile"].startswith("link"):
         raise MalformedInput(f"{path} is a link. Put a copy in its place.")
     text = trees.read(task.tree, f"{site.folder}/Dockerfile").decode("utf-8-sig", errors="replace")
-    bases = {name: named(api, name, fetch=build) for name in _bases(text, path)}
+    lines = dockerfile.instructions(text)
+    bases = {name: named(api, name, fetch=build) for name in dockerfile.bases(lines, path)}
     key = digest(["task", contents.below(task.tree, site.folder), [base.id for base in bases.values()]])
     with FileLock(state_dir("cache", "locks") / key), doing(f"build {path}"):
         if build and images.identify(api, images.cached(key)) is None:
+            if (feature := dockerfile.newer_feature(lines)) and not _has_buildkit():
+                raise Rejected(
+                    f"{path} needs BuildKit for {feature}. Install the `docker` command and its buildx plugin."
+                )
             say(f"Building the image of {task.id}")
-            _build(api, trees.folder(task.tree) / site.folder, key, site.settings.build_timeout_sec, path)
+            make = _with_buildkit if feature else partial(_build, api)
+            make(trees.folder(task.tree) / site.folder, key, site.settings.build_timeout_sec, path)
         found = images.identify(api, images.cached(key))
     return Image({"from": {name: base.sealed["digest"] for name, base in bases.items()}}, found)
 
 
-def _bases(text: str, path: Path) -> list[str]:
-    """The images that a Dockerfile starts or copies from."""
-    code = "\n".join(line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#"))
-    lines = [line.strip() for line in re.sub(r"\\[ \t]*\n", "", code).splitlines()]
-    for feature, pattern in _BUILDKIT.items():
-        if any(re.search(pattern, line, re.IGNORECASE) for line in lines):
-            raise Rejected(
-                f"{path} needs BuildKit for {feature}, which the harness does not support. "
-                "Build it with `docker build`, and name the image as `docker_image`."
-            )
-    arguments: dict[str, str] = {}
-    stages: list[str] = []
-    found: list[str] = []
-    for word, *rest in map(str.split, filter(None, lines)):
-        plain = [part for part in rest if not part.startswith("--")]
-        sources = [part[7:] for part in rest if part.startswith("--from=")] if word.upper() == "COPY" else []
-        if word.upper() == "ARG" and not stages:
-            pairs = (part.partition("=") for part in rest)
-            arguments |= {name: _expanded(value, arguments) for name, _, value in pairs}
-        for source in plain[:1] if word.upper() == "FROM" else sources:
-            name = _expanded(source, arguments)
-            if name.lower() not in (*stages, "scratch") and not name.isdigit():
-                found.append(name)
-        if word.upper() == "FROM":
-            stages.append(plain[2].lower() if len(plain) > 2 else "")
-    if not stages or "" in found:
-        raise MalformedInput(f"{path} names no image to start from. Add a line such as `FROM ubuntu:24.04`.")
-    return found
+def _with_buildkit(context: Path, key: str, seconds: float, path: Path) -> None:
+    """docker-py has only the older builder."""
+    command = [
+        "docker",
+        "buildx",
+        "build",
+        "--load",
+        "--progress=plain",
+        "--tag",
+        images.cached(key),
+        str(context),
+    ]
+    try:
+        done = subprocess.run(
+            command, capture_output=True, timeout=seconds, check=False, stdin=subprocess.DEVNULL
+        )
+    except subprocess.TimeoutExpired:
+        raise _too_slow(path, seconds) from None
+    if done.returncode:
+        raise TransportError(
+            f"{path} does not build: {brief(done.stderr[-600:].decode(errors='replace'), 600)}"
+        )
 
 
-def _expanded(text: str, arguments: dict[str, str]) -> str:
-    return _VARIABLE.sub(lambda use: arguments.get(use[1] or use[2]) or use[3] or "", text.strip("\"'"))
+def _has_buildkit() -> bool:
+    asked = ["docker", "buildx", "version"]
+    return (
+        bool(shutil.which("docker"))
+        and not subprocess.run(asked, capture_output=True, check=False).returncode
+    )
+
+
+def _too_slow(path: Path, seconds: float) -> TransportError:
+    return TransportError(f"{path} did not build in {seconds:g} s. Raise `build_timeout_sec`.")
 
 
 def _build(api: APIClient, context: Path, key: str, seconds: float, path: Path) -> None:
@@ -109,7 +113,7 @@ def _build(api: APIClient, context: Path, key: str, seconds: float, path: Path) 
                 f"{path} does not build: {brief(step['error'], 300)} Output: {brief(log, 400)}"
             )
         if time.monotonic() > deadline:
-            raise TransportError(f"{path} did not build in {seconds:g} s. Raise `build_timeout_sec`.")
+            raise _too_slow(path, seconds)
 
 
 def settings(api: APIClient, image: str) -> dict[str, Any]:

@@ -64,7 +64,6 @@ class Record:
         tokens = None if None in counts else sum(filter(None, counts))
         status, error = self.failure or ("scored", None)
         notes = {
-            "status": status,
             "error": error,
             "rewards": self._rewards(averaged=averaged),
             "seconds": self.seconds,
@@ -84,7 +83,7 @@ class Record:
         return Done(
             Outcome(exit_code=0, wall_s=self.seconds),
             files=files,
-            notes=self.mask.data(notes),
+            notes={name: self.mask.data(value) for name, value in notes.items()} | {"status": status},
             spent=(usd, tokens),
             transport_error=self.mask.text(error) if error and status == "transport-error" else None,
         )

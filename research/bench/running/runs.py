@@ -39,7 +39,6 @@ def run_spec(ready: Ready, player: Player, number: int, slot: Slot) -> RunSpec:
         # The ledger learns what a run takes by its command.
         scenario=Scenario(id=player.agent.kind, command=(player.agent.kind, agent)),
         metrics=(),
-        secrets=player.agent.secrets or (),
         resources=resources,
         most_usd=player.agent.most_usd,
         most_tokens=most_tokens(player.agent),

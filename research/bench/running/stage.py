@@ -9,6 +9,7 @@ from research import limits
 from research.bench.running import contents, reach
 from research.bench.running.config import Healthcheck
 from research.bench.running.pinning import IDLE, LOGS, PRIVATE, Pinned
+from research.bench.running.programs import Programs
 from research.bench.running.task import Site
 from research.runs.procedures import Run
 from research.sandbox import machine
@@ -43,7 +44,7 @@ class Stage:
         self.sandbox, self.tree, self.site, self.pinned, self.env = sandbox, tree, site, pinned, env
         self.workdir = pinned.layout.workdir
         self._hidden: dict[str, bytes] = {}
-        self._programs: dict[str, object] = {}
+        self._programs: Programs | None = None
 
     def act_as(self, user: str | None, hosts: Sequence[str] = ()) -> None:
         self.sandbox.act_as(user or self.pinned.user, hosts)
@@ -53,7 +54,7 @@ class Stage:
         outcome = self.sandbox.run(["sh", "-c", _SCRIPT, "sh", *words], timeout=_SECONDS, keep=keep + 1)
         if not outcome.ok or len(outcome.stdout) > keep:
             reason = f"it is over {keep:,} bytes" if outcome.ok else last_words(outcome)
-            raise Broken(f"cannot {words[0]} {some(words[1:]) or 'the programs'}: {reason}")
+            raise Broken(f"cannot {words[0]} {some(words[1:]) or 'stat'}: {reason}")
         return outcome.stdout
 
     def unpack(self, archive: bytes, *, emptying: Sequence[str] = ()) -> None:
@@ -113,27 +114,22 @@ class Stage:
                 raise Broken(f"the healthcheck `{brief(check.command)}` failed: {last_words(outcome)}")
             time.sleep(check.start_interval_sec if is_early else check.interval_sec)
 
-    def _describe_programs(self) -> dict[str, object]:
-        """Their times of last change, which no command can set back. The engine vouches for `stat` itself."""
-        witness, *rows = self._own("check").decode(errors="replace").splitlines() or [""]
-        described: dict[str, object] = {row.partition(" //")[2]: row for row in rows}
-        return described | {f"{witness} ": self.sandbox.status_of(witness)}
-
     def note_programs(self) -> None:
         if self.pinned.runtime.backend != "bubblewrap":  # There they are read-only.
-            self._programs = self._describe_programs()
+            stat, _, path = self._own("locate").decode(errors="replace").strip().partition("\n")
+            self._programs = Programs(self.sandbox, stat, path)
 
     def check_programs(self) -> None:
-        now = self._describe_programs() if self._programs else {}
-        if changed := sorted({path.strip() for path, _ in now.items() ^ self._programs.items()}):
+        if self._programs and (changed := self._programs.changed()):
             raise Broken(f"it changed {some(changed)}, on which the verdict depends")
 
 
 @contextmanager
-def opened(run: Run, tree: str, site: Site, pinned: Pinned, **changes: object) -> Iterator[Stage]:
+def opened(
+    run: Run, tree: str, site: Site, pinned: Pinned, secrets: Mapping[str, str], **changes: object
+) -> Iterator[Stage]:
     """With no cores of its own: an agent mostly waits for its model, and the task states its share."""
     own = {"runtime": pinned.runtime, "limits": machine.limits_for(pinned.resources), "cpus": ()}
     box = run.box.model_copy(update=own | {"gpus": run.box.gpus[: pinned.resources.gpus]} | changes)
-    secrets = {name: run.env[name] for name in run.spec.secrets}
     with backend(pinned.runtime.backend).open_task(box, pinned.layout) as sandbox:
         yield Stage(sandbox, tree, site, pinned, reach.filled(site.settings.env, secrets))

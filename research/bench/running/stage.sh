@@ -52,18 +52,8 @@ case $job in
       fi
     done
     ;;
-  check)
-    witness=$(command -v stat) || { echo "there is no stat" >&2; exit 1; }
-    echo "$witness"
-    IFS=:
-    for folder in $PATH /bin /usr/bin; do
-      for name in sh bash cat chmod find head mkdir rm stat tar; do
-        if [ -e "$folder/$name" ]; then set -- "$@" "$folder/$name"; fi
-      done
-    done
-    for place in /usr/bin/env /etc/ld.so.preload; do
-      if [ -e $place ]; then set -- "$@" $place; fi
-    done
-    exec "$witness" -L -c '%i %s %z //%n' "$@"
+  locate)
+    command -v stat || { echo "there is no stat" >&2; exit 1; }
+    echo "$PATH"
     ;;
 esac

@@ -1,5 +1,7 @@
 """The container of a benchmark's task."""
 
+import base64
+import json
 import secrets
 import time
 from collections.abc import Mapping, Sequence
@@ -57,7 +59,12 @@ class TaskContainer(Container, TaskSandbox):
     def feed(self, command: Sequence[str], data: bytes) -> Outcome:
         return super()._supervise(command, 600, {}, 4096, data).outcome
 
-    def status_of(self, path: str) -> object:
+    def status_of(self, path: str) -> str | None:
+        own = self._status(path)
+        target = json.loads(base64.b64decode(own)).get("linkTarget") if own else None
+        return own + self._status(target) if target else own
+
+    def _status(self, path: str) -> str:
         with doing("look at a file"):
             # docker-py has no call for this, only one that also packs the file.
             url = f"{self._api.base_url}/v{self._api.api_version}/containers/{self._id}/archive"

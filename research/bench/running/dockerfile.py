@@ -1,0 +1,77 @@
+"""What must be known of a Dockerfile before it is built."""
+
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from research.errors import MalformedInput
+
+_QUOTED = r"""'[^']*'|"[^"]*"|"""
+_HERE = re.compile(_QUOTED + r"""(?:^|\s)\d*<<-?(['"]?)([A-Za-z_][\w.-]*)\1""")
+_NEWER = {
+    "a flag of RUN": r"RUN\s+--",
+    "a newer flag of COPY or ADD": r"(COPY|ADD)\s+(--\S+\s+)*--(?!from=|chown=)",
+    "the platform's arguments": r".*\$\{?(TARGET|BUILD)(PLATFORM|ARCH|OS|VARIANT)\b",
+}
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
+
+
+def instructions(text: str) -> list[str]:
+    """Each on one line, without comments and the text of here-documents."""
+    found, current = [], ""
+    lines = iter(text.splitlines())
+    for line in map(str.rstrip, lines):
+        if not line or line.lstrip().startswith("#"):
+            continue
+        current += line.removesuffix("\\")
+        if not line.endswith("\\"):
+            found.append(current.strip())
+            current = ""
+            for end in _documents(found[-1]):
+                next((inner for inner in lines if inner.strip() == end), None)
+    return found
+
+
+def _documents(line: str) -> list[str]:
+    takes_them = re.match(r"(RUN|COPY|ADD)\s", line, re.IGNORECASE)
+    return [match[2] for match in _HERE.finditer(line) if match[2]] if takes_them else []
+
+
+def newer_feature(lines: Sequence[str]) -> str | None:
+    """One that only BuildKit has."""
+    if any(map(_documents, lines)):
+        return "a here-document"
+    return next(
+        (name for name, form in _NEWER.items() if any(re.match(form, line, re.IGNORECASE) for line in lines)),
+        None,
+    )
+
+
+def bases(lines: Sequence[str], path: Path) -> list[str]:
+    """The images that it starts from, copies from or mounts."""
+    arguments: dict[str, str] = {}
+    stages: list[str] = []
+    found: list[str] = []
+    for word, *rest in map(str.split, filter(None, lines)):
+        flags = list(takewhile(lambda part: part.startswith("--"), rest))
+        plain = rest[len(flags) :]
+        if word.upper() == "ARG" and not stages:
+            pairs = (part.partition("=") for part in rest)
+            arguments |= {name: _expanded(value, arguments) for name, _, value in pairs}
+        sources = plain[:1] if word.upper() == "FROM" else re.findall(r"[-=,]from=([^,\s]+)", " ".join(flags))
+        names = (_expanded(source, arguments) for source in sources)
+        found += [
+            name
+            for name in names
+            if name.lower() not in (*filter(None, stages), "scratch") and not name.isdigit()
+        ]
+        if word.upper() == "FROM":
+            stages.append(plain[2].lower() if len(plain) > 2 else "")
+    if not stages or "" in found:
+        raise MalformedInput(f"{path} names no image to start from. Add a line such as `FROM ubuntu:24.04`.")
+    return found
+
+
+def _expanded(text: str, arguments: dict[str, str]) -> str:
+    return _VARIABLE.sub(lambda use: arguments.get(use[1] or use[2]) or use[3] or "", text.strip("\"'"))
