@@ -80,7 +80,10 @@ class Climber(Strategy):
             raise UsageError(
                 f"run takes an Action, not {action!r}. When propose() gives None, call finish()."
             )
-        if action.operator != BASELINE or search.state.nodes or search.maker.baseline is None:
+        lacks_baseline = search.maker.baseline is not None and not search.state.nodes
+        if not (lacks_baseline and action.operator == BASELINE):
+            if lacks_baseline:  # All else is compared with it.
+                self._step(None)
             search.strategy.target(action, search.state)
         if not search.has_room or (node := self._step(action)) is None:
             raise search.refusal or OverBudget("The search has used its part of the budget. Call finish().")

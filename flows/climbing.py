@@ -1,10 +1,10 @@
 """The `climb` flow."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir, nullcontext
 from contextvars import ContextVar
 from typing import Annotated
 
-from prefect.runtime import flow_run
+from prefect.runtime import deployment, flow_run
 from pydantic import Field
 from research.flows import parameters as p
 from research.flows.base import flow, progress_in_the_ui
@@ -22,6 +22,7 @@ from research.help import HELP
 from research.loading import placing_errors
 from research.progress import say
 from research.report import tables
+from research.spec.project import Project
 from research.text import count
 from research.threads import concurrently
 
@@ -122,5 +123,6 @@ def climb(
         if prepared := OPEN.get():
             return finish(*prepared)
         stack = ExitStack()
-        with placing_errors():
+        # A worker starts in a temporary folder, and the user's code names its files from the project's.
+        with chdir(Project.locate(queue).root) if deployment.id else nullcontext(), placing_errors():
             return finish(stack.enter_context(opened(requests.named(**settings), flow_run.id)), stack)

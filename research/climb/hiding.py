@@ -8,6 +8,9 @@ from research.errors import UsageError
 from research.home import state_dir
 from research.sweep.questions import Question
 
+_BUNDLED = Path(__file__).resolve().with_name("problems")
+_SHARED = ("bin", "site-packages", "dist-packages")
+
 
 def require_held_out(search: Question, final: Question) -> None:
     for held_out in set(final.mounts.values()) - set(search.mounts.values()):
@@ -32,8 +35,12 @@ def without_scorers(question: Question, problem: Problem) -> Question:
 
 
 def _covers(file: Path, shown: list[Path]) -> dict[str, Path]:
-    if file.parent not in shown:
-        return {str(file.parent): state_dir("empty")}
+    """Its whole package or folder, where its data is likely to be, unless others' programs are there too."""
+    folder = file.parent
+    while (folder.parent / "__init__.py").exists() and folder != _BUNDLED:
+        folder = folder.parent
+    if folder not in shown and folder.name not in _SHARED:
+        return {str(folder): state_dir("empty")}
     (blank := state_dir("cache") / "blank").touch()
     compiled = file.parent / "__pycache__"
     return {str(file): blank} | ({str(compiled): state_dir("empty")} if compiled.is_dir() else {})

@@ -7,6 +7,7 @@ from research.climb.confirming import Confirmation
 from research.climb.journal import BASELINE
 from research.climb.search import Search
 from research.climb.workshop import Rows
+from research.climb.yardstick import combined
 from research.sweep import doubts, findings
 from research.sweep.attempts import Attempt
 from research.sweep.evidence import Evidence, Transport
@@ -14,7 +15,7 @@ from research.sweep.questions import Question
 from research.sweep.samples import Unusable
 
 Fields = dict[str, Any]
-_OWN_NUMBERS = ("n_runs", "n_reps", "mean_treatment", "mean_baseline", "estimate")
+_OWN_NUMBERS = ("score", "n_runs", "n_reps", "mean_treatment", "mean_baseline", "estimate")
 
 
 def conclude(confirmation: Confirmation, question: Question | None = None) -> Fields:
@@ -30,7 +31,7 @@ def conclude(confirmation: Confirmation, question: Question | None = None) -> Fi
     if fault:
         return _fault(*fault) | {"n_runs": len(search.confirmations), "n_errors": 1}
     conclusion = stats.conclude([candidate], confirmation.settings(), seed=search.state.seed)["best"]
-    found = findings.numbers(conclusion) | {"n_runs": len(search.confirmations)}
+    found = findings.numbers(conclusion) | {"n_runs": len(search.confirmations), "score": _score(conclusion)}
     if start is best:
         found = {name: found[name] for name in _OWN_NUMBERS}
         return found | {"verdict": "neutral", "reason": f"Nothing beat the starting point, {best.id}."}
@@ -49,6 +50,14 @@ def conclude(confirmation: Confirmation, question: Question | None = None) -> Fi
         found |= dict.fromkeys(("ci_lower", "ci_upper", "q_value", "guaranteed_gain")) | {"metrics": ()}
     found |= {"verdict": verdict, "reason": f"{best.id} against {against}: {reason}"}
     return found | (_doubts(search, question, candidate, conclusion) if question else {})
+
+
+def _score(conclusion: stats.Conclusion) -> float | None:
+    """On the search's scale."""
+    deciding = [effect for effect in conclusion.effects if effect.measure.primary]
+    if not deciding:
+        return None
+    return combined([(e.measure, e.mean_treatment or 0, e.mean_baseline or 0) for e in deciding])
 
 
 def _without_a_program(search: Search) -> Fields:

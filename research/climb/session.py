@@ -92,7 +92,7 @@ class Session:
             description=problem.description,
             state=self._ending() if is_over else "running",
             best_id=best.id if best else None,
-            score=found.get("mean_treatment"),
+            score=found.pop("score", None),
             solution=self._solution(best) if best else None,
             spend=self.spend,
             provenance=opening.provenance(

@@ -1,6 +1,6 @@
 """From an evaluation's metrics to the one number that steers a search."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from research import stats
 from research.climb.workshop import Rows, by_scenario
@@ -48,12 +48,12 @@ class Yardstick:
                 raise Unusable(
                     f"broke the guardrail on {measure.metric}: {value:.4g}, from {mean(start):.4g}"
                 )
-        deciding = primaries(layout.measures)
-        if len(deciding) == 1:
-            return values[deciding[0]]
-        # Several scenarios count alike: each by its change relative to the start, which scores 1.
-        sign = layout.measures[deciding[0]].sign
-        changes = [
-            layout.measures[i].sign * (values[i] - starts[i][0]) / (abs(starts[i][0]) or 1) for i in deciding
-        ]
-        return 1 + sign * mean(changes)
+        return combined([(layout.measures[i], values[i], starts[i][0]) for i in primaries(layout.measures)])
+
+
+def combined(scenarios: Sequence[tuple[stats.Measure, float, float]]) -> float:
+    """Of each one's measure, value and start. Several count alike, by their relative change, and the start scores 1."""
+    if len(scenarios) == 1:
+        return scenarios[0][1]
+    changes = [measure.sign * (value - start) / (abs(start) or 1) for measure, value, start in scenarios]
+    return 1 + scenarios[0][0].sign * mean(changes)

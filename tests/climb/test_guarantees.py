@@ -1,12 +1,14 @@
 """Roads by which luck, held-out data or a slow program could get through."""
 
+import runpy
 import threading
 import time
 
 import pytest
 
 from research import Budget, Climber, Problem
-from research.climb import Node, State
+from research.climb import Action, Node, State
+from research.climb.hiding import without_scorers
 from research.climb.identity import identity
 from research.climb.repeats import is_doubtful
 from research.climb.scoring import Scorer
@@ -77,6 +79,29 @@ def test_a_metric_that_may_be_negated_names_no_winner(lab):
     negated = repository(lab, "-1 - $(cat value)", "lower-is-better")
     result = Climber().search(negated, Budget(evaluations=15), agent=raise_value).result
     assert (result.verdict, "negated" in result.reason) == ("insufficient-data", True)
+
+
+def test_several_scenarios_are_scored_on_the_searchs_scale(lab):
+    both = repository(lab, "10 + $(cat value)")
+    both.keys["scenarios"].append(both.keys["scenarios"][0] | {"id": "other"})
+    climber = Climber().search(both, Budget(evaluations=15), agent=raise_value)
+    assert climber.result.score == pytest.approx(1.3) == climber.history[-1].val_score
+
+
+def test_the_baseline_comes_before_an_action_of_ones_own():
+    climber = Climber().start(problem(baseline=program(0)), agent=add_one)
+    assert climber.run(Action("draft")).id == "n2"
+    assert climber.state.nodes[0].operator == "baseline"
+
+
+def test_an_installed_scorer_is_hidden_with_its_whole_package(lab):
+    for name in ("__init__.py", "scoring/__init__.py"):
+        path = lab.file(f"packages/mine/{name}", "def score(run_dir): return 0")
+    question = Climber().start(problem(), agent=add_one)._last.terrain.question
+    runtime = question.runtime.model_copy(update={"site_packages": (str(lab.root / "packages"),)})
+    installed = problem(score=runpy.run_path(str(path))["score"])
+    hidden = without_scorers(question.model_copy(update={"runtime": runtime}), installed).mounts
+    assert list(hidden) == [str(lab.root / "packages" / "mine")]
 
 
 def test_the_wall_clock_ends_a_hanging_agent_and_a_slow_program():
