@@ -1,15 +1,16 @@
 """The `infer` flow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from prefect.runtime import flow_run
 from research.flows import parameters as p
 from research.flows.base import flow, spending
 from research.flows.batching import batching
 from research.flows.hosts import ThisMachine
-from research.flows.publishing import ARTIFACT_ROWS, publish_run
+from research.flows.publishing import publish_run
 from research.flows.watching import Watcher, watching
 from research.tasks import infer as tasks
 
@@ -18,6 +19,7 @@ from research.budget.account import Account
 from research.errors import MalformedInput, OverBudget, ResearchError, UsageError
 from research.infer import candidates as files
 from research.infer import keepers, stored
+from research.infer.history import History
 from research.infer.inquiry import Inquiry
 from research.infer.ranking import Scores, Weights
 from research.infer.settings import Settings, locate
@@ -30,6 +32,7 @@ from research.spec.model_choice import chosen_model
 from research.spec.project import Project
 from research.store import opening
 from research.store.reader import Results
+from research.store.writer import Writer
 
 if TYPE_CHECKING:
     from research.infer.advising import Advice
@@ -37,8 +40,18 @@ if TYPE_CHECKING:
 _OPTIONS = ("queue", "sandbox", "jobs", "fresh", "max_usd", "model", "base_url", "api_key_env", "temperature")
 
 
-def _advice(project: Project, sources: Sources, account: Account, watcher: Watcher) -> "Advice | None":
+class _Unfinished(OverBudget):
+    """Leaves the checker's answers in the cache, for the same command to continue from."""
+
+
+def _advice(
+    project: Project, sources: Sources, account: Account, watcher: Watcher, *, is_needed: bool
+) -> "Advice | None":
     if (model := chosen_model(project)) is None:
+        if is_needed:
+            raise UsageError(
+                "To propose with a model, name one: pass --model, or set [model] in research.toml."
+            )
         say("No model is configured, so none is used.")
         return None
     from research.infer.advising import Advice
@@ -76,52 +89,57 @@ def infer(
 ) -> list[Invariant]:
     """Propose invariants of a P program, check them, and rank those that hold."""
     given = dict(locals())
-    settings, root = Settings.of(given), Project.locate(queue).root if queue else Path()
-    sources = Sources.read(root / (project or "."))
+    root = Project.locate(queue).root if queue else Path()
+    sources = Sources.read(root / (project or Path()).expanduser())
     home = locate(sources.folder, results_dir, **{name: given[name] for name in _OPTIONS})
+    history = History(Results(home.results), sources)
     paths = [candidates] if isinstance(candidates, Path) else candidates
     entries = [entry for path in paths for entry in files.read(root / path)]
     rubrics, weighed = Scores.read(root / apply).by_name() if apply else {}, Weights.parse(weights)
-    with spending(home, "infer") as account, caches.in_use():
-        inquiry = Inquiry.of(home, sources, settings)
-        manifest = inquiry.manifest(flow_run.id)
-        with (
-            opening.recording(Results(home.results), manifest, None) as writer,
-            watching() as watcher,
-            batching(inquiry.series, ThisMachine(home.options.jobs), account, watcher) as batcher,
-        ):
-            runs: list[dict[str, Any]] = []
-
-            def send(specs: Sequence[RunSpec]) -> list[RunResult | None]:
-                results = batcher.run(specs)
-                runs.extend(
-                    r.row(s, writer.manifest.run_id, stage="check", hypothesis_id=s.name)
-                    for s, r in zip(specs, results, strict=True)
-                    if r
-                )
-                if None in results:
-                    raise OverBudget(f"{account.refusal} The same command continues.")
-                return results
-
-            inquiry.send, advice = send, _advice(home, sources, account, watcher)
-            if "model" in settings.proposers and not advice:
-                raise UsageError(
-                    "To propose with a model, name one: pass --model, or set [model] in research.toml."
-                )
-            if apply and not paths and not settings.proposers:
-                entries = inquiry.last_entries()
-            wanted = settings.proposers or (() if entries or paths else ("templates", "model"))
+    # Scores answer the last run's prompt, so they go with its candidates and its bound.
+    settings = Settings.of(given, history.last_settings() | {"proposers": ()} if apply else {})
+    if apply and not paths and not settings.proposers:
+        entries = history.last_entries()
+    wanted = settings.proposers or (() if entries or paths else ("templates", "model"))
+    with spending(home, "infer") as account, caches.in_use(), watching() as watcher:
+        advice = _advice(home, sources, account, watcher, is_needed="model" in settings.proposers)
+        inquiry = Inquiry(home, sources, settings, history)
+        with _recording(inquiry, account, watcher) as writer:
             entries += tasks.propose(inquiry, "templates" in wanted, advice if "model" in wanted else None)
             _require_some(len(entries))
             items = tasks.static_gate(inquiry, entries, advice)
             checked = tasks.aggregate(inquiry, items)
             invariants = tasks.judge(inquiry, tasks.rank(checked, weighed, rubrics, advice), advice)
             summary = inquiry.summary(items)
-            writer.add_reps(runs)
             stored.write(writer, invariants, summary, keepers.file(invariants, sources.program))
-        table = infer_tables.invariants(invariants[:ARTIFACT_ROWS]).markdown()
+        table = infer_tables.invariants(invariants).markdown()
         publish_run(home, writer, infer_tables.summary(invariants, summary), table)
         return account.conclude(invariants)
+
+
+@contextmanager
+def _recording(inquiry: Inquiry, account: Account, watcher: Watcher) -> Iterator[Writer]:
+    """Connects the checker to `sandbox-rep`. If the budget refuses a run, the record ends as interrupted."""
+    call, rows = inquiry.call, list[dict[str, object]]()
+    with (
+        suppress(_Unfinished),
+        opening.recording(Results(inquiry.project.results), inquiry.manifest(flow_run.id), None) as writer,
+        batching(call.series, ThisMachine(call.at_once), account, watcher) as batcher,
+    ):
+
+        def send(specs: Sequence[RunSpec]) -> Iterator[tuple[int, RunResult]]:
+            for number, result in batcher.as_finished(specs):
+                spec = specs[number]
+                rows.append(result.row(spec, writer.manifest.run_id, stage="check", hypothesis_id=spec.name))
+                yield number, result
+
+        call.send = send
+        try:
+            yield writer
+        finally:
+            writer.add_reps(rows)
+        if call.was_refused:
+            raise _Unfinished(str(account.refusal))
 
 
 def _require_some(number: int) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from research.tasks.policy import step
 
-from research.infer import items, ranking, templates
+from research.infer import items, judging, ranking, templates
 from research.infer.candidates import Entry
 from research.infer.inquiry import Inquiry
 from research.infer.items import Item
@@ -71,6 +71,6 @@ def rank(
 @step("judge", title=lambda **_: "judge: bug or bad monitor?")
 def judge(inquiry: Inquiry, invariants: Sequence[Invariant], advice: "Advice | None") -> list[Invariant]:
     """Say what to do about each."""
-    held = inquiry.held_before()
-    by_rule = [ranking.judged(each, held) for each in invariants]
+    held = inquiry.history.held_before()
+    by_rule = [judging.judged(each, held) for each in invariants]
     return advice.judged(by_rule) if advice else by_rule

@@ -1,137 +1,135 @@
-"""One call of the checker as a run spec: the project, some monitors, and test cases that wire them in."""
+"""Sending jobs to the checker's sandbox, as run specs."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
-from xml.sax.saxutils import escape
+from typing import TypeAlias
 
-from research.errors import OverBudget, TransportError
+from research import caches
+from research.errors import ResearchError, TransportError
+from research.files import write_atomically
 from research.frozen import digest
-from research.infer.checkers import PROJECT, Answer, Bound
-from research.infer.language.declarations import Test
+from research.infer.checkers import Bound, Checker
+from research.infer.findings import Finding
+from research.infer.jobs import Answer, Job
+from research.infer.sources import Sources, tree_of
+from research.infer.wiring import SYSTEM, Case, Group, Probe, dealt
 from research.runs.model import RunResult, RunSpec, Slot
 from research.sandbox.contract import Runtime
-from research.spec.hypothesis import Scenario
-from research.text import count
-from research.workspace import layers, trees
+from research.spec.hypothesis import Resources, Scenario
+from research.text import count, some
+from research.workspace import layers
 
+MOST_TOGETHER = 200
+UNPAID = Finding(kind="limit", why="the budget ended first. The same command continues")
 _SLACK_SECONDS = 120
-Send: TypeAlias = Callable[[Sequence[RunSpec]], Sequence[RunResult | None]]
+Send: TypeAlias = Callable[[Sequence[RunSpec]], Iterator[tuple[int, RunResult]]]
+"""Gives results as they come, each with its spec's number, and none for those that the budget refuses."""
 
 
-class Probe(NamedTuple):
-    """A monitor or a canary, with its names made unique by the prefix."""
-
-    prefix: str
-    name: str
-    code: str
-
-    @property
-    def file(self) -> str:
-        return f"{self.prefix}{self.name}.p"
+def shares(probes: Group, least: int = 1) -> list[Group]:
+    """For one job each."""
+    return dealt(probes, max(least, -(-len(probes) // MOST_TOGETHER)))
 
 
-class Case(NamedTuple):
-    """A test case. A declaration with parameters has several, whose names add a suffix to its own."""
-
-    test: Test
-    suffix: str
-
-    @property
-    def name(self) -> str:
-        return self.test.name + self.suffix
-
-
-Group: TypeAlias = Sequence[Probe]
-
-
-@dataclass(frozen=True)
-class Call:
-    groups: Sequence[Group]
-    """Each is wired into its own copy of the case. Without a case, they are only compiled."""
-    case: Case | None = None
-    schedules: int = 1
-    traces: bool = False
-
-    @property
-    def tests(self) -> list[str]:
-        """None is the start of another, since `p` matches by prefix."""
-        return [f"Rt{number}x{self.case.suffix}" for number in range(len(self.groups))] if self.case else []
-
-
-@dataclass(frozen=True)
+@dataclass
 class Caller:
     send: Send
     series: str
-    checker: str
+    checker: Checker
     runtime: Runtime
     mounts: Mapping[str, Path]
     bound: Bound
-    tree: str
-    mutation: Mapping[str, str] | None = None
-    label: str = ""
+    sources: Sources
+    at_once: int
+    was_refused: bool = False
+    """By the budget."""
 
-    def mutated(self, files: Mapping[str, str], label: str, bound: Bound) -> "Caller":
-        return replace(
-            self, mutation={f"project/{name}": text for name, text in files.items()}, label=label, bound=bound
-        )
+    def __call__(self, jobs: Sequence[Job]) -> list[Answer | None]:
+        """`None` where the budget ended. Answers are kept until the flow ends, so resuming costs nothing."""
+        kept = caches.tasks() / self.series
+        files = [kept / f"answer-{digest(job)}.json" for job in jobs]
+        answers = [Answer.model_validate_json(file.read_bytes()) if file.exists() else None for file in files]
+        missing = [number for number, answer in enumerate(answers) if answer is None]
+        for position, result in self.send([self._spec(jobs[number]) for number in missing]):
+            answers[missing[position]] = answer = _answer(result)
+            kept.mkdir(parents=True, exist_ok=True)
+            write_atomically(files[missing[position]], answer.model_dump_json().encode())
+        self.was_refused |= None in answers
+        return answers
 
-    def _spec(self, call: Call) -> RunSpec:
-        probes = [probe for group in call.groups for probe in group]
-        files = {f"monitors/{probe.file}": probe.code for probe in probes}
-        if call.case:
-            wired = (
-                call.case.test.wired(f"Rt{n}x", (p.prefix + p.name for p in g))
-                for n, g in enumerate(call.groups)
-            )
-            files["monitors/wiring.p"] = "\n".join(wired)
-        listed = "".join(f"<PFile>{escape(name)}</PFile>" for name in (*trees.listing(self.tree), *files))
-        files[PROJECT] = (
-            f"<Project><ProjectName>Research</ProjectName><InputFiles>{listed}</InputFiles></Project>"
+    def compile(self, probes: Group) -> dict[Probe, str]:
+        """The errors of those that do not compile."""
+        answers = self([Job(bound=self.bound, probes=tuple(share)) for share in shares(probes)])
+        errors = {prefix: error for answer in answers if answer for prefix, error in answer.errors.items()}
+        return {probe: errors[probe.prefix] for probe in probes if probe.prefix in errors}
+
+    def explore(
+        self, system: Mapping[Case, Finding], probes: Group, *, steps: bool
+    ) -> dict[Probe, dict[Case, Finding]]:
+        """Each monitor in each case, up to the first in which it fails. Most do in the very first."""
+        found: dict[Probe, dict[Case, Finding]] = {probe: {} for probe in probes}
+        cases, failed = list(system), set[Probe]()
+        for wave in (
+            cases[:1],
+            *(cases[at : at + self.at_once] for at in range(1, len(cases), self.at_once)),
+        ):
+            left = [probe for probe in probes if probe not in failed]
+            hands = min(self.at_once // max(1, len(wave)), len(left) // 10)
+            parts = [(case, share) for case in wave for share in shares(left, hands)]
+            jobs = [
+                Job(
+                    bound=self.bound,
+                    probes=tuple(share),
+                    cases=(case,),
+                    system={case.name: system[case]},
+                    steps=steps,
+                )
+                for case, share in parts
+            ]
+            for (case, share), answer in zip(parts, self(jobs), strict=True):
+                for probe in (probe for probe in share if probe not in failed):
+                    found[probe][case] = finding = answer.findings[probe.prefix] if answer else UNPAID
+                    if finding.kind == "failed":
+                        failed.add(probe)
+        return found
+
+    def _spec(self, job: Job) -> RunSpec:
+        base = tree_of(_in_system(self.sources.files) | {probe.file: probe.code for probe in job.probes})
+        bare = job.model_copy(
+            update={"probes": tuple(p._replace(code="") for p in job.probes), "mutation": {}}
         )
-        workspace = layers.lay(self.tree, files=files | dict(self.mutation or {}))
-        bound = self.bound.model_copy(update={"schedules": call.schedules})
-        arguments = {
-            "checker": self.checker,
-            "tests": call.tests,
-            "bound": bound.model_dump(),
-            "traces": call.traces,
-        }
-        what = (
-            f"{probes[0].name}"
-            if len(probes) == 1
-            else count(len(probes), "monitor")
-            if probes
-            else "the project"
-        )
-        task = f"{call.case.name}, {count(call.schedules, 'schedule')}" if call.case else "compile"
         return RunSpec(
-            name=f"{self.label}{what}: {task}",
-            subject=digest([workspace, arguments]),
-            slot=Slot(series=self.series, round=0, position=0, seed=bound.seed),
+            name=_title(job),
+            subject=digest(job),
+            slot=Slot(series=self.series, round=0, position=0, seed=job.bound.seed),
             runtime=self.runtime,
-            workspace=workspace,
+            workspace=layers.lay(base, files=_in_system(job.mutation)),
             scenario=Scenario(
-                id=self.checker, command=(self.checker,), timeout=bound.seconds + _SLACK_SECONDS
+                id=self.checker.name, command=(self.checker.name,), timeout=job.bound.seconds + _SLACK_SECONDS
             ),
             metrics=(),
+            resources=Resources.model_validate({"memory": self.checker.memory}),
             mounts=dict(self.mounts),
-            procedure="research.infer.checkers:ask",
-            arguments=arguments,
+            procedure="research.infer.jobs:carry_out",
+            arguments=bare.model_dump(mode="json"),
         )
 
-    def __call__(self, calls: Sequence[Call]) -> list[Answer]:
-        return [_answer(result) for result in self.send([self._spec(call) for call in calls])]
+
+def _in_system(files: Mapping[str, str]) -> dict[str, str]:
+    return {f"{SYSTEM}/{name}": text for name, text in files.items()}
 
 
-def _answer(result: RunResult | None) -> Answer:
-    if result is None:
-        raise OverBudget("The budget allows no further run of the checker.")
+def _title(job: Job) -> str:
+    what = count(len(job.probes), "monitor") if job.probes else "the project"
+    if job.mutation:
+        return f"{what} on a mutant of {some(job.mutation)}"
+    return f"{what} in {some(case.name for case in job.cases)}" if job.cases else f"compile {what}"
+
+
+def _answer(result: RunResult) -> Answer:
     if result.status == "transport-error":
         raise TransportError(f"The sandbox failed twice. {result.error}")
-    return (
-        Answer.model_validate(result.notes)
-        if result.status == "ok"
-        else Answer(trouble=f"The checker {result.error}")
-    )
+    if result.status != "ok":
+        raise ResearchError(f"The checker {result.error}")
+    return Answer.model_validate(result.notes)

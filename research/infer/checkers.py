@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias
 
+from research import limits
 from research.errors import ResearchError, UsageError
 from research.frozen import Frozen
-from research.runs.procedures import Done, Run, run_in
 from research.sandbox.contract import Outcome
 
 PROJECT = "research.pproj"
-_TRACE_BYTES = 60_000
 Execute: TypeAlias = Callable[..., Outcome]
+"""Runs these words as a command."""
 
 
 class Bound(Frozen):
@@ -26,6 +26,10 @@ class Bound(Frozen):
     seconds: float
     """For one test case."""
 
+    @property
+    def whole_seconds(self) -> int:
+        return max(1, round(self.seconds))
+
 
 class Report(Frozen):
     """Of one test case. `ok` means that it found nothing, in however many schedules it got to."""
@@ -33,37 +37,39 @@ class Report(Frozen):
     status: Literal["ok", "bug"]
     schedules: int
     message: str = ""
-    trace: str = ""
+    trace_file: str | None = None
 
 
-def _text(outcome: Outcome) -> str:
+def text_of(outcome: Outcome) -> str:
     return (outcome.stdout + b"\n" + outcome.stderr).decode(errors="replace").replace("\r\n", "\n")
 
 
 class Checker(ABC):
     name: ClassVar[str]
+    memory: ClassVar[int | None] = None
+    """Its limit, where that is less than a sandbox's usual share of the machine."""
 
     @abstractmethod
-    def install(self) -> tuple[dict[str, Path], str]:
-        """On the host: the mounts that it needs, and what identifies its version."""
+    def install(self) -> tuple[dict[str, Path], str | None]:
+        """On the host: the mounts that it needs, and its version unless the sandbox brings it."""
 
     @abstractmethod
     def compile(self, execute: Execute) -> tuple[list[str], str | None]:
         """The test cases, or else the compiler's errors."""
 
     @abstractmethod
-    def check(self, execute: Execute, tests: Sequence[str], bound: Bound) -> tuple[dict[str, Report], str]:
-        """A test case that it says nothing about has no report. The text is its output."""
-
-    @abstractmethod
-    def trace(self, test: str) -> str:
-        """The file that holds the schedule of a test case's bug."""
+    def check(
+        self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
+    ) -> tuple[dict[str, Report], str]:
+        """A test case that it says nothing about has no report. The text is its output, and `out` its folder."""
 
 
 class Snappea(Checker):
     name = "snappea"
+    memory = 2 * limits.GIB  # P's tutorials take under 10 MB.
     _PROGRAM = "/opt/checker/snappea"
-    _LINE = re.compile(
+    # It indents each line of a message, so none can pass for a result.
+    _RESULT = re.compile(
         r"(?m)^(ok|FAIL) +(\w+) \((?:bug found after )?([\d,]+) schedules?[^\n]*((?:\n {6}[^\n]*)*)"
     )
 
@@ -76,34 +82,25 @@ class Snappea(Checker):
 
     def compile(self, execute: Execute) -> tuple[list[str], str | None]:
         outcome = execute(self._PROGRAM, "tests", PROJECT)
-        return (outcome.stdout.decode().split(), None) if outcome.ok else ([], _text(outcome))
+        return (outcome.stdout.decode().split(), None) if outcome.ok else ([], text_of(outcome))
 
-    def check(self, execute: Execute, tests: Sequence[str], bound: Bound) -> tuple[dict[str, Report], str]:
-        flags = (
-            "-n",
-            bound.schedules,
-            "--seed",
-            bound.seed,
-            "--max-steps",
-            bound.max_steps,
-            "-j",
-            1,
-            "-o",
-            "out",
-        )
-        limits = ("--time", max(1, round(bound.seconds)), "--fail-on-max-steps")
-        text = _text(execute(self._PROGRAM, "check", PROJECT, *tests, *flags, *limits))
+    def check(
+        self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
+    ) -> tuple[dict[str, Report], str]:
+        # Only with one worker does a seed fix the schedules.
+        search = ("-n", bound.schedules, "--seed", bound.seed, "-j", 1, "-o", out)
+        stops = ("--time", bound.whole_seconds, "--max-steps", bound.max_steps, "--fail-on-max-steps")
+        text = text_of(execute(self._PROGRAM, "check", PROJECT, *tests, *search, *stops))
         reports = {}
-        for status, test, schedules, message in self._LINE.findall(text):
-            lines = [line.strip() for line in message.split("\n")[1:-1]]  # The last says how to replay it.
-            found = int(schedules.replace(",", ""))
+        for status, test, schedules, message in self._RESULT.findall(text):
+            lines = message.split("\n")[1:-1]  # The last says how to replay it.
             reports[test] = Report(
-                status="ok" if status == "ok" else "bug", schedules=found, message="\n".join(lines)
+                status="ok" if status == "ok" else "bug",
+                schedules=int(schedules.replace(",", "")),
+                message="\n".join(line.strip() for line in lines),
+                trace_file=None if status == "ok" else f"{out}/{test}/bug.txt",
             )
         return reports, text
-
-    def trace(self, test: str) -> str:
-        return f"out/{test}/bug.txt"
 
 
 class OfficialP(Checker):
@@ -111,48 +108,49 @@ class OfficialP(Checker):
 
     name = "p"
 
-    def install(self) -> tuple[dict[str, Path], str]:
-        return {}, "the sandbox's own"
+    def install(self) -> tuple[dict[str, Path], None]:
+        return {}, None
+
+    def _build(self, execute: Execute) -> str | None:
+        outcome = execute("p", "compile", "--pproj", PROJECT)
+        return None if outcome.ok and "Compilation succeeded." in text_of(outcome) else text_of(outcome)
 
     def compile(self, execute: Execute) -> tuple[list[str], str | None]:
-        outcome = execute("p", "compile", "--pproj", PROJECT)
-        if not outcome.ok or "Compilation succeeded." not in _text(outcome):
-            return [], _text(outcome)
-        return re.findall(r"(?m)^[ \t]*(\w+)[ \t]*$", _text(execute("p", "check", "--list-tests"))), None
+        if errors := self._build(execute):
+            return [], errors
+        text = text_of(execute("p", "check", "--list-tests"))
+        _, heading, listed = text.partition(".. List of test cases")
+        return (re.findall(r"(?m)^\w+$", listed), None) if heading else ([], text)
 
-    def check(self, execute: Execute, tests: Sequence[str], bound: Bound) -> tuple[dict[str, Report], str]:
-        _, text = self.compile(execute)
-        reports = {}
-        flags = (
-            "-s",
-            bound.schedules,
-            "--seed",
-            bound.seed,
-            "--max-steps",
-            bound.max_steps,
-            "--fail-on-maxsteps",
-        )
-        for test in tests if text is None else ():
-            text = _text(
-                execute(
-                    "p", "check", "-tc", test, *flags, "-t", max(1, round(bound.seconds)), "-o", f"out/{test}"
-                )
-            )
-            # It exits with 0 when no test case matches, and runs every one that starts with the name.
-            bugs, explored = (
-                re.findall(r"Found (\d+) bug", text),
-                re.findall(r"Explored (\d+) schedule", text),
-            )
-            if len(bugs) == len(explored) == 1:
-                log = _text(execute("tail", "-c", _TRACE_BYTES, self.trace(test))) if int(bugs[0]) else ""
-                message = log.rpartition("<ErrorLog>")[2].partition("\n<")[0].strip()
-                reports[test] = Report(
-                    status="bug" if log else "ok", schedules=int(explored[0]), message=message
-                )
-        return reports, text or ""
+    def check(
+        self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
+    ) -> tuple[dict[str, Report], str]:
+        if errors := self._build(execute):
+            return {}, errors
+        # `-t` must come first: after `-s 1`, it would lift the limit on schedules.
+        stops = ("-t", bound.whole_seconds, "--max-steps", bound.max_steps, "--fail-on-maxsteps")
+        search = ("-s", bound.schedules, "--seed", bound.seed, "-o", out)
+        reports, text = {}, ""
+        for test in tests:
+            text = text_of(execute("p", "check", "-tc", test, *stops, *search))
+            # It runs every test case that starts with the name, and exits with 0 if there is none.
+            own = text.partition(f"\n.. Test case :: {test}\n")[2].partition("\n.. Test case :: ")[0]
+            if report := self._report(execute, own):
+                reports[test] = report
+        return reports, text
 
-    def trace(self, test: str) -> str:
-        return f"out/{test}/BugFinding/Research_0_0.txt"
+    def _report(self, execute: Execute, text: str) -> Report | None:
+        bugs = re.search(r"(?m)^\.{5} Found (\d+) bugs?\.$", text)
+        explored = re.search(r"(?m)^\.{5} Explored (\d+) schedules?$", text)
+        if not bugs or not explored or "... Checker failed" in text:
+            return None
+        if not int(bugs[1]):
+            return Report(status="ok", schedules=int(explored[1]))
+        trace = re.search(r"(?m)^\.{5} Writing (.+_\d+_\d+\.txt)$", text)
+        log = text_of(execute("tail", "-c", limits.MIB, trace[1])) if trace else ""
+        if not trace or not (message := log.partition("\n<ErrorLog> ")[2].partition("\n<StrategyLog>")[0]):
+            return None
+        return Report(status="bug", schedules=int(explored[1]), message=message.strip(), trace_file=trace[1])
 
 
 def named(name: str) -> Checker:
@@ -160,51 +158,3 @@ def named(name: str) -> Checker:
     if name.lower() not in known:
         raise UsageError(f"There is no checker {name!r}. Choose {' or '.join(known)}.")
     return known[name.lower()]()
-
-
-class Answer(Frozen):
-    tests: tuple[str, ...] = ()
-    reports: dict[str, Report] = {}
-    trouble: str | None = None
-    """The compiler's errors, or why a report is missing."""
-
-
-class _Stopped(Exception):
-    """The sandbox stopped a command, and can run no other."""
-
-
-def ask(run: Run) -> Done:
-    """The procedure: compile or, given test cases, check them."""
-    given, outcomes = run.spec.arguments, []
-    checker = named(given["checker"])
-    with run.open() as sandbox:
-
-        def execute(*words: object) -> Outcome:
-            outcomes.append(run_in(sandbox, list(map(str, words)), run.spec.scenario.timeout, run.env))
-            if outcomes[-1].exceeded or (outcomes[-1].exit_code or 0) > 125:
-                raise _Stopped
-            return outcomes[-1]
-
-        try:
-            answer = _answer(checker, execute, given["tests"], Bound(**given["bound"]), given["traces"])
-        except _Stopped:
-            return Done(outcomes[-1])
-    # To find a bug is no failure of the run.
-    return Done(outcomes[0].model_copy(update={"exit_code": 0}), notes=answer.model_dump())
-
-
-def _answer(checker: Checker, execute: Execute, tests: Sequence[str], bound: Bound, traces: bool) -> Answer:
-    if not tests:
-        listed, errors = checker.compile(execute)
-        return Answer(tests=tuple(listed), trouble=errors and errors[-200_000:])
-    reports, text = checker.check(execute, tests, bound)
-    files = {
-        checker.trace(test): test for test, report in reports.items() if traces and report.status == "bug"
-    }
-    if files:
-        tails = execute("tail", "-v", "-c", min(_TRACE_BYTES, 6_000_000 // len(files)), *files).stdout
-        parts = re.split(r"(?m)^==> (\S+) <==$", tails.decode(errors="replace"))
-        for name, trace in zip(parts[1::2], parts[2::2], strict=True):
-            if name in files:
-                reports[files[name]] = reports[files[name]].model_copy(update={"trace": trace})
-    return Answer(reports=reports, trouble=None if reports.keys() >= set(tests) else text[-2000:])

@@ -15,16 +15,18 @@ def problems(monitor: Monitor, program: Program, listed: Iterable[str] = ()) -> 
     """`listed` is the candidate's own `observes`. Each problem says what would be right."""
     code, events = monitor.code, set(program.events)
     found = [_undeclared(name, program) for name in (*monitor.observes, *listed) if name not in events]
+    raised = {code[index + 1] for index, word in enumerate(code.words) if word == "raise"}
+    has_types = any(code[part.start] in ("type", "enum") for part in code.declarations)
+    own = Program([*program.sources, code]) if has_types else program
     for index, names in _handlers(code):
         for name in names:
             if name not in events:
                 found.append(_undeclared(name, program))
-            elif name not in monitor.observes:
+            elif name not in monitor.observes and name not in raised:
                 found.append(
                     f"line {code.line(index)}: it handles {name}, but does not observe it; add it after `observes`"
                 )
         if code[index] == "on" and (parameter := _parameter(code, index)) is not None:
-            own = Program([*program.sources, code]) if len(monitor.names) > 1 else program
             for name in (name for name in names if name in events):
                 found += _payload_problems(code, parameter, name, own)
     return list(dict.fromkeys(found))
@@ -58,10 +60,11 @@ def _parameter(code: Code, handler: int) -> int | None:
 
 def _payload_problems(code: Code, parameter: int, event: str, program: Program) -> Iterator[str]:
     name, payload, line = code[parameter + 1], program.payload(event), code.line(parameter)
-    if payload is None:
-        yield f"line {line}: {event} has no payload; remove the parameter {name}"
-        return
     declared, body = program.type_at(code, parameter + 3), code.find(parameter, "{", ";")
+    if payload is None:
+        if declared.kind not in ("unknown", "machine"):  # Those can be null.
+            yield f"line {line}: {event} has no payload; remove the parameter {name}"
+        return
     if declared.kind == payload.kind == "tuple" and (extra := declared.fields.keys() - payload.fields.keys()):
         yield f"line {line}: {_no_field(min(extra), f'the payload of {event}', payload)}"
     for index in range(body, code.partner.get(body, body)):

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from research.errors import Rejected
 from research.infer import gate
-from research.infer.calls import Probe
 from research.infer.candidates import Entry
-from research.infer.checking import probe
 from research.infer.language.declarations import Program
 from research.infer.language.mending import mend
 from research.infer.language.monitors import Monitor
+from research.infer.naming import Names
 from research.infer.verdicts import Outcome
+from research.infer.wiring import Probe
 from research.text import brief
 
 
@@ -40,8 +40,7 @@ class Item:
             monitor = Monitor(self.code)
             if found := gate.problems(monitor, program, () if self.repairs else candidate.observes):
                 raise Rejected(". ".join(found[:10]))
-            self.monitor = monitor
-            self.key = monitor.shape
+            self.key, self.monitor = monitor.shape(program.names), monitor
         except Rejected as error:
             self.refuse(gate.PREFIX + brief(str(error), 3000) + ".")
         try:
@@ -55,16 +54,14 @@ class Item:
     @property
     def probe(self) -> Probe:
         assert self.monitor
-        return probe(self.monitor, f"Rm{self.number}x_")
+        return Probe.of(self.monitor, f"Rm{self.number}x_")
 
 
 def admitted(entries: Sequence[Entry], program: Program) -> list[Item]:
     """Names that are taken get a number."""
-    items, names = [], set[str]()
+    items, names = [], Names()
     for number, entry in enumerate(entries):
-        name = next(n for i in range(1, number + 2) if (n := entry.name + f"_{i}" * (i > 1)) not in names)
-        names.add(name)
-        items.append(item := Item(name, entry, number))
+        items.append(item := Item(names.free(entry.name), entry, number))
         if entry.candidate:
             item.admit(entry.candidate.spec_code, program)
         else:

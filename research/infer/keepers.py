@@ -1,10 +1,10 @@
 """The invariants that hold, as a file to drop into the project."""
 
 from collections.abc import Sequence
-from itertools import count
 
 from research.infer.language.declarations import Program
 from research.infer.language.monitors import Monitor
+from research.infer.naming import Names
 from research.infer.verdicts import Invariant
 from research.text import brief
 
@@ -14,25 +14,23 @@ def file(invariants: Sequence[Invariant], program: Program) -> str | None:
     keepers = [invariant for invariant in invariants if invariant.rank]
     if not keepers or keepers[0].bound is None:
         return None
-    taken = set(program.names)
-
-    def free(name: str) -> str:
-        taken.add(found := next(n for i in count(1) if (n := name + f"_{i}" * (i > 1)) not in taken))
-        return found
-
-    bound, specs = keepers[0].bound, []
+    names, bound, specs = Names(program.names | {test.name for test in program.tests}), keepers[0].bound, []
     parts = [
         f"// From `research infer`. Held for {bound.schedules} schedules of seed {bound.seed}. That is no proof."
     ]
     for invariant in keepers:
         monitor = Monitor(invariant.spec_code)
-        names = {name: free(name) for name in monitor.names}
-        specs.append(names[monitor.name])
-        parts.append(f"// {brief(invariant.intent or invariant.name, 400)}\n{monitor.renamed(names).strip()}")
-    checked = {case.partition("___")[0] for case in bound.tests} - {
-        case.partition("___")[0] for case in bound.left_out
-    }
+        specs.append(names.free(monitor.name))
+        code = monitor.renamed(specs[-1], {name: names.free(name) for name in monitor.helpers})
+        parts.append(f"// {brief(invariant.intent or invariant.name, 400)}\n{code.strip()}")
     for test in program.tests:
-        if test.name in checked:
-            parts.append(test.wired(free(f"inferred_{test.name}"), specs))
+        if _has_case(test.name, bound.tests):
+            copy = test.wired(names.free(f"inferred_{test.name}"), specs)
+            if _has_case(test.name, bound.left_out):
+                copy = f"// The project does not finish some of these cases by itself.\n// {copy}"
+            parts.append(copy)
     return "\n\n".join(parts) + "\n"
+
+
+def _has_case(test: str, cases: Sequence[str]) -> bool:
+    return any(case == test or case.startswith(f"{test}___") for case in cases)

@@ -1,38 +1,33 @@
 """Small faults in the system's machines. An invariant that catches many says more than one that catches none."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from research.infer.calls import Caller, Probe
-from research.infer.exploring import Baseline, explore
+from research.infer.baseline import Baseline, complete
+from research.infer.calls import Caller, shares
+from research.infer.findings import is_violation
+from research.infer.jobs import Job
 from research.infer.language.declarations import Program
 from research.infer.language.tokens import Code, Edit
 from research.infer.sources import Sources
+from research.infer.wiring import Group, Probe
 from research.text import brief
 
 SCHEDULES = 200
 _SECONDS = 20
 _CASES = 2
-_SWAPS = {
-    "==": "!=",
-    "!=": "==",
-    "<": "<=",
-    "<=": "<",
-    ">": ">=",
-    ">=": ">",
-    "&&": "||",
-    "||": "&&",
-    "+": "-",
-    "-": "+",
-}
-_SWAPS |= {"true": "false", "false": "true"}
+_PAIRS = (("==", "!="), ("<", "<="), (">", ">="), ("&&", "||"), ("+", "-"), ("true", "false"))
+_SWAPS = dict(_PAIRS) | {second: first for first, second in _PAIRS}
 
 
 class Mutant(NamedTuple):
     what: str
     file: str
     edit: Edit
+
+    def files(self, sources: Sources) -> dict[str, str]:
+        return {self.file: sources.codes[self.file].edited([self.edit])}
 
 
 def _edits(code: Code, body: range, program: Program) -> Iterator[tuple[int, str, Edit]]:
@@ -74,23 +69,28 @@ def make(sources: Sources, seed: int) -> list[Mutant]:
     return list({mutant.what: mutant for mutant in found}.values())
 
 
-def catchers(
-    call: Caller, sources: Sources, baseline: Baseline, mutant: Mutant, probes: Sequence[Probe]
-) -> list[Probe] | None:
-    """Those that fail on the mutant before it fails by itself. `None` if it does not compile."""
-    bound = call.bound.model_copy(
-        update={"schedules": min(call.bound.schedules, SCHEDULES), "seconds": _SECONDS}
-    )
-    call = call.mutated(
-        {mutant.file: sources.codes[mutant.file].edited([mutant.edit])}, f"mutant {mutant.what[:40]}: ", bound
-    )
-    mutated = Baseline.over(call, baseline.complete[:_CASES])
-    if all(finding.kind == "crashed" for finding in mutated.findings.values()):
-        return None
-    caught: list[Probe] = []
-    for case in mutated.findings:
-        found = explore(call, mutated, case, [each for each in probes if each not in caught], traces=False)
-        caught += [
-            each for each, finding in found.items() if finding.kind == "failed" and finding.is_violation
+def catchers(call: Caller, baseline: Baseline, probes: Group, number: int) -> dict[str, set[Probe]]:
+    """For so many mutants that compile, the monitors that object before the mutant fails by itself."""
+    smaller = {
+        "schedules": min(call.bound.schedules, SCHEDULES),
+        "seconds": min(call.bound.seconds, _SECONDS),
+    }
+    bound, cases = call.bound.model_copy(update=smaller), tuple(complete(baseline))[:_CASES]
+    spare = make(call.sources, bound.seed)[: 2 * number] if number else []
+    by_prefix = {probe.prefix: probe for probe in probes}
+    caught: dict[str, set[Probe]] = {}
+    while batch := spare[: number - len(caught)]:
+        del spare[: len(batch)]
+        parts = [(mutant, share) for mutant in batch for share in shares(probes)]
+        jobs = [
+            Job(bound=bound, probes=tuple(share), cases=cases, mutation=mutant.files(call.sources))
+            for mutant, share in parts
         ]
+        for (mutant, _), answer in zip(parts, call(jobs), strict=True):
+            if answer and any(finding.kind != "crashed" for finding in answer.system.values()):
+                caught.setdefault(mutant.what, set()).update(
+                    by_prefix[prefix]
+                    for prefix, finding in answer.findings.items()
+                    if finding.kind == "failed" and is_violation(finding.why)
+                )
     return caught

@@ -1,7 +1,7 @@
-"""The order of what holds, and what to do about the rest."""
+"""The order of what holds."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, get_args
 
@@ -9,12 +9,9 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from research.agent.structured import candidates
 from research.errors import MalformedInput, UsageError
-from research.infer.exploring import is_violation
-from research.infer.verdicts import Invariant, Name, Outcome, Rubric
+from research.infer.verdicts import Invariant, Name, Rubric
 from research.spec.problems import explain, parse_json, read_text
 from research.text import some
-
-_GROUNDS = 3
 
 
 class Weights(NamedTuple):
@@ -106,52 +103,3 @@ def rank(invariants: Sequence[Invariant], weights: Weights) -> list[Invariant]:
             each = each.model_copy(update={"duplicate_of": leader.name})
         ranked.append(each)
     return ranked
-
-
-def judged(invariant: Invariant, held_before: Collection[str]) -> Invariant:
-    """By rule. The confidences order the rules by their strength, and are no measured rates."""
-    if invariant.judged_by not in (None, "rule") or (found := _by_rule(invariant, held_before)) is None:
-        return invariant
-    grounds = (
-        tuple((invariant.counterexample or "").split("\n")[-_GROUNDS:]) if invariant.counterexample else ()
-    )
-    fields = dict(
-        zip(("classification", "confidence", "development_action", "explanation"), found, strict=True)
-    )
-    return invariant.model_copy(update=fields | {"cex_grounding": grounds, "judged_by": "rule"})
-
-
-def _by_rule(
-    invariant: Invariant, held_before: Collection[str]
-) -> tuple[str | None, float | None, str, str | None] | None:
-    if invariant.holds:
-        return None, None, "add-to-tests", None
-    if invariant.verdict == "VACUOUS":
-        return None, None, "drop-vacuous", None
-    if invariant.owner == "sut":
-        return "bug", 0.95, "debug-bug", "The project fails like this without any candidate."
-    if invariant.verdict != "FAILS":
-        return None
-    if not objects(invariant):
-        return "monitor-bug", 0.9, "drop-spurious", "The monitor breaks before it can object to anything."
-    if invariant.spec_code in held_before:
-        return "bug", 0.9, "debug-bug", "It held on an earlier state of this project."
-    if invariant.provenance != "template":
-        return (
-            "bug",
-            0.5,
-            "debug-bug",
-            "Someone meant the system to have this property. Read the counterexample.",
-        )
-    if (invariant.failed_at or 0) > 100:
-        return (
-            "bug",
-            0.3,
-            "debug-bug",
-            "It is only a template's guess, but one that nearly all schedules keep.",
-        )
-    return "spurious", 0.8, "drop-spurious", "It is a template's guess, and ordinary schedules break it."
-
-
-def objects(outcome: Outcome) -> bool:
-    return is_violation((outcome.counterexample or "").rpartition("\nThen: ")[2].removeprefix("Then: "))

@@ -1,5 +1,6 @@
 """The settings of one inference, and where its results go."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -7,10 +8,13 @@ from pydantic import BeforeValidator, Field, StrictInt, ValidationError
 
 from research.errors import UsageError
 from research.infer.checkers import Bound
+from research.sandbox import machine
 from research.spec.fields import Name, OneOrMany, Seconds, Section, folded
 from research.spec.hypothesis import Count
 from research.spec.problems import explain
 from research.spec.project import Project, comparisons_folder
+
+_MOST_JOBS = 8
 
 
 class Settings(Section):
@@ -27,15 +31,11 @@ class Settings(Section):
     image: Name | None = None
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> Self:
+    def of(cls, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> Self:
+        """What is `None` or empty is not set."""
+        values = {n: v for part in (defaults, given) for n, v in part.items() if v not in (None, (), [])}
         try:
-            return cls(
-                **{
-                    name: value
-                    for name, value in given.items()
-                    if name in cls.model_fields and value is not None
-                }
-            )
+            return cls(**{name: value for name, value in values.items() if name in cls.model_fields})
         except ValidationError as error:
             raise UsageError(explain(error)) from None
 
@@ -55,3 +55,9 @@ def locate(folder: Path, results_dir: Path | str | None, **options: Any) -> Proj
     if is_inside and not results_dir and not project.options.results_dir:
         return Project.locate(results_dir=comparisons_folder(project.root), **options)
     return project
+
+
+def jobs(project: Project) -> int:
+    """Nothing is timed here, so runs need not wait for each other."""
+    is_set = "jobs" in project.options.model_fields_set
+    return project.options.jobs if is_set else min(len(machine.cpus()), _MOST_JOBS)

@@ -35,7 +35,9 @@ class Sources:
                 f"There is no P project at {project}. Name a .pproj file, a .p file or a folder."
             )
         described = (
-            sorted(project.glob("*.pproj")) if project.is_dir() else [project] * (project.suffix == ".pproj")
+            sorted(project.glob("*.pproj"))
+            if project.is_dir()
+            else [project] * (project.suffix.lower() == ".pproj")
         )
         if described[1:]:
             raise ResearchError(f"{project} holds {some(path.name for path in described)}. Name one of them.")
@@ -48,10 +50,7 @@ class Sources:
                 f"{project} is over {limits.P_FILES:,} files or {limits.P_BYTES // limits.MIB} MiB."
             )
         top = os.path.commonpath([folder, *paths])
-        files = {
-            printable(os.path.relpath(path, top)): read_text(path).removeprefix("\ufeff") for path in paths
-        }
-        return cls(folder, files)
+        return cls(folder, {printable(os.path.relpath(path, top)): _text(path) for path in paths})
 
     @cached_property
     def codes(self) -> dict[str, Code]:
@@ -72,20 +71,27 @@ class Sources:
 
     @cached_property
     def tree(self) -> str:
-        return tree_of({f"project/{name}": text for name, text in self.files.items()})
+        """Names their content."""
+        return digest(self.files)
 
     def with_docs(self) -> dict[str, str]:
         """What a model may read."""
         paths = [path for path in _under(self.folder, _DOCS) if path.stat().st_size < limits.MIB][:200]
-        docs = {
-            printable(str(p.relative_to(self.folder))): p.read_text("utf-8-sig", "replace") for p in paths
-        }
+        docs = {printable(str(p.relative_to(self.folder))): _text(p) for p in paths}
         return {**docs, **self.files}
 
     @property
     def identity(self) -> str:
         """The same while its files are edited."""
         return digest(os.fsdecode(self.folder))
+
+
+def _text(path: Path) -> str:
+    """The checker refuses a BOM, and takes any bytes in a comment."""
+    try:
+        return path.read_text("utf-8-sig", "replace")
+    except OSError as error:
+        raise ResearchError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def tree_of(files: Mapping[str, str]) -> str:
@@ -98,7 +104,7 @@ def _under(place: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
         yield place
     for parent, folders, names in os.walk(place):
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _GENERATED)
-        paths = (Path(parent, name) for name in sorted(names))
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
         yield from (path for path in paths if path.suffix.lower() in suffixes and path.is_file())
 
 

@@ -28,6 +28,8 @@ class Summary(Frozen):
     sources: dict[str, SourceCount] = {}
     baseline: dict[str, str | None] = {}
     """For each test case, what cuts the project's own exploration short, if anything."""
+    own_bugs: dict[str, str] = {}
+    """The last steps of each test case in which the project fails by itself."""
     mutants: tuple[str, ...] = ()
     repairs_tried: int = 0
     repaired: int = 0
@@ -42,18 +44,22 @@ def write(writer: Writer, invariants: Sequence[Invariant], summary: Summary, kee
     writer.update(verdict_counts=dict(Counter(each.verdict for each in invariants)))
 
 
-def load(results: Results, run_id: str) -> tuple[list[Invariant], Summary]:
-    """A run that did not finish has none."""
+def summary(results: Results, run_id: str) -> Summary:
+    """That of a run without verdicts is empty."""
     name = f"{RUNS}/{run_id}/{SUMMARY}"
     try:
-        summary = (
+        return (
             Summary.model_validate_json(results.folder.read(name))
             if results.folder.exists(name)
             else Summary()
         )
-        rows = results.invariants(run_id).to_pylist()
-        return [
-            Invariant.model_validate(row | {"formula": json.loads(row["formula"])}) for row in rows
-        ], summary
     except ValidationError as error:
         raise damaged(results.folder.place(name), error) from None
+
+
+def invariants(results: Results, run_id: str) -> list[Invariant]:
+    rows = results.invariants(run_id).to_pylist()
+    try:
+        return [Invariant.model_validate(row | {"formula": json.loads(row["formula"])}) for row in rows]
+    except ValueError as error:
+        raise damaged(results.folder.place(f"{RUNS}/{run_id}/invariants.parquet"), error) from None

@@ -3,95 +3,60 @@
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from research.infer.candidates import Candidate, Formula
-from research.infer.language.declarations import COLLECTIONS, Program, Type
+from research.infer.events import Event, Field
+from research.infer.language.declarations import COLLECTIONS, Program
 from research.prompting import prompt
 
 MOST = 400
+_MOST_EVENTS = 100
 _KEYS = ("int", "string", "machine")
-_MOST_VALUES = 4
+_EARLIER = "index(a) < index(b)"
+_CATEGORIES = {
+    "unique": "uniqueness",
+    "precedes": "precedence",
+    "grows": "monotonicity",
+    "agree": "agreement",
+    "exclusive": "agreement",
+    "quorum": "quorum",
+}
 
 
-@dataclass(frozen=True)
-class Field:
-    path: str
-    """Such as `.trans.id`, or nothing for the whole payload."""
-    type: Type
-
-    @property
-    def name(self) -> str:
-        return self.path.rpartition(".")[2]
-
-    @property
-    def declared(self) -> str:
-        return "machine" if self.type.kind == "machine" else self.type.text
-
-    def matches(self, other: "Field") -> bool:
-        """Machines are the same thing under any name."""
-        is_alike = self.type.kind == other.type.kind and self.type.values == other.type.values
-        return is_alike and (
-            self.type.kind == "machine" or not (self.name and other.name) or self.name == other.name
-        )
+def propose(program: Program, most: int = MOST) -> tuple[list[Candidate], bool]:
+    """The shapes take turns. Also says whether there would have been more."""
+    emitted = [name for name in program.events[1:] if name in program.emitted]
+    events = [Event(name, program.payload(name)) for name in emitted[:_MOST_EVENTS]]
+    shapes = [shape(events) for shape in (_precedence, _uniqueness, _monotonicity, _agreement)]
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*shapes, _quorum(events, program)))
+    found = list(itertools.islice(filter(None, turns), most + 1))
+    return found[:most], len(found) > most or len(emitted) > _MOST_EVENTS
 
 
-@dataclass(frozen=True)
-class Event:
-    """Or those of its occurrences in which a field has some value."""
-
-    name: str
-    payload: Type | None
-    guard: tuple[str, str] | None = None
-
-    @property
-    def fields(self) -> list[Field]:
-        return list(_fields("", self.payload)) if self.payload else []
-
-    def of_kind(self, *kinds: str) -> list[Field]:
-        return [field for field in self.fields if field.type.kind in kinds]
-
-    def variants(self) -> list["Event"]:
-        choices = [(f.path, f.type.values or ("true", "false")) for f in self.of_kind("enum", "bool")]
-        guards = [(path, value) for path, values in choices[:2] for value in values[:_MOST_VALUES]]
-        return [self, *(Event(self.name, self.payload, guard) for guard in guards)]
-
-    def __str__(self) -> str:
-        return (
-            f"{self.name} with {self.guard[0][1:] or 'payload'} {self.guard[1]}" if self.guard else self.name
-        )
-
-
-def _fields(path: str, kind: Type) -> Iterator[Field]:
-    if kind.kind != "tuple":
-        yield Field(path, kind)
-    for name, inner in kind.fields.items() if kind.kind == "tuple" and path.count(".") < 2 else ():
-        yield from _fields(f"{path}.{name}", inner)
-
-
-def _word(field: Field) -> str:
-    return field.path[1:] or "payload"
-
-
-def _candidate(shape: str, category: str, intent: str, formula: Formula, **parts: Any) -> Candidate:
-    events = [part for part in parts.values() if isinstance(part, Event)]
-    labels = [_word(part) if isinstance(part, Field) else str(part) for part in parts.values() if part]
-    name = "_".join(re.findall(r"[A-Za-z0-9]+", " ".join([shape.title(), *labels]).replace(" with ", " ")))[
-        :200
-    ]
-    guards = [
-        f"{side}{e.guard[0]} == {e.guard[1]}" for side, e in parts.items() if isinstance(e, Event) and e.guard
-    ]
+def _candidate(
+    template: str, intent: str, formula: Formula, **parts: Event | Field | str | None
+) -> Candidate:
+    """`parts` fill the template, and name the candidate."""
+    events = {side: part for side, part in parts.items() if isinstance(part, Event)}
+    words = " ".join([template.title(), *(str(part) for part in parts.values() if part)])
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", words.replace(" with ", " ")))[:200]
+    guards = [f"{side}{event.guard[0]} == {event.guard[1]}" for side, event in events.items() if event.guard]
     return Candidate(
         name=name,
         intent=intent,
-        category=category,
+        category=_CATEGORIES[template],
         provenance="template",
-        observes=tuple(dict.fromkeys(event.name for event in events)),
-        spec_code=prompt(__package__, f"{shape}.p", name=name, intent=intent, **parts),
+        observes=tuple(dict.fromkeys(event.name for event in events.values())),
+        spec_code=prompt(__package__, f"{template}.p", name=name, intent=intent, **parts),
         formula=formula.model_copy(update={"guards": (*formula.guards, *guards)}),
     )
+
+
+def _formula(quantifiers: list[str], guards: list[str], relations: list[str], **more: Any) -> Formula:
+    uses_index = _EARLIER in (*guards, *relations)
+    terms = {"quantifiers": quantifiers, "guards": guards, "relations": relations}
+    return Formula.model_validate(terms | more | {"uses_index": uses_index})
 
 
 def _shared(a: Event, b: Event) -> list[tuple[Field, Field]]:
@@ -99,185 +64,101 @@ def _shared(a: Event, b: Event) -> list[tuple[Field, Field]]:
 
 
 def _uniqueness(events: list[Event]) -> Iterator[Candidate]:
-    for size in (1, 2):
-        for a in events:
-            for keys in itertools.combinations(a.of_kind(*_KEYS), size):
-                intent = f"No two {a} have the same {' and '.join(map(_word, keys))}."
-                formula = _formula(
-                    [f"forall a, b: {a.name}"],
-                    ["a is not b"],
-                    [" || ".join(f"a{k.path} != b{k.path}" for k in keys)],
-                )
-                yield _candidate(
-                    "unique",
-                    "uniqueness",
-                    intent,
-                    formula,
-                    a=a,
-                    key=keys[0],
-                    second=keys[1] if keys[1:] else None,
-                )
+    for size, a in itertools.product((1, 2), events):
+        for keys in itertools.combinations(a.of_kind(*_KEYS), size):
+            intent = f"No two {a} have the same {' and '.join(map(str, keys))}."
+            differ = " || ".join(f"a{key.path} != b{key.path}" for key in keys)
+            formula = _formula([f"forall a, b: {a.name}"], ["a is not b"], [differ])
+            yield _candidate(
+                "unique", intent, formula, a=a, key=keys[0], second=keys[1] if size > 1 else None
+            )
 
 
 def _precedence(events: list[Event]) -> Iterator[Candidate]:
     pairs = [(a, b) for x, y in itertools.permutations(events, 2) for a in x.variants() for b in y.variants()]
     for a, b in sorted(pairs, key=lambda pair: bool(pair[0].guard) + bool(pair[1].guard)):
-        keyed: list[tuple[Field | None, Field | None]] = [*_shared(a, b)]
+        quantifiers, links = [f"forall b: {b.name}", f"exists a: {a.name}"], _shared(a, b)
         for many in b.of_kind("set", "seq"):
-            keyed += [
-                (one, many) for one in a.of_kind(*_KEYS) if one.matches(Field("", many.type.fields["0"]))
-            ]
-        for one, other in keyed or ([] if a.guard or b.guard else [(None, None)]):
-            same = (
-                f" whose {_word(one)} is {'in ' * (other.type.kind in COLLECTIONS)}its {_word(other)}"
-                if one and other
-                else ""
-            )
-            relations = [
-                "index(a) < index(b)",
-                *([f"a{one.path} matches b{other.path}"] if one and other else []),
-            ]
-            formula = _formula([f"forall b: {b.name}", f"exists a: {a.name}"], [], relations, uses_index=True)
-            yield _candidate(
-                "precedes",
-                "precedence",
-                f"Every {b} comes after an {a}{same}.",
-                formula,
-                a=a,
-                key=one,
-                b=b,
-                other=other,
-            )
+            element = Field("", many.type.fields["0"])
+            links += [(one, many) for one in a.of_kind(*_KEYS) if one.matches(element)]
+        for key, other in links:
+            relation = "is in" if other.type.kind in COLLECTIONS else "is"
+            intent = f"Every {b} comes after an {a} whose {key} {relation} its {other}."
+            formula = _formula(quantifiers, [], [_EARLIER, f"a{key.path} matches b{other.path}"])
+            yield _candidate("precedes", intent, formula, a=a, key=key, b=b, other=other)
+        if not (links or a.guard or b.guard):
+            intent, formula = f"Every {b} comes after an {a}.", _formula(quantifiers, [], [_EARLIER])
+            yield _candidate("precedes", intent, formula, a=a, key=None, b=b, other=None)
 
 
 def _monotonicity(events: list[Event]) -> Iterator[Candidate]:
     for a in events:
         for value in a.of_kind("int", "float"):
             for key in (None, *(key for key in a.of_kind(*_KEYS) if key != value)):
-                intent = (
-                    f"The {_word(value)} of {a} never decreases{f' for one {_word(key)}' if key else ''}."
-                )
-                guards = ["index(a) < index(b)", *([f"a{key.path} == b{key.path}"] if key else [])]
-                formula = _formula(
-                    [f"forall a, b: {a.name}"], guards, [f"a{value.path} <= b{value.path}"], uses_index=True
-                )
-                yield _candidate("grows", "monotonicity", intent, formula, a=a, value=value, key=key)
+                intent = f"The {value} of {a} never decreases{f' for one {key}' if key else ''}."
+                guards = [_EARLIER, *([f"a{key.path} == b{key.path}"] if key else [])]
+                formula = _formula([f"forall a, b: {a.name}"], guards, [f"a{value.path} <= b{value.path}"])
+                yield _candidate("grows", intent, formula, a=a, value=value, key=key)
 
 
 def _agreement(events: list[Event]) -> Iterator[Candidate]:
-    for a, b in sorted(
-        itertools.combinations_with_replacement(events, 2), key=lambda pair: pair[0] != pair[1]
-    ):
-        values = [
-            (v, w)
-            for v in a.of_kind(*_KEYS, "enum", "bool")
-            for w in b.fields
-            if v.matches(w) and (a != b or v == w)
-        ]
-        who, all_of = (
-            (f"All {a}" if a == b else f"{a} and {b}"),
-            [f"forall a: {a.name}", f"forall b: {b.name}"],
-        )
-        for key, other in [(None, None), *(pair for pair in _shared(a, b) if a != b or pair[0] == pair[1])]:
-            same, guards = (
-                (f" with the same {_word(key)}", [f"a{key.path} == b{other.path}"])
-                if key and other
-                else ("", [])
+    for a in events:
+        yield from _agreement_within(a)
+    for a, b in itertools.combinations(events, 2):
+        yield from _agreement_between(a, b)
+
+
+def _agreement_within(a: Event) -> Iterator[Candidate]:
+    for key, value in itertools.product((None, *a.of_kind(*_KEYS)), a.of_kind(*_KEYS, "enum", "bool")):
+        if key != value:
+            intent = f"All {a}{f' with the same {key}' if key else ''} agree on {value}."
+            guards = [f"a{key.path} == b{key.path}"] if key else []
+            formula = _formula([f"forall a, b: {a.name}"], guards, [f"a{value.path} == b{value.path}"])
+            yield _candidate("agree", intent, formula, a=a, key=key, value=value, b=None)
+
+
+def _agreement_between(a: Event, b: Event) -> Iterator[Candidate]:
+    both = [f"forall a: {a.name}", f"forall b: {b.name}"]
+    values = [(v, w) for v in a.of_kind(*_KEYS, "enum", "bool") for w in b.fields if v.matches(w)]
+    for key, other in _shared(a, b):
+        for value, theirs in (pair for pair in values if pair[0] != key and pair[1] != other):
+            intent = f"{a} and {b} with the same {key} agree on {value}."
+            formula = _formula(both, [f"a{key.path} == b{other.path}"], [f"a{value.path} == b{theirs.path}"])
+            yield _candidate(
+                "agree", intent, formula, a=a, key=key, value=value, b=b, other=other, theirs=theirs
             )
-            for value, theirs in (
-                pair for pair in values if pair[0] != key and pair[1] != other and (key or a == b)
-            ):
-                formula = _formula(all_of, guards, [f"a{value.path} == b{theirs.path}"])
-                parts = {
-                    "a": a,
-                    "key": key,
-                    "value": value,
-                    "b": None if a == b else b,
-                    "other": None if a == b else other,
-                }
-                yield _candidate(
-                    "agree",
-                    "agreement",
-                    f"{who}{same} agree on {_word(value)}.",
-                    formula,
-                    **parts,
-                    theirs=None if a == b else theirs,
-                )
-            if key and other and a != b:
-                formula = _formula(all_of, [], [f"a{key.path} != b{other.path}"])
-                yield _candidate(
-                    "exclusive",
-                    "agreement",
-                    f"There is never both {a} and {b}{same}.",
-                    formula,
-                    a=a,
-                    key=key,
-                    b=b,
-                    other=other,
-                )
+        intent = f"The {key} of an {a} is never the {other} of an {b}."
+        formula = _formula(both, [], [f"a{key.path} != b{other.path}"])
+        yield _candidate("exclusive", intent, formula, a=a, key=key, b=b, other=other)
+
+
+def _sizes(events: list[Event], program: Program) -> Iterator[tuple[Event, Field]]:
+    """The fields that may say how many voters there are."""
+    for event in events:
+        if program.emitted[event.name] == "announce" or re.search("(?i)init|config|setup", event.name):
+            for field in event.fields:
+                is_count = len(event.fields) == 1 or re.match(r"(?i)n$|num|.*(count|size)", field.name)
+                if field.type.kind in COLLECTIONS or (field.type.kind == "int" and is_count):
+                    yield event, field
 
 
 def _quorum(events: list[Event], program: Program) -> Iterator[Candidate]:
-    settings = [
-        e
-        for e in events
-        if program.emitted[e.name] == "announce" or re.search("(?i)init|config|setup", e.name)
-    ]
-    sizes = [(e, f) for e in settings for f in e.fields if f.type.kind in COLLECTIONS or _is_count(e, f)]
-    for x, y in itertools.permutations([e for e in events if e not in [config for config, _ in sizes]], 2):
+    sizes = list(_sizes(events, program))
+    configs = {config.name for config, _ in sizes}
+    for x, y in itertools.permutations([event for event in events if event.name not in configs], 2):
         for a, b, (key, other) in itertools.product(x.variants(), y.variants(), _shared(x, y)):
             voters = [f for f in a.of_kind("machine", "int") if f != key and key.type.kind != "machine"][:1]
             for voter, (config, size), share in itertools.product(voters, sizes, ("all", "most")):
-                intent = f"Every {b} comes after {a} for its {_word(other)} from {share} of "
-                intent += f"the {_word(size)} in {config}, by {_word(voter)}."
-                sc = f"count(a{voter.path}) {'>=' if share == 'all' else '> 1/2 *'} {_word(size)}"
-                relations = ["index(a) < index(b)", f"a{key.path} == b{other.path}"]
+                who = f"{share} of the {size} in {config}, by {voter}"
+                intent = f"Every {b} comes after {a} for its {other} from {who}."
                 formula = _formula(
                     [f"forall b: {b.name}", f"exists a: {a.name}"],
                     [],
-                    relations,
-                    uses_index=True,
-                    sc=sc,
+                    [_EARLIER, f"a{key.path} == b{other.path}"],
+                    sc=f"count(a{voter.path}) {'>=' if share == 'all' else '> 1/2 *'} {size}",
                     config_event=config.name,
                 )
+                votes: dict[str, Any] = {"share": share, "a": a, "key": key, "voter": voter}
                 yield _candidate(
-                    "quorum",
-                    "quorum",
-                    intent,
-                    formula,
-                    share=share,
-                    a=a,
-                    key=key,
-                    voter=voter,
-                    b=b,
-                    other=other,
-                    config=config,
-                    size=size,
+                    "quorum", intent, formula, **votes, b=b, other=other, config=config, size=size
                 )
-
-
-def _is_count(event: Event, field: Field) -> bool:
-    return field.type.kind == "int" and (
-        len(event.fields) == 1 or bool(re.match(r"(?i)n$|num|.*(count|size)", field.name))
-    )
-
-
-def _formula(quantifiers: list[str], guards: list[str], relations: list[str], **more: Any) -> Formula:
-    return Formula(quantifiers=tuple(quantifiers), guards=tuple(guards), relations=tuple(relations), **more)
-
-
-def propose(program: Program, most: int = MOST) -> tuple[list[Candidate], bool]:
-    """The shapes take turns. Also says whether there would have been more."""
-    events = [Event(name, program.payload(name)) for name in program.events[1:] if name in program.emitted][
-        :100
-    ]
-    shapes = [
-        _precedence(events),
-        _uniqueness(events),
-        _monotonicity(events),
-        _agreement(events),
-        _quorum(events, program),
-    ]
-    turns = (candidate for turn in itertools.zip_longest(*shapes) for candidate in turn if candidate)
-    found = list(itertools.islice(turns, most + 1))
-    return found[:most], len(found) > most

@@ -12,6 +12,8 @@ Name: TypeAlias = Literal[
 """In the order of a listing. `HOLDS-PROVEN` is reserved for a prover, and a bounded check cannot give it."""
 Classification: TypeAlias = Literal["bug", "spurious", "monitor-bug"]
 Share = Annotated[float, Field(ge=0, le=1)]
+THEN = "Then: "
+"""Starts the last line of a counterexample, which is the checker's message."""
 
 
 class Explored(Frozen):

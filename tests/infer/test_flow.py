@@ -6,36 +6,7 @@ from pathlib import Path
 import pytest
 
 from research import ResearchError, flows, scaffold
-
-SYSTEM = """
-event eNumber: (id: int, big: bool); event eNever; event eEnd;
-machine Main { start state S { entry {
-  var i: int;
-  while (i < 3) { i = i + 1; announce eNumber, (id = i, big = choose(50) == 0); }
-  announce eEnd; MORE
-} } }
-test tcMain [main = Main]: { Main };
-"""
-
-
-def monitor(name, body, **more):
-    handler = f"on eNumber do (p: (id: int, big: bool)) {{ {body} }}"
-    code = f"spec M observes eNumber {{ var m: map[int, int]; start state A {{ {handler} }} }}"
-    return {"name": name, "specCode": code} | more
-
-
-@pytest.fixture
-def infer(lab, monkeypatch):
-    monkeypatch.chdir(lab.root)
-    lab.file("research.toml", "")
-
-    def run(*elements, more="", **options):
-        lab.file("system/main.p", SYSTEM.replace("MORE", more))
-        path = lab.file("candidates.json", json.dumps(elements))
-        found = flows.infer("system", candidates=path, **{"schedules": 300, "mutants": 0} | options)
-        return {each.name: each for each in found}
-
-    return run
+from tests.infer.kit import monitor
 
 
 def test_every_verdict_and_no_candidate_spoils_another(infer, lab):
@@ -82,7 +53,7 @@ def test_every_verdict_and_no_candidate_spoils_another(infer, lab):
     assert (found["fails-late"].owner, found["fails-late"].development_action) == ("monitor", "debug-bug")
     assert found["crashes"].classification == "monitor-bug"
     assert "missing" in found["type-error"].detail
-    assert [path.name for path in (lab.root / "system").iterdir()] == ["main.p"]
+    assert [path.name for path in (lab.root / "my system").iterdir()] == ["main.p"]
 
     assert infer(monitor("renamed", "assert p.id > 0;"))["renamed"].detail == found["holds"].detail
     assert not lab.reps()
@@ -103,7 +74,7 @@ def test_a_limit_is_no_pass_and_a_broken_project_is_an_error(infer):
         monitor("holds", "assert p.id > 0;"), more="while (true) { send this, halt; }", max_steps=20
     ).values()
     assert (found.verdict, "--max-steps" in found.detail) == ("INCONCLUSIVE", True)
-    with pytest.raises(ResearchError, match=r"does not compile.*main\.p.*nothing"):
+    with pytest.raises(ResearchError, match=r"does not compile\. \[Error.*main\.p.*nothing"):
         infer(monitor("holds", "assert p.id > 0;"), more="nothing();")
 
 
@@ -160,8 +131,8 @@ def test_an_outside_model_ranks_and_the_keepers_drop_into_the_project(infer, lab
         monitor("small", "assert p.id < 4;"),
         monitor("wrong", "assert p.big;"),
     )
-    command = ("infer", "system", "--schedules", 300, "--mutants", 0)
-    prompt = lab.cli(*command, "--candidates", "candidates.json", "--emit-prompt").stdout
+    command, bound = ("infer", "my system"), ("--schedules", 300, "--mutants", 0)
+    prompt = lab.cli(*command, *bound, "--candidates", "candidates.json", "--emit-prompt").stdout
     assert ("## small" in prompt, "## wrong" in prompt) == (True, False)
     scores = [
         {
@@ -174,7 +145,7 @@ def test_an_outside_model_ranks_and_the_keepers_drop_into_the_project(infer, lab
         for name, share in (("positive", 0.1), ("small", 0.5), ("wrong", 1))
     ]
     lab.file("answer.md", f"Here:\n```json\n{json.dumps({'scores': scores})}\n```")
-    ranked = json.loads(lab.cli(*command, "--apply", "answer.md", "--export", "system/kept.p").stdout)
+    ranked = json.loads(lab.cli(*command, "--apply", "answer.md", "--export", "my system/kept.p").stdout)
     assert [(each["name"], each["rank"]) for each in ranked] == [
         ("small", 1),
         ("positive", 2),
@@ -184,7 +155,7 @@ def test_an_outside_model_ranks_and_the_keepers_drop_into_the_project(infer, lab
 
     snappea = Path(sys.executable).with_name("snappea")
     done = subprocess.run(
-        [snappea, "check", "-n", "50"], cwd=lab.root / "system", capture_output=True, text=True, check=True
+        [snappea, "check", "-n", "50"], cwd=lab.root / "my system", capture_output=True, text=True, check=True
     )
     assert "ok    inferred_tcMain" in done.stdout
 

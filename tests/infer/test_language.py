@@ -4,7 +4,8 @@ import pytest
 
 from research.errors import Rejected
 from research.infer import candidates, items
-from research.infer.exploring import signature
+from research.infer.findings import signature
+from research.infer.language import canaries
 from research.infer.language.declarations import Program
 from research.infer.language.mending import mend
 from research.infer.language.monitors import Monitor
@@ -55,7 +56,7 @@ def test_comments_and_strings_are_no_code():
     (item,) = admitted(
         spec('/* on eGhost do p.no { */ assert p.txn > 0, "p.no; } assert \\" // var x: int;"; // p.no }\n')
     )
-    assert (item.outcome, item.mended, len(list(item.monitor.canaries()))) == (None, [], 1)
+    assert (item.outcome, item.mended, len(list(canaries.derive(item.monitor)))) == (None, [], 1)
 
 
 def test_a_late_variable_is_hoisted_and_reset_where_it_stood():
@@ -68,15 +69,35 @@ def test_a_late_variable_is_hoisted_and_reset_where_it_stood():
     assert len(done) == 3
 
 
-def test_canaries_keep_guards():
-    monitor = Monitor(
-        spec('if (p.txn > 1) { assert p.txn < 9, "m"; } assert (p.txn == 1 ==> F(p)); assert !G(p) || F(p);')
+def test_a_variable_that_shadows_another_is_not_hoisted():
+    inner = spec("var a: int; if (p.txn > 1) { var a: int; a = 2; } assert a == 0;")
+    field = spec("n = 1; var n: int;").replace("start", "var n: int; start")
+    assert [mend(code) for code in (inner, field)] == [(inner, []), (field, [])]
+
+
+@pytest.mark.parametrize(
+    ("condition", "falsified"),
+    [
+        ("a", ["false"]),
+        ("(a ==> F(b))", ["!(a)"]),
+        ("!a || b != 1 || c", ["(!a || b != 1)"]),
+        ("a ==> (b ==> c)", ["!(a) || !(b)"]),
+        ("a && (b ==> c) && d", ["false", "!(b)"]),
+        ("a || true", []),
+    ],
+)
+def test_canaries_keep_guards(condition, falsified):
+    monitor = Monitor(spec(f'if (g) {{ assert {condition}, "m"; }}'))
+    wanted = [spec(f'if (g) {{ assert {each}, "{canaries.marker(monitor)}"; }}') for each in falsified]
+    assert [canary.code for canary in canaries.derive(monitor)] == wanted
+
+
+def test_a_state_named_like_an_enum_value_does_not_make_two_monitors_one():
+    program = Program([Code("enum tKind { YES, NO }")])
+    yes, no = (
+        Monitor(spec(f"assert p.kind == {w};").replace("state A", f"state {w}")) for w in ("YES", "NO")
     )
-    found = [canary.code for canary in monitor.canaries()]
-    for code, changed in zip(
-        found, ["1) { assert false,", "assert !(p.txn == 1),", "assert !G(p),"], strict=True
-    ):
-        assert (changed in code, code.count("research canary")) == (True, 1)
+    assert yes.shape(program.names) != no.shape(program.names)
 
 
 def test_clusters():
@@ -127,7 +148,7 @@ def test_any_edit_of_a_monitor_is_admitted_or_refused():
             edited[chance.randrange(len(edited))] = chance.choice([*words, "", "hot", "enum", "fun", "type"])
         (item,) = admitted(" ".join(edited))
         refused += item.monitor is None
-        for canary in item.monitor.canaries() if item.monitor else ():
+        for canary in canaries.derive(item.monitor) if item.monitor else ():
             try:
                 Monitor(canary.code)
             except Rejected:

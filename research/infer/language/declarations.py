@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from research.infer.language.tokens import DEEPEST, Code, is_name
 
@@ -19,8 +20,7 @@ class Type:
     values: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Test:
+class Test(NamedTuple):
     name: str
     main: str
     before: str

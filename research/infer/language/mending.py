@@ -36,6 +36,20 @@ def _bodies(code: Code) -> Iterator[int]:
                 yield brace
 
 
+def _declared(code: Code, var: int) -> list[str]:
+    return code.words[var + 1 : code.find(var, ":", ";") : 2]
+
+
+def _shadows(code: Code, var: int, body: int) -> bool:
+    """Its name means something else around it, so hoisting it would change what the monitor says."""
+    names = set(_declared(code, var))
+    if var in code.level(body + 1) and not names.intersection(code.words[body:var]):
+        return False
+    blocks = (opening for opening, closing in code.partner.items() if opening < var < closing)
+    others = (i for opening in blocks for i in code.level(opening + 1) if code[i] == "var" and i != var)
+    return any(names.intersection(_declared(code, other)) for other in others)
+
+
 def _hoisted(code: Code, body: int) -> Iterator[tuple[Edit, str | None]]:
     """P wants all variables declared first, and without a value. Each becomes an assignment where it stood."""
     types: dict[str, str] = {}
@@ -48,8 +62,8 @@ def _hoisted(code: Code, body: int) -> Iterator[tuple[Edit, str | None]]:
         end = code.find(index, ";")
         colon = next((i for i in code.level(index, end) if code[i] == ":"), None)
         equals = next((i for i in code.level(index, end) if code[i] == "="), end)
-        if colon is not None:
-            names, kind = code.words[index + 1 : colon : 2], code.between(colon + 1, equals)
+        if colon is not None and not _shadows(code, index, body):
+            names, kind = _declared(code, index), code.between(colon + 1, equals)
             new = [name for name in names if types.get(name) != kind]
             types.update(dict.fromkeys(names, kind))
             if not is_early or equals != end:

@@ -1,0 +1,47 @@
+"""What each test case does without any candidate."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import TypeAlias
+
+from research.errors import ResearchError, UsageError
+from research.infer.calls import UNPAID, Caller
+from research.infer.findings import Finding
+from research.infer.jobs import Job
+from research.infer.language.declarations import Program
+from research.infer.wiring import Case
+from research.text import some
+
+Baseline: TypeAlias = dict[Case, Finding]
+
+
+def of(call: Caller, patterns: Sequence[str]) -> Baseline:
+    """A project that does not compile is an error, and no candidate's fault."""
+    (compiled,) = call([Job(bound=call.bound)])
+    if compiled is None:
+        return {Case(test, ""): UNPAID for test in call.sources.program.tests}
+    if compiled.project_error is not None:
+        raise ResearchError(f"The project does not compile. {compiled.project_error}")
+    cases = _chosen(_cases(call.sources.program, compiled.tests), patterns)
+    answers = call([Job(bound=call.bound, cases=(case,), steps=True) for case in cases])
+    return {case: a.system[case.name] if a else UNPAID for case, a in zip(cases, answers, strict=True)}
+
+
+def complete(baseline: Baseline) -> Baseline:
+    return {case: finding for case, finding in baseline.items() if finding.kind == "passed"}
+
+
+def _cases(program: Program, names: Sequence[str]) -> list[Case]:
+    tests = {test.name: test for test in program.tests}
+    stems = {name: name if name in tests else name.partition("___")[0] for name in names}
+    return [Case(tests[stem], name.removeprefix(stem)) for name, stem in stems.items() if stem in tests]
+
+
+def _chosen(cases: list[Case], patterns: Sequence[str]) -> list[Case]:
+    def matches(case: Case, pattern: str) -> bool:
+        return fnmatchcase(case.name, pattern) or fnmatchcase(case.test.name, pattern)
+
+    if unmatched := [p for p in patterns if not any(matches(case, p) for case in cases)]:
+        names = some((case.name for case in cases), 20)
+        raise UsageError(f"No test case matches {some(unmatched)}. The project has {names or 'none'}.")
+    return [case for case in cases if not patterns or any(matches(case, p) for p in patterns)]

@@ -1,0 +1,74 @@
+"""What earlier inferences about the same project found."""
+
+from functools import cached_property
+from itertools import islice
+
+from research.infer import stored
+from research.infer.candidates import Candidate, Entry
+from research.infer.sources import Sources
+from research.infer.stored import Summary
+from research.infer.verdicts import Outcome
+from research.store import records
+from research.store.reader import Results
+from research.store.records import Manifest
+
+_REMEMBERED = 30
+_ASKED_AGAIN = ("INCONCLUSIVE", "COMPILE-ERR")
+
+
+class History:
+    def __init__(self, results: Results, sources: Sources) -> None:
+        self._results, self._sources = results, sources
+
+    @cached_property
+    def _runs(self) -> list[Manifest]:
+        """Those with verdicts, newest first."""
+        own = (
+            m for m in self._results.manifests("infer") if m.settings["project_id"] == self._sources.identity
+        )
+        return list(islice((manifest for manifest in own if manifest.verdict_counts), _REMEMBERED))
+
+    def last_settings(self) -> dict[str, object]:
+        return self._runs[0].settings | {"seed": self._runs[0].seed} if self._runs else {}
+
+    def last_entries(self) -> list[Entry]:
+        """The candidates of the last run, as they were checked."""
+        return [
+            Entry(
+                name=each.name,
+                source=each.source,
+                candidate=Candidate(**each.model_dump(include=set(Candidate.model_fields))),
+            )
+            for run in self._runs[:1]
+            for each in stored.invariants(self._results, run.run_id)
+            if not each.malformed
+        ]
+
+    def _complete_under(self, seal: str) -> list[str]:
+        return [run.run_id for run in self._runs if run.seal == seal and run.state == "complete"]
+
+    def summary(self, seal: str) -> Summary | None:
+        return next((stored.summary(self._results, run) for run in self._complete_under(seal)), None)
+
+    def outcomes(self, seal: str, wanted: set[str]) -> dict[str, Outcome]:
+        """The newest for each of these monitors' seals."""
+        found: dict[str, Outcome] = {}
+        for run_id in self._complete_under(seal):
+            if len(found) == len(wanted):
+                break
+            for row in self._results.invariants(run_id).to_pylist():
+                if row["seal"] in wanted and row["seal"] not in found and row["verdict"] not in _ASKED_AGAIN:
+                    found[row["seal"]] = Outcome.model_validate(row)
+        return found
+
+    def held_before(self) -> dict[str, int]:
+        """The code that held on other sources, with the most schedules that it held for."""
+        others = [run.run_id for run in self._runs if run.settings["tree"] != self._sources.tree]
+        table = self._results.table(
+            others, "invariants", records.INVARIANTS, ["verdict", "spec_code", "bound"]
+        )
+        held: dict[str, int] = {}
+        for row in table.to_pylist():
+            if row["verdict"] == "HOLDS-BOUNDED":
+                held[row["spec_code"]] = max(held.get(row["spec_code"], 0), row["bound"]["schedules"])
+        return held
