@@ -13,7 +13,7 @@ from research.bench.running import reach, verifying
 from research.bench.running.pinning import IDLE, PRIVATE, Ready
 from research.bench.running.players import Player
 from research.bench.running.record import Record
-from research.bench.running.stage import Broken, Stage, last_words, opened, shell
+from research.bench.running.stage import Broken, Stage, last_words, opened
 from research.bench.running.task import Step
 from research.bench.running.turn import Played, Turn
 from research.coding import changes
@@ -128,7 +128,7 @@ class _Attempt:
                 stage.act_as(hook.user)
                 if not (
                     ran := stage.sandbox.run(
-                        shell("-c", hook.command), timeout=hook.timeout_sec, env=stage.env
+                        [stage.shell, "-c", hook.command], timeout=hook.timeout_sec, env=stage.env
                     )
                 ).ok:
                     record.notes.append(f"A collect command failed: {last_words(ran)}")
@@ -153,7 +153,7 @@ class _Attempt:
             stage.put([f"steps/{step.name}/workdir"], stage.workdir)
             if f"steps/{step.name}/workdir/setup.sh" in self.task.files:
                 stage.act_as(step.agent.user, reach.hosts(self.player.network, stage.site.settings))
-                stage.require(shell("./setup.sh"), f"the setup.sh of {step.name}")
+                stage.require([stage.shell, "./setup.sh"], f"the setup.sh of {step.name}")
             stage.await_health(step.healthcheck, step.agent.user)
         if is_first and self.player.agent.kind != "nop":
             stage.sandbox.act_as()

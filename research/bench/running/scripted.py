@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from research import limits
 from research.bench.running import atif, contents
 from research.bench.running.atif import Json
-from research.bench.running.stage import Broken, Stage, shell
+from research.bench.running.stage import Broken, Stage
 from research.bench.running.turn import Played, Turn, failure_of
 from research.errors import TransportError
 from research.workspace import trees
@@ -33,7 +33,7 @@ def oracle(turn: Turn) -> Played:
     stage.put([folder], "/solution")
     turn.begin()
     env = {"DEBIAN_FRONTEND": "noninteractive", **turn.env}
-    outcome = stage.sandbox.run(shell("-c", _SOLVE), timeout=turn.timeout, env=env, keep=_SHOWN_BYTES)
+    outcome = stage.sandbox.run([stage.shell, "-c", _SOLVE], timeout=turn.timeout, env=env, keep=_SHOWN_BYTES)
     script = trees.read(stage.tree, f"{folder}/solve.sh").decode(errors="replace")
     printed = (outcome.stdout + outcome.stderr).decode(errors="replace")
     step = atif.acted(

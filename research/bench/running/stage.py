@@ -32,11 +32,6 @@ def last_words(outcome: Outcome) -> str:
     return brief(said, 400) or f"it exited with {outcome.exit_code}"
 
 
-def shell(*words: str) -> list[str]:
-    """Tasks are written for bash, and some images have only sh."""
-    return ["sh", "-c", 'exec "$(command -v bash || echo sh)" "$@"', "sh", *words]
-
-
 class Stage:
     def __init__(
         self, sandbox: TaskSandbox, tree: str, site: Site, pinned: Pinned, env: Mapping[str, str]
@@ -45,6 +40,9 @@ class Stage:
         self.workdir = pinned.layout.workdir
         self._hidden: dict[str, bytes] = {}
         self._programs: Programs | None = None
+        self._stat = self._search_path = ""
+        self.shell = "sh"
+        """Tasks are written for bash, and some images have only sh."""
 
     def act_as(self, user: str | None, hosts: Sequence[str] = ()) -> None:
         self.sandbox.act_as(user or self.pinned.user, hosts)
@@ -83,7 +81,8 @@ class Stage:
 
     def set_up(self) -> None:
         """Raises `Broken`."""
-        filled = self._own("prepare", *LOGS).decode(errors="replace").split()
+        found = self._own("prepare", *LOGS).decode(errors="replace").splitlines()
+        self._stat, self.shell, self._search_path, *filled = found
         if self.pinned.entrypoint:
             self.act_as(None)
             self.require([*self.pinned.entrypoint, *IDLE], "the image's ENTRYPOINT")
@@ -106,7 +105,9 @@ class Stage:
         while check:
             is_early = time.monotonic() - began < check.start_period_sec
             self.act_as(user)
-            outcome = self.sandbox.run(shell("-c", check.command), timeout=check.timeout_sec, env=self.env)
+            outcome = self.sandbox.run(
+                [self.shell, "-c", check.command], timeout=check.timeout_sec, env=self.env
+            )
             if outcome.ok:
                 return
             failures += not is_early
@@ -116,8 +117,7 @@ class Stage:
 
     def note_programs(self) -> None:
         if self.pinned.runtime.backend != "bubblewrap":  # There they are read-only.
-            stat, _, path = self._own("locate").decode(errors="replace").strip().partition("\n")
-            self._programs = Programs(self.sandbox, stat, path)
+            self._programs = Programs(self.sandbox, self._stat, self._search_path)
 
     def check_programs(self) -> None:
         if self._programs and (changed := self._programs.changed()):

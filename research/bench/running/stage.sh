@@ -16,14 +16,17 @@ empty() {
     chmod -R u+rwx "$1"
     rm -rf "$1"
   fi 2>/dev/null
-  [ -d "$1" ] || mkdir -p "$1"
-  case $1 in /logs/*) chmod 777 "$1" ;; *) chmod 755 "$1" ;; esac
+  case $1 in /logs/*) mode=777 ;; *) mode=755 ;; esac
+  if [ -d "$1" ]; then chmod $mode "$1"; else mkdir -p -m $mode "$1"; fi
   [ ! -L "$1" ] && [ -d "$1" ] && is_empty "$1" || { echo "$1 cannot be emptied" >&2; return 1; }
 }
 
 case $job in
   prepare)
     mkdir -p "$@" && chmod 777 "$@" || exit
+    command -v stat || { echo "there is no stat" >&2; exit 1; }
+    command -v bash || command -v sh
+    echo "$PATH"
     for place in /tests /solution; do is_empty $place || echo $place; done
     ;;
   unpack)
@@ -51,9 +54,5 @@ case $job in
         exec cat "$place"
       fi
     done
-    ;;
-  locate)
-    command -v stat || { echo "there is no stat" >&2; exit 1; }
-    echo "$PATH"
     ;;
 esac

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from research import limits
 from research.bench.running.config import Artifact
-from research.bench.running.stage import Broken, Stage, shell
+from research.bench.running.stage import Broken, Stage
 from research.bench.running.task import Step
 from research.sandbox.contract import Outcome
 from research.text import brief
@@ -32,7 +32,7 @@ def test(stage: Stage, step: Step, hosts: Sequence[str], env: Mapping[str, str])
         stage.sandbox.run(["chmod", "+x", "/tests/test.sh"], timeout=60)
     stage.act_as(step.verifier.user, hosts)
     return stage.sandbox.run(
-        shell("-c", "/tests/test.sh 2>&1"), timeout=step.verifier.timeout_sec, env=env, keep=16_000
+        [stage.shell, "-c", "/tests/test.sh 2>&1"], timeout=step.verifier.timeout_sec, env=env, keep=16_000
     )
 
 

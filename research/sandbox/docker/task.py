@@ -89,7 +89,7 @@ class TaskContainer(Container, TaskSandbox):
         with doing(f"run a command as {user}"):
             words = ["sh", "-c", SCRIPT, "sh", *counters.FILES]
             made = self._api.exec_create(self._id, words, stdin=True, user=user, workdir="/")
-            stream = self._api.exec_start(made["Id"], socket=True)
+            stream: Any = self._api.exec_start(made["Id"], socket=True)
         try:
             with stream, closing(_Guest(self._api, self._id, stream, self._spec, None)) as guest:
                 report = supervise(
