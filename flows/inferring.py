@@ -120,7 +120,7 @@ def infer(
 @contextmanager
 def _recording(inquiry: Inquiry, account: Account, watcher: Watcher) -> Iterator[Writer]:
     """Connects the checker to `sandbox-rep`. If the budget refuses a run, the record ends as interrupted."""
-    call, rows = inquiry.call, list[dict[str, object]]()
+    call = inquiry.call
     with (
         suppress(_Unfinished),
         opening.recording(Results(inquiry.project.results), inquiry.manifest(flow_run.id), None) as writer,
@@ -129,15 +129,12 @@ def _recording(inquiry: Inquiry, account: Account, watcher: Watcher) -> Iterator
 
         def send(specs: Sequence[RunSpec]) -> Iterator[tuple[int, RunResult]]:
             for number, result in batcher.as_finished(specs):
-                spec = specs[number]
-                rows.append(result.row(spec, writer.manifest.run_id, stage="check", hypothesis_id=spec.name))
+                labels = {"stage": "check", "hypothesis_id": specs[number].name}
+                writer.add_reps([result.row(specs[number], writer.manifest.run_id, **labels)])
                 yield number, result
 
         call.send = send
-        try:
-            yield writer
-        finally:
-            writer.add_reps(rows)
+        yield writer
         if call.was_refused:
             raise _Unfinished(str(account.refusal))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 
+from research import caches
 from research.errors import ResearchError, UsageError
 from research.infer.calls import UNPAID, Caller
 from research.infer.findings import Finding
@@ -21,7 +22,8 @@ def of(call: Caller, patterns: Sequence[str]) -> Baseline:
     if compiled is None:
         return {Case(test, ""): UNPAID for test in call.sources.program.tests}
     if compiled.project_error is not None:
-        raise ResearchError(f"The project does not compile. {compiled.project_error}")
+        caches.finish(call.series)  # Or the error would outlive its cause, such as a missing checker.
+        raise ResearchError(compiled.project_error)
     cases = _chosen(_cases(call.sources.program, compiled.tests), patterns)
     answers = call([Job(bound=call.bound, cases=(case,), steps=True) for case in cases])
     return {case: a.system[case.name] if a else UNPAID for case, a in zip(cases, answers, strict=True)}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     JsonValue,
@@ -72,7 +73,7 @@ class Candidate(_Lenient):
     intent: Annotated[StrictStr, Field(max_length=4000, description="The property, in one sentence.")] = ""
     category: Name | None = None
     provenance: Name | None = None
-    observes: Annotated[tuple[Name, ...], OneOrMany] = ()
+    observes: Annotated[tuple[Annotated[Name, AfterValidator(str.strip)], ...], OneOrMany] = ()
     spec_code: Annotated[Source, Field(description="One P spec monitor.")]
     canary: Annotated[
         Source | None, Field(description="A variant that must fail if the property is exercised.")

@@ -54,9 +54,7 @@ class Event:
         return [self, *(Event(self.name, self.payload, guard) for guard in guards)]
 
     def __str__(self) -> str:
-        return (
-            f"{self.name} with {self.guard[0][1:] or 'payload'} {self.guard[1]}" if self.guard else self.name
-        )
+        return f"{self.name}({self.guard[0][1:] or 'payload'} = {self.guard[1]})" if self.guard else self.name
 
 
 def _fields(path: str, kind: Type) -> Iterator[Field]:

@@ -3,17 +3,25 @@
 from functools import cached_property
 from itertools import islice
 
-from research.infer import stored
+from research.infer import gate, stored
 from research.infer.candidates import Candidate, Entry
 from research.infer.sources import Sources
 from research.infer.stored import Summary
-from research.infer.verdicts import Outcome
+from research.infer.verdicts import Invariant, Outcome
 from research.store import records
 from research.store.reader import Results
 from research.store.records import Manifest
 
 _REMEMBERED = 30
 _ASKED_AGAIN = ("INCONCLUSIVE", "COMPILE-ERR")
+
+
+def _entry(checked: Invariant) -> Entry:
+    if checked.malformed:
+        problem = checked.detail.removeprefix(gate.PREFIX).removesuffix(".")
+        return Entry(name=checked.name, source=checked.source, problem=problem)
+    candidate = Candidate(**checked.model_dump(include=set(Candidate.model_fields)))
+    return Entry(name=checked.name, source=checked.source, candidate=candidate)
 
 
 class History:
@@ -34,14 +42,7 @@ class History:
     def last_entries(self) -> list[Entry]:
         """The candidates of the last run, as they were checked."""
         return [
-            Entry(
-                name=each.name,
-                source=each.source,
-                candidate=Candidate(**each.model_dump(include=set(Candidate.model_fields))),
-            )
-            for run in self._runs[:1]
-            for each in stored.invariants(self._results, run.run_id)
-            if not each.malformed
+            _entry(each) for run in self._runs[:1] for each in stored.invariants(self._results, run.run_id)
         ]
 
     def _complete_under(self, seal: str) -> list[str]:

@@ -42,7 +42,7 @@ class Inquiry:
         """Over all but the candidates."""
         self.call = Caller(
             send=lambda _: iter(()),
-            series=f"infer-{self.seal[:16]}",
+            series=f"infer-{digest([self.seal, self.runtime.fingerprint])[:16]}",
             checker=checker,
             runtime=self.runtime,
             mounts=mounts,

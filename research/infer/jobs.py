@@ -6,7 +6,7 @@ from research.frozen import Frozen
 from research.infer import checkers, exploring
 from research.infer.checkers import Bound
 from research.infer.findings import Finding, errors_in
-from research.infer.session import Session
+from research.infer.session import TROUBLE, Session
 from research.infer.wiring import Case, Probe
 from research.runs.procedures import Done, Run
 from research.sandbox.contract import Outcome
@@ -50,7 +50,9 @@ def _compiled(session: Session, job: Job) -> Answer:
         errors = exploring.compile_errors(session, job.probes)
         return Answer(errors={probe.prefix: error for probe, error in errors.items()})
     tests, output = session.compile([])
-    return Answer(tests=tuple(tests), project_error=output and errors_in(output))
+    if output is None or output.startswith(TROUBLE):
+        return Answer(tests=tuple(tests), project_error=output)
+    return Answer(project_error=f"The project does not compile. {errors_in(output)}")
 
 
 def _explored(session: Session, job: Job) -> Answer:

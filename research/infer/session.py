@@ -12,6 +12,8 @@ from research.runs.procedures import Run, run_in
 from research.sandbox.contract import Outcome, Sandbox
 from research.text import brief
 
+TROUBLE = "The checker "
+"""Starts what is said of a checker that gave no answer."""
 _TRACE_BYTES = 200_000
 _ALL_TRACES_BYTES = 7_000_000
 _ARGUMENT_CHARS = 20_000
@@ -19,6 +21,15 @@ _ARGUMENT_CHARS = 20_000
 
 class _Stopped(Exception):
     """A command was killed, and its sandbox may run no other."""
+
+
+def _why_stopped(outcome: Outcome) -> str:
+    said = brief(outcome.stderr[-1000:].decode(errors="replace"), 300)
+    if outcome.exceeded:
+        return f"{TROUBLE}passed its limit on {outcome.exceeded}."
+    if outcome.exit_code in (126, 127):
+        return f"{TROUBLE}cannot start in the sandbox: {said}. Name an --image that can run it."
+    return f"{TROUBLE}crashed, with exit code {outcome.exit_code}: {said}"
 
 
 class Session:
@@ -43,12 +54,7 @@ class Session:
         self.wall_s += outcome.wall_s
         if outcome.exceeded or (outcome.exit_code or 0) > 125:
             self.close()
-            said = brief(outcome.stderr[-1000:].decode(errors="replace"), 300)
-            raise _Stopped(
-                f"The checker passed its limit on {outcome.exceeded}."
-                if outcome.exceeded
-                else f"The checker crashed, with exit code {outcome.exit_code}: {said}"
-            )
+            raise _Stopped(_why_stopped(outcome))
         return outcome
 
     def _lay(self, probes: Group, wiring: str) -> None:

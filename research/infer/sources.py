@@ -57,6 +57,8 @@ class Sources:
         found = {}
         for name, text in self.files.items():
             try:
+                if "\0" in text:
+                    raise Rejected("which is not UTF-8. Save it as that")
                 found[name] = Code(text if name.lower().endswith(".p") else "")
             except Rejected as error:
                 raise ResearchError(f"The project does not compile: {name}, {error}.") from None

@@ -40,7 +40,7 @@ def _candidate(
     """`parts` fill the template, and name the candidate."""
     events = {side: part for side, part in parts.items() if isinstance(part, Event)}
     words = " ".join([template.title(), *(str(part) for part in parts.values() if part)])
-    name = "_".join(re.findall(r"[A-Za-z0-9]+", words.replace(" with ", " ")))[:200]
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", words))[:200]
     guards = [f"{side}{event.guard[0]} == {event.guard[1]}" for side, event in events.items() if event.guard]
     return Candidate(
         name=name,
@@ -83,7 +83,9 @@ def _precedence(events: list[Event]) -> Iterator[Candidate]:
             links += [(one, many) for one in a.of_kind(*_KEYS) if one.matches(element)]
         for key, other in links:
             relation = "is in" if other.type.kind in COLLECTIONS else "is"
-            intent = f"Every {b} comes after an {a} whose {key} {relation} its {other}."
+            is_same = relation == "is" and key.path == other.path
+            link = f"with the same {key}" if is_same else f"whose {key} {relation} its {other}"
+            intent = f"Every {b} comes after an {a} {link}."
             formula = _formula(quantifiers, [], [_EARLIER, f"a{key.path} matches b{other.path}"])
             yield _candidate("precedes", intent, formula, a=a, key=key, b=b, other=other)
         if not (links or a.guard or b.guard):
@@ -127,7 +129,7 @@ def _agreement_between(a: Event, b: Event) -> Iterator[Candidate]:
             yield _candidate(
                 "agree", intent, formula, a=a, key=key, value=value, b=b, other=other, theirs=theirs
             )
-        intent = f"The {key} of an {a} is never the {other} of an {b}."
+        intent = f"No {key} of an {a} is also the {other} of an {b}."
         formula = _formula(both, [], [f"a{key.path} != b{other.path}"])
         yield _candidate("exclusive", intent, formula, a=a, key=key, b=b, other=other)
 
@@ -149,8 +151,8 @@ def _quorum(events: list[Event], program: Program) -> Iterator[Candidate]:
         for a, b, (key, other) in itertools.product(x.variants(), y.variants(), _shared(x, y)):
             voters = [f for f in a.of_kind("machine", "int") if f != key and key.type.kind != "machine"][:1]
             for voter, (config, size), share in itertools.product(voters, sizes, ("all", "most")):
-                who = f"{share} of the {size} in {config}, by {voter}"
-                intent = f"Every {b} comes after {a} for its {other} from {who}."
+                who = f"{share} of the {size} in {config}"
+                intent = f"Every {b} comes after an {a} for its {other} from {who}, counted by {voter}."
                 formula = _formula(
                     [f"forall b: {b.name}", f"exists a: {a.name}"],
                     [],

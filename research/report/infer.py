@@ -40,7 +40,7 @@ def _headline(manifest: Manifest, invariants: Sequence[Invariant], broken: int) 
         answer = "no invariant was shown to hold"
     else:
         answer = "no invariant holds"
-    return answer + f", and {count(broken, 'failure points', 'failures point')} to a bug" * bool(broken)
+    return answer + f", and {count(broken, 'failure')} may show a bug" * bool(broken)
 
 
 def render(results: Results, run_id: str) -> str:

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from research import flows
-from research.errors import OverBudget, UsageError
+from research.errors import OverBudget, ResearchError, UsageError
+from research.infer.checkers import Snappea
 from research.report import page
 from tests.infer.kit import monitor, written
 
@@ -45,6 +46,13 @@ def test_a_failure_in_the_projects_function_is_still_the_monitors(infer):
     found = infer(HOLDS, monitor("calls", "Small(p.id);"), after=broken)
     assert (found["calls"].verdict, found["calls"].owner) == ("FAILS", "monitor")
     assert (found["holds"].bound.tests, found["holds"].bound.left_out) == (("tcMain",), ("tcBad",))
+
+
+def test_a_candidate_that_fails_where_the_projects_own_spec_does_is_the_systems_failure(infer):
+    own = monitor("copy", 'assert p.id < 3, format("too large: {0}", p.id);')
+    asserted = own["specCode"] + "test tcOwn [main = Main]: assert M in { Main };"
+    (found,) = infer(own, after=asserted, tests=["tcOwn"]).values()
+    assert (found.verdict, found.owner, found.confidence) == ("FAILS", "sut", 0.95)
 
 
 def test_sharing_an_exploration_changes_no_finding(infer):
@@ -104,10 +112,20 @@ def test_a_budget_ends_it_with_verdicts_and_the_same_command_continues(infer, la
     assert len(lab.reps()) == 1
 
 
+def test_a_checker_that_cannot_start_is_not_the_projects_fault(infer, monkeypatch):
+    version = Snappea().install()[1]
+    with monkeypatch.context() as broken:
+        broken.setattr(Snappea, "install", lambda _: ({}, version))
+        with pytest.raises(ResearchError, match=r"^The checker cannot start"):
+            infer(HOLDS, schedules=5)
+    assert infer(HOLDS, schedules=5)["holds"].holds
+
+
 def test_scores_go_with_the_last_runs_bound(infer, lab):
-    infer(HOLDS, schedules=20, seed=3)
+    infer(HOLDS, {"name": "no-code"}, schedules=20, seed=3)
     marks = dict.fromkeys(("generalization", "criticality", "distinguishability", "visibility"), 0.5)
-    (found,) = flows.infer(
+    found, malformed = flows.infer(
         "my system", apply=lab.file("scores.json", json.dumps([{"name": "holds"} | marks]))
     )
     assert (found.score, found.bound.schedules, found.bound.seed, lab.reps()) == (0.5, 20, 3, [])
+    assert malformed.malformed

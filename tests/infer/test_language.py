@@ -84,12 +84,19 @@ def test_a_variable_that_shadows_another_is_not_hoisted():
         ("a ==> (b ==> c)", ["!(a) || !(b)"]),
         ("a && (b ==> c) && d", ["false", "!(b)"]),
         ("a || true", []),
+        ("a || b", ["false"]),
+        ("e || s[0] != 1 || b || c", ["(e || s[0] != 1)"]),
     ],
 )
 def test_canaries_keep_guards(condition, falsified):
     monitor = Monitor(spec(f'if (g) {{ assert {condition}, "m"; }}'))
     wanted = [spec(f'if (g) {{ assert {each}, "{canaries.marker(monitor)}"; }}') for each in falsified]
     assert [canary.code for canary in canaries.derive(monitor)] == wanted
+
+
+def test_a_canary_of_an_assertion_without_a_space():
+    (canary,) = canaries.derive(Monitor(spec("assert(p.txn > 0);")))
+    assert "assert false," in canary.code
 
 
 def test_a_state_named_like_an_enum_value_does_not_make_two_monitors_one():

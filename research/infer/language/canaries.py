@@ -24,7 +24,7 @@ def derive(monitor: Monitor) -> Iterator[Canary]:
     for start, comma, end in monitor.assertions():
         what = f"`assert {code.between(start + 1, comma)}` on line {code.line(start)}"
         for condition in dict.fromkeys(_falsified(code, start + 1, comma)):
-            yield Canary(what, code.edited([(*code.span(start + 1, end), f"{condition}, {message}")]))
+            yield Canary(what, code.edited([(*code.span(start, end), f"assert {condition}, {message}")]))
     for index, word in enumerate(code.words):
         if word == "hot" and code[index + 3] == "{":
             edit = _as_entry(code, index + 3, f"entry {{ assert false, {message}; }}")
@@ -44,24 +44,39 @@ def refuses_some_event(monitor: Monitor) -> bool:
     return any(set(monitor.observes) - {code[i] for i in code.level(state + 1)} for state in states)
 
 
-def _falsified(code: Code, start: int, end: int) -> Iterator[str]:
-    """The condition with one claim made false. `a` guards `b` in `a ==> b` and in `a || b`, as an `if` would."""
+def _unwrapped(code: Code, start: int, end: int) -> tuple[int, int]:
     while code[start] == "(" and code.partner[start] == end - 1:
         start, end = start + 1, end - 1
-    operators: dict[str, list[int]] = {}
-    for index in code.level(start, end):
-        operators.setdefault(code[index], []).append(index)
-    loosest = next((word for word in ("<==>", "==>", "||", "&&") if word in operators), None)
-    if loosest in ("==>", "||"):
-        last = operators[loosest][-1]
-        guard = f"{'!' * (loosest == '==>')}({code.between(start, last)})"
-        for claim in _falsified(code, last + 1, end):
-            yield guard if claim == "false" else f"{guard} || {claim}"
-    elif loosest == "&&":
-        for before, after in zip([start - 1, *operators["&&"]], [*operators["&&"], end], strict=True):
-            yield from _falsified(code, before + 1, after)
-    elif not _is_truism(code.words[start:end]):
-        yield "false"
+    return start, end
+
+
+def _falsified(code: Code, start: int, end: int) -> Iterator[str]:
+    """The condition with one claim made false, and that claim's guards kept."""
+    start, end = _unwrapped(code, start, end)
+    words = {code[index] for index in code.level(start, end)}
+    loosest = next((word for word in ("<==>", "==>", "||", "&&") if word in words), None)
+    if loosest in (None, "<==>"):
+        yield from () if _is_truism(code.words[start:end]) else ("false",)
+        return
+    cuts = [index for index in code.level(start, end) if code[index] == loosest]
+    operands = [(before + 1, after) for before, after in zip([start - 1, *cuts], [*cuts, end], strict=True)]
+    if loosest == "&&":
+        for operand in operands:
+            yield from _falsified(code, *operand)
+        return
+    guards = [operand for operand in operands[:-1] if loosest == "==>" or _is_denial(code, *operand)]
+    for claim in _falsified(code, *operands[-1]):
+        if not guards:
+            yield "false"
+            continue
+        guard = f"{'!' * (loosest == '==>')}({code.between(start, guards[-1][1])})"
+        yield guard if claim == "false" or guards[-1] != operands[-2] else f"{guard} || {claim}"
+
+
+def _is_denial(code: Code, start: int, end: int) -> bool:
+    """`!a || b` and `x != 1 || b` are how an implication is usually written. A plain `a || b` is a choice."""
+    start, end = _unwrapped(code, start, end)
+    return code[start] == "!" or any(code[index] == "!=" for index in code.level(start, end))
 
 
 def _is_truism(words: list[str]) -> bool:

@@ -1,5 +1,6 @@
 """What a P program declares: events and their payloads, types, and test cases."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 from research.infer.language.tokens import DEEPEST, Code, is_name
 
 COLLECTIONS = ("set", "seq", "map")
+_ASSERTS = re.compile(r"(?:[( ]*assert [\w, ]+? in\b)*[( ]*assert\b")
+"""Up to the innermost `assert` that covers a whole module. The checker runs its specs first."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,12 @@ class Test(NamedTuple):
     module: str
 
     def wired(self, name: str, monitors: Iterable[str]) -> str:
-        listed = ", ".join(monitors)
-        module = f"assert {listed} in ({self.module})" if listed else self.module
+        """The monitors go before the project's own specs, which would otherwise end a schedule that both object to."""
+        listed, module = ", ".join(monitors), self.module
+        if listed and (own := _ASSERTS.match(module)):
+            module = f"{own[0]} {listed},{module[own.end() :]}"
+        elif listed:
+            module = f"assert {listed} in ({module})"
         return f"{self.before} {name} {self.after} {module};"
 
 
