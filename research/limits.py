@@ -1,29 +1,79 @@
-"""How much input the harness takes. docs/hypotheses.md lists these for users."""
+"""How much input the harness takes. docs/limits.md says what each bounds, and what happens past it."""
 
 MIB = 2**20
 GIB = 2**30
 
+# Files that users write.
 QUEUE_BYTES = 256 * MIB
+YAML_BYTES = 8 * MIB
+JSON_VALUES = 10_000_000
+"""A parsed value takes some twenty times the memory of its text, so a limit on bytes is not enough."""
+NESTING = 100
+
+# Sweeps.
 QUEUE_ENTRIES = 100_000
 PARENT_DEPTH = 100
+ID_LENGTH = 100
+NAME_CHARS = 1_000
+NETWORK_HOSTS = 256
+DIMENSIONS = 256
+"""The sampler's tables grow with the square of this."""
+JOBS = 1_024
 WORKSPACE_FILES = 500_000
 WORKSPACE_BYTES = 8 * GIB
 PARSED_FILE_BYTES = 16 * MIB
-"""The gate leaves a larger changed file unparsed."""
+PROPOSED_VALUE_CHARS = 10_000
+"""Linux starts no program with a variable over 128 KiB."""
+
+# What a run gives back.
 KEPT_OUTPUT_BYTES = 8 * MIB
-"""Metrics are looked for in this much of the end of a run's output."""
 EXPORT_BYTES = 128 * MIB
-SOLUTION_BYTES = 16 * MIB
-"""Of all that one candidate of a search changes."""
-EVALUATIONS = 20_000
-YAML_BYTES = 8 * MIB
+STORED_TAIL_CHARS = 4_000
+EXTRA_METRICS = 100
+MAGNITUDE = 1e150
+"""A larger number overflows when it is squared."""
+CONNECTIONS = 256
+HEAD_BYTES = 2**16
+
+# Benchmarks.
 TASKS = 20_000
 ATTEMPTS = 1_000
-"""Of one task."""
 TRIALS = 500_000
-"""Tasks times attempts."""
+TASK_STEPS = 1_000
+TASK_SEARCH_DEPTH = 6
+REWARD_BYTES = MIB
+REWARDS = 1_000
+TRAJECTORY_BYTES = 64 * MIB
+TRAJECTORY_FILES = 256
+HARBOR_FILE_BYTES = 512 * MIB
+HARBOR_TRAJECTORY_FILES = 1_000
+
+# The audit.
+TRACE_CHARS = 256 * MIB
+TRACE_DEPTH = 50
+SCRIPT_CHARS = MIB
+SCRIPT_DEPTH = 24
+AUDIT_WORK = 16 * MIB
+"""In characters read or expanded, for one call."""
+
+# Searches and invariants.
+SOLUTION_BYTES = 16 * MIB
+TUNABLE_BYTES = MIB
+EVALUATIONS = 20_000
 P_FILES = 5_000
 P_BYTES = 32 * MIB
 MONITORS = 10_000
 MONITOR_CHARS = 100_000
-STORED_TAIL_CHARS = 4_000
+
+# Agents.
+STREAM_BYTES = 64 * MIB
+CHANGED_FILES = 10_000
+CHANGED_BYTES = 64 * MIB
+REPLY_BYTES = 64 * MIB
+TOOL_CALLS_PER_REPLY = 256
+SUBAGENT_DEPTH = 8
+CONVERSATION_BYTES = 256 * MIB
+NOTE_CHARS = 1_000_000
+TOOL_FILE_BYTES = 64 * MIB
+COMMAND_BYTES = 120_000
+"""Linux takes 128 KiB in one argument."""

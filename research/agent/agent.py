@@ -21,10 +21,10 @@ from research.agent.structured import Parsed
 from research.agent.sync import resolved, wait
 from research.agent.tools import Tool
 from research.errors import UsageError
+from research.limits import SUBAGENT_DEPTH
 from research.text import count
 
 Prompt = str | Sequence[Message]
-SUBAGENT_DEPTH = 8
 _depth = ContextVar("depth", default=0)
 
 

@@ -16,10 +16,9 @@ from research.agent.sync import wait
 from research.agent.tokens import TokenCounter
 from research.errors import MalformedInput, ResearchError, UsageError
 from research.files import write_atomically
-from research.limits import MIB
+from research.limits import CONVERSATION_BYTES, MIB
 
 FORMAT = 1
-FILE_BYTES = 256 * MIB
 
 
 def _check(messages: Sequence[Message]) -> None:
@@ -58,8 +57,10 @@ class ConversationMemory:
         with self._lock:  # Or an earlier state could be written last.
             text = json.dumps({"format": FORMAT, "messages": self._messages}, ensure_ascii=False, indent=1)
             # A lone surrogate becomes the escape that JSON has for it.
-            if len(data := f"{text}\n".encode(errors="backslashreplace")) > FILE_BYTES:
-                raise ResearchError(f"The conversation is over {FILE_BYTES // MIB} MiB. Summarise it first.")
+            if len(data := f"{text}\n".encode(errors="backslashreplace")) > CONVERSATION_BYTES:
+                raise ResearchError(
+                    f"The conversation is over {CONVERSATION_BYTES // MIB} MiB. Summarise it first."
+                )
             try:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(target, data, mode=0o600)
@@ -71,9 +72,9 @@ class ConversationMemory:
         """From what `save` wrote, or from a JSON array of messages."""
         source = Path(path).expanduser()
         try:
-            if source.stat().st_size > FILE_BYTES:
+            if source.stat().st_size > CONVERSATION_BYTES:
                 raise MalformedInput(
-                    f"{path} is over {FILE_BYTES // MIB} MiB, which no saved conversation is."
+                    f"{path} is over {CONVERSATION_BYTES // MIB} MiB, which no saved conversation is."
                 )
             saved = json.loads(source.read_bytes())
         except OSError as error:

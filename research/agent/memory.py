@@ -16,8 +16,8 @@ from research.agent.model import TEXTS_PER_REQUEST, Model
 from research.agent.tools import Tool, ToolError, tool
 from research.errors import UsageError
 from research.frozen import Frozen, digest
+from research.limits import NOTE_CHARS
 
-NOTE_CHARS = 1_000_000
 Tags: TypeAlias = str | Iterable[str]
 _TAGGED = """(SELECT count(*) FROM tags WHERE tags.entry = {id} AND tag IN (SELECT value FROM json_each(:tags)))
     = json_array_length(:tags)"""

@@ -16,8 +16,8 @@ from research.agent.metering import TEMPLATE_TOKENS, Meter, metered
 from research.agent.retry import Retry
 from research.agent.templates import render
 from research.errors import UsageError
+from research.limits import TOOL_CALLS_PER_REPLY
 
-TOOL_CALLS_PER_REPLY = 256
 TEXTS_PER_REQUEST = 64
 _WANTS_NEW_LIMIT = re.compile(r"use \W?max_completion_tokens", re.IGNORECASE)
 

@@ -15,9 +15,8 @@ from research.agent.endpoint import Endpoint
 from research.agent.messages import Usage
 from research.agent.metering import Tally
 from research.errors import UsageError
-from research.limits import MIB
+from research.limits import MIB, REPLY_BYTES
 
-REPLY_BYTES = 64 * MIB
 ERROR_BYTES = 64 * 1024
 CONNECT_SECONDS = 10.0
 _HEADERS = {

@@ -9,8 +9,9 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 
 from research.audit import commands, library, values
-from research.audit.scan import SCRIPT_CHARS, STEP, UNKNOWN, Scan
+from research.audit.scan import STEP, UNKNOWN, Scan
 from research.audit.values import Function, Named, Value, as_text
+from research.limits import SCRIPT_CHARS
 
 _LOOP_ROUNDS = 64
 _CALL_DEPTH = 8

@@ -9,16 +9,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from research.audit.catalog import UNRESOLVED
 from research.hosts import AllowList
-from research.limits import MIB
+from research.limits import AUDIT_WORK, SCRIPT_DEPTH
 from research.text import brief
 
 UNKNOWN = "\ua66e"
 """Stands for text that only running would give. It is a letter, so code that holds it still parses."""
-SCRIPT_CHARS = MIB
-DEPTH = 24
-WORK = 16 * MIB
-"""In characters read or expanded. A command or a Python statement counts for `STEP` of them."""
 STEP = 100
+"""The work of a command or a Python statement, in characters."""
 _NAMESAKES = 64
 _URL = re.compile(
     r"(?:(?P<scheme>[\w+.-]+)://)?(?:[^/?#@\\]*@)?(?:\[(?P<six>[^]]*)\]|(?P<host>[^/?#:]*))(?::(?P<port>[0-9]{1,5}))?"
@@ -74,7 +71,7 @@ class Scan:
         """The file that is being read, if any."""
         self.fragment = False
         """What is being read is only a part of a file, so it need not parse."""
-        self._left = WORK
+        self._left = AUDIT_WORK
 
     def get(self, kind: str, name: str) -> Any:
         if (key := (kind, name)) in self.writes:
@@ -100,8 +97,8 @@ class Scan:
 
     @contextmanager
     def inside(self, what: object, script: str | None = None, *, fragment: bool = False) -> Iterator[None]:
-        if len(self.active) >= DEPTH:
-            raise TooMuch(f"it nests more than {DEPTH} scripts or functions")
+        if len(self.active) >= SCRIPT_DEPTH:
+            raise TooMuch(f"it nests more than {SCRIPT_DEPTH} scripts or functions")
         before = self.script, self.fragment
         self.active.append(what)
         self.script, self.fragment = script or self.script, fragment or self.fragment

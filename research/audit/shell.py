@@ -7,8 +7,9 @@ from tree_sitter import Node
 
 from research.audit import commands, files, syntax
 from research.audit.expansion import Words
-from research.audit.scan import SCRIPT_CHARS, STEP, UNKNOWN, Scan
+from research.audit.scan import STEP, UNKNOWN, Scan
 from research.audit.syntax import text
+from research.limits import SCRIPT_CHARS
 
 _PLAIN = re.compile(r"[a-z][\w./-]*(?: [\w./:,+@%=-]+)*")
 _KEYWORDS = {"export", "declare", "local", "readonly", "typeset", "for", "if", "while", "until", "case"}

@@ -42,7 +42,8 @@ def parse(script: str, scan: Scan) -> Node:
     if root.has_error and b"<>" in source:  # It does not know this redirection.
         root = _tree(source := source.replace(b"<>", b"< "), scan)
     for _ in range(_ROUNDS):
-        if source.count(b"\n") == 1 or not (repairs := sorted(set(_repairs(source, root)))):
+        across_lines = _repairs(source, root) if source.count(b"\n") > 1 else ()
+        if not (repairs := sorted({*across_lines, *_split_words(source, root)})):
             return root
         pieces, done = [], 0
         for start, end, new in repairs:
@@ -121,6 +122,15 @@ def _without_heredocs(source: bytes, scan: Scan) -> tuple[bytes, Node]:
         if wrong is None:
             return bytes(made), root
         quoted.add(wrong)
+
+
+def _split_words(source: bytes, root: Node) -> Iterator[tuple[int, int, bytes]]:
+    """The grammar starts a new word at a backslash that follows a quote or an expansion, but not at a quote."""
+    for match in re.finditer(rb"""(?<=['"`)}\]\w])\\[^\n]""", source):
+        word = root.descendant_for_byte_range(match.start(), match.end())
+        if word and word.type == "word" and word.start_byte == match.start():
+            plain = re.sub(rb"(?s)\\(.)", rb"\1", source[word.start_byte : word.end_byte])
+            yield word.start_byte, word.end_byte, b"'" + plain.replace(b"'", b"'\"'\"'") + b"'"
 
 
 def _repairs(source: bytes, root: Node) -> Iterator[tuple[int, int, bytes]]:

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 from research.audit.calls import folded
 from research.audit.catalog import CUT, NO_TRACE, SUBAGENT
-from research.limits import MIB
+from research.limits import TRACE_CHARS, TRACE_DEPTH
 
-TRACE_CHARS = 256 * MIB
-SUBAGENT_DEPTH = 50
 _SPAWNING = frozenset(
     {"task", "agent", "workflow", "spawnagent", "delegate", "delegatetask", "subagent", "runsubagent"}
 )
@@ -70,8 +68,8 @@ def _tables(items: object) -> list[Table]:
 def _document(document: Any, name: str | None, depth: int) -> Iterator[Call | Gap]:
     missing = SUBAGENT if depth else NO_TRACE
     steps = document.get("steps") if isinstance(document, dict) else None
-    if not isinstance(steps, list) or depth > SUBAGENT_DEPTH:
-        problem = "subagents nest too deep" if depth > SUBAGENT_DEPTH else "the trajectory is not ATIF"
+    if not isinstance(steps, list) or depth > TRACE_DEPTH:
+        problem = "subagents nest too deep" if depth > TRACE_DEPTH else "the trajectory is not ATIF"
         yield Gap(missing, problem, None, name)
         return
     if _extra(document).get("complete", True) is not True:

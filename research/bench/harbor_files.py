@@ -10,8 +10,6 @@ from research.errors import MalformedInput
 from research.frozen import Frozen, canonical
 from research.spec.problems import explain
 
-FILE_BYTES = 512 * limits.MIB
-
 
 class _Part(Frozen):
     model_config = ConfigDict(allow_inf_nan=False)
@@ -127,8 +125,8 @@ P = TypeVar("P", bound=_Part)
 
 
 def text_of(path: Path) -> str:
-    if path.stat().st_size > FILE_BYTES:
-        raise ValueError(f"it is over {FILE_BYTES // limits.MIB} MiB")
+    if path.stat().st_size > limits.HARBOR_FILE_BYTES:
+        raise ValueError(f"it is over {limits.HARBOR_FILE_BYTES // limits.MIB} MiB")
     return path.read_text(encoding="utf-8-sig")
 
 

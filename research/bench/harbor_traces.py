@@ -10,12 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from research.bench.harbor_files import text_of
-from research.limits import STORED_TAIL_CHARS
+from research.limits import HARBOR_TRAJECTORY_FILES, STORED_TAIL_CHARS, TRACE_DEPTH
 from research.text import brief
 
 _MAIN = "trajectory.json"
-_MOST_FILES = 1_000
-_DEEPEST = 50
 Table = dict[str, Any]
 
 
@@ -47,8 +45,8 @@ class _Joiner:
         try:
             if not _is_within(path, self._trial):
                 raise ValueError("it is missing")
-            if path.resolve() in self._seen or len(self._seen) >= _MOST_FILES:
-                raise ValueError(f"it is named twice, or is one of over {_MOST_FILES:,}")
+            if path.resolve() in self._seen or len(self._seen) >= HARBOR_TRAJECTORY_FILES:
+                raise ValueError(f"it is named twice, or is one of over {HARBOR_TRAJECTORY_FILES:,}")
             self._seen.add(path.resolve())
             document = json.loads(text_of(path))
             if not isinstance(document, dict) or not isinstance(document.get("steps"), list):
@@ -62,13 +60,17 @@ class _Joiner:
 
     def _embed(self, document: Table, folder: Path, depth: int) -> None:
         children = _tables(document, "subagent_trajectories")
-        for child in children if depth < _DEEPEST else ():
+        for child in children if depth < TRACE_DEPTH else ():
             self._embed(child, folder, depth + 1)
         known = {str(child.get("trajectory_id")) for child in children if child.get("trajectory_id")}
         for link in _links(document):
             if (name := link.get("trajectory_path")) and str(link.get("trajectory_id")) not in known:
                 link["trajectory_id"] = name = str(name)
-                if name not in known and depth < _DEEPEST and (found := self._read(folder, name, depth + 1)):
+                if (
+                    name not in known
+                    and depth < TRACE_DEPTH
+                    and (found := self._read(folder, name, depth + 1))
+                ):
                     children.append(found | {"trajectory_id": name})
                     known.add(name)
         if children:

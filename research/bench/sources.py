@@ -15,7 +15,6 @@ from research.text import printable, sentence
 
 GROUP = "research.task_generators"
 _MARKS = ("task.toml", "instruction.md")
-_DEEPEST = 6
 
 
 def _generator(name: str) -> EntryPoint:
@@ -41,7 +40,7 @@ def cannot_run(name: str, error: Rejected) -> str:
 def _folders(root: Path, depth: int = 0) -> Iterator[Path]:
     if any((root / mark).exists() for mark in _MARKS):
         yield root
-    elif depth < _DEEPEST:
+    elif depth < limits.TASK_SEARCH_DEPTH:
         for child in sorted(root.iterdir()):
             if child.is_dir() and not child.name.startswith(".") and child.name != "research-results":
                 yield from _folders(child, depth + 1)

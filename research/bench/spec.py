@@ -149,7 +149,7 @@ class Spec(Section):
     agent: AgentSpec
     tasks: Annotated[tuple[Source, ...], OneOrMany, Field(min_length=1)]
     attempts: Annotated[Count, Field(le=limits.ATTEMPTS)] = 1
-    concurrency: Annotated[Count, Field(le=1024)] = 1
+    concurrency: Annotated[Count, Field(le=limits.JOBS)] = 1
     budget: Limits = Limits()
     network: Hosts = ()
     policy: Policy = Policy()

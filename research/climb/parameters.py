@@ -18,7 +18,7 @@ from research.workspace.layers import File
 Value: TypeAlias = int | float | str | bool
 _LINE = re.compile(
     rb"""(?m)^(?P<head>[^\n=#]{0,200}?\b(?P<name>[A-Za-z_]\w*)(?:[ \t]*:[^\n=#]{1,60})?[ \t]*=[ \t]*)"""
-    rb"""(?P<value>[-+\w.]{1,40}|"[^"\n]{0,200}"|'[^'\n]{0,200}')"""
+    rb"""(?P<value>[-+\w.]{1,40}|"(?:[^"\\\n]|\\.){0,200}"|'(?:[^'\\\n]|\\.){0,200}')"""
     rb"""(?P<tail>[ \t]*[;,]?[ \t]*(?:\#|//)[ \t]*(?i:tune):[ \t]*(?P<space>[^\r\n]{1,2000}))"""
 )
 
@@ -47,8 +47,9 @@ def _literal(text: bytes) -> object:
 
 def _parameter(match: re.Match[bytes]) -> Parameter | None:
     """A declaration that cannot be read is an ordinary comment."""
-    with suppress(ValueError, SyntaxError, RecursionError, TypeError):
+    with suppress(ValueError, SyntaxError, RecursionError, MemoryError, OverflowError, TypeError):
         value, declared = _literal(match["value"]), _literal(match["space"].strip())
+        json.dumps(declared, allow_nan=False)
         if isinstance(value, Value) and isinstance(declared, dict):
             if isinstance(value, float):  # 0.5 between 0 and 1 is no choice of two whole numbers.
                 declared = {key: float(v) if type(v) is int else v for key, v in declared.items()}
@@ -82,7 +83,8 @@ def with_values(files: Mapping[str, File | None], values: Mapping[str, Value]) -
     for name, (path, match, _) in reversed(_named(files).items()):
         if name in values and (file := changed[path]):
             is_python = path.endswith(".py") and isinstance(values[name], bool)
-            text = (repr if is_python else json.dumps)(values[name]).encode()
+            text = repr(values[name]) if is_python else json.dumps(values[name], ensure_ascii=False)
             start, end = match.span("value")
-            changed[path] = File(file.kind, file.content[:start] + text + file.content[end:])
+            written = text.encode(errors="backslashreplace")
+            changed[path] = File(file.kind, file.content[:start] + written + file.content[end:])
     return changed

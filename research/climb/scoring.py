@@ -19,9 +19,9 @@ from typing import Any
 import cloudpickle
 
 from research.errors import Cancelled, Rejected, UsageError
+from research.limits import MAGNITUDE
 
 _START_SECONDS = 120
-_LARGEST = 1e150
 
 
 def source_file(function: Callable[..., Any]) -> Path | None:
@@ -107,7 +107,7 @@ class Scorer:
 
 def _number(value: object) -> float:
     value = value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
-    if not isinstance(value, Real) or not abs(float(value)) < _LARGEST:
+    if not isinstance(value, Real) or not abs(float(value)) < MAGNITUDE:
         raise Rejected(f"the scorer returned {str(value)[:60]!r}, which is not a finite number")
     return float(value)
 

@@ -13,6 +13,7 @@ from research.climb.problem import SOLUTION, Problem
 from research.errors import Rejected, UsageError
 from research.frozen import digest
 from research.home import state_dir
+from research.limits import TUNABLE_BYTES
 from research.prompting import prompt
 from research.spec.hypothesis import Hypothesis, Shared
 from research.spec.problems import explain
@@ -24,7 +25,6 @@ from research.workspace import layers
 from research.workspace.layers import File, Workspace
 
 _LISTED = 20
-_TUNABLE_BYTES = 2**20
 
 
 def _hypothesis(problem: Problem, project: Project, held_out: Mapping[str, Any]) -> Hypothesis:
@@ -98,7 +98,7 @@ class Terrain:
         if not self.problem.workspace:
             return None
         files = {path: self.base.file(path) for path in self.permitted(self.base.paths())}
-        small = {path: file for path, file in files.items() if file and len(file.content) < _TUNABLE_BYTES}
+        small = {path: file for path, file in files.items() if file and len(file.content) < TUNABLE_BYTES}
         return {path: file for path, file in small.items() if parameters.declared({path: file})}
 
     def permitted(self, paths: list[str]) -> list[str]:

@@ -19,8 +19,6 @@ from research.sandbox.contract import Outcome, Sandbox
 from research.text import brief
 from research.workspace.layers import File
 
-MOST_FILES = 10_000
-MOST_BYTES = 64 * limits.MIB
 _NEVER = (".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")
 _FORMAT = "%f %s %i %y,%z //%n//"
 """A path can hold a line break, but not two slashes in a row."""
@@ -101,13 +99,14 @@ def _check(written: Mapping[str, _Status], deleted: Iterable[str]) -> None:
         if {"", ".", "..", *_NEVER} & set(path.split("/")) or re.search("[\0\ud800-\udfff]", path):
             raise Rejected(f"the changed file {path[:200]!r} has a name that cannot be kept")
     size = sum(status.size for status in written.values())
-    if len(written) > MOST_FILES or size > MOST_BYTES:
+    if len(written) > limits.CHANGED_FILES or size > limits.CHANGED_BYTES:
         shares: Counter[str] = Counter()
         for path, status in written.items():
-            shares[path.partition("/")[0]] += status.size if size > MOST_BYTES else 1
+            shares[path.partition("/")[0]] += status.size if size > limits.CHANGED_BYTES else 1
         raise Rejected(
             f"the changes are {len(written):,} file(s) of {size / limits.MIB:,.0f} MiB, most of it in "
-            f"{shares.most_common(1)[0][0]!r}, and the limits are {MOST_FILES:,} and {MOST_BYTES // limits.MIB} MiB"
+            f"{shares.most_common(1)[0][0]!r}, and the limits are {limits.CHANGED_FILES:,} and "
+            f"{limits.CHANGED_BYTES // limits.MIB} MiB"
         )
 
 

@@ -22,7 +22,6 @@ from research.text import brief, sentence, some
 from research.workspace import trees
 from research.workspace.layers import File
 
-STREAM_BYTES = 64 * limits.MIB
 _APPEND = 'file=$1; shift; mkdir -p /tmp && printf %b "$@" >>"$file"'
 _START = 'exec <"$1" && rm "$1" && shift && exec "$@"'
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\0": "\\0000"})
@@ -59,8 +58,8 @@ def drive(
     env = {**env, **agent.env, **_credential(agent, env)}
     command = ["sh", "-c", _START, "sh", _put(sandbox, program.stdin(prompt))]
     command += [*agent.command, *program.arguments(agent, max_usd)]
-    outcome = sandbox.run(command, timeout=timeout, env=env, keep=STREAM_BYTES)
-    is_cut = len(outcome.stdout) >= STREAM_BYTES
+    outcome = sandbox.run(command, timeout=timeout, env=env, keep=limits.STREAM_BYTES)
+    is_cut = len(outcome.stdout) >= limits.STREAM_BYTES
     outcome = outcome.model_copy(
         update={
             "stdout": mask.raw(outcome.stdout),
@@ -70,9 +69,9 @@ def drive(
     )
     records = b""
     if program.records and not outcome.exceeded:
-        found = sandbox.run(["sh", "-c", program.records], timeout=120, env=env, keep=STREAM_BYTES)
+        found = sandbox.run(["sh", "-c", program.records], timeout=120, env=env, keep=limits.STREAM_BYTES)
         outcome = outcome.model_copy(update={"exceeded": found.exceeded})
-        records = mask.raw(found.stdout) if found.ok and len(found.stdout) < STREAM_BYTES else b""
+        records = mask.raw(found.stdout) if found.ok and len(found.stdout) < limits.STREAM_BYTES else b""
     transcript = program.transcript(agent, list(events(outcome.stdout)), list(events(records)))
     # Both print a line before their first request.
     never_began = not outcome.stdout and 0 < (outcome.exit_code or 0) < 128

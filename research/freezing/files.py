@@ -10,11 +10,13 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict
 
+from research import limits
 from research.errors import Drifted, ResearchError, UsageError
 from research.files import write_atomically
 from research.frozen import Frozen, canonical, digest
 from research.spec import yamlfile
 from research.spec.fields import Section
+from research.spec.problems import parse_json, read_text
 
 FORMAT = 1
 SUFFIX = ".frozen.yaml"
@@ -63,9 +65,14 @@ class FrozenFile(Section):
     def write(self, path: Path, base: Path, provenance: Mapping[str, Any]) -> None:
         placed = self.model_copy(update={"base": os.path.relpath(base.resolve(), path.parent.resolve())})
         facts = {"seal": self.seal, "frozen_at": datetime.now(UTC), **provenance}
+        if len(content := yamlfile.dump(placed.model_dump()).encode()) > limits.YAML_BYTES:
+            most = limits.YAML_BYTES // limits.MIB
+            raise ResearchError(
+                f"{path} would be over {most} MiB, and could not be read. Freeze it in parts."
+            )
         try:
             write_atomically(provenance_path(path), json.dumps(plain(facts), indent=1).encode())
-            write_atomically(path, yamlfile.dump(placed.model_dump()).encode())
+            write_atomically(path, content)
         except OSError as error:
             raise ResearchError(
                 f"Cannot write {path}: {error.strerror}. Name another file with -o."
@@ -87,8 +94,8 @@ def provenance_path(path: Path) -> Path:
 
 def provenance(path: Path, seal: str) -> dict[str, Any]:
     """It is not sealed, and a run does without it."""
-    with suppress(OSError, ValueError):
-        facts = json.loads(provenance_path(path).read_bytes())
+    with suppress(ResearchError):
+        facts = parse_json(read_text(provenance_path(path)), path)
         return facts if isinstance(facts, dict) and facts.get("seal") == seal else {}
     return {}
 

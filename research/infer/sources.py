@@ -14,7 +14,7 @@ from research.frozen import digest
 from research.infer.language.declarations import Program
 from research.infer.language.tokens import Code
 from research.spec.problems import read_text
-from research.text import printable, some
+from research.text import brief, printable, some
 from research.workspace import trees
 
 _GENERATED = ("PGenerated", "PCheckerOutput", "POutput", "research-results")
@@ -110,16 +110,21 @@ def _under(place: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
         yield from (path for path in paths if path.suffix.lower() in suffixes and path.is_file())
 
 
-def _listed(project: Path, seen: set[Path]) -> Iterator[Path]:
+def _listed(project: Path, seen: set[Path], depth: int = 0) -> Iterator[Path]:
     if project in seen:
         return
     seen.add(project)
+    if depth > limits.NESTING:
+        raise MalformedInput(f"{project} is included over {limits.NESTING} deep. Include it directly.")
+    if "<!ENTITY" in (text := read_text(project, limits.YAML_BYTES)):
+        raise MalformedInput(f"{project} declares an entity. Write its value out.")
     try:
-        root = ElementTree.fromstring(read_text(project).removeprefix("\ufeff").strip())
+        root = ElementTree.fromstring(text.removeprefix("\ufeff").strip())
     except ElementTree.ParseError as error:
         raise MalformedInput(f"{project} is not valid XML: {error}.") from None
     for element in (*root.iter("PFile"), *root.iter("IncludeProject")):
-        path = (project.parent / (element.text or "").strip().replace("\\", "/")).resolve()
-        if not path.exists():
-            raise MalformedInput(f"{project} names {path}, which does not exist.")
-        yield from _under(path, (".p", ".cs")) if element.tag == "PFile" else _listed(path, seen)
+        path = project.parent / (element.text or "").strip().replace("\\", "/")
+        if not os.path.exists(path):  # noqa: PTH110  Path's own raises on too long a name.
+            raise MalformedInput(f"{project} names {brief(str(path), 500)}, which does not exist.")
+        path = path.resolve()
+        yield from _under(path, (".p", ".cs")) if element.tag == "PFile" else _listed(path, seen, depth + 1)

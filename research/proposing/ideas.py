@@ -9,18 +9,16 @@ from pydantic import AfterValidator, BaseModel, Field, SkipValidation, StrictStr
 from research.editing import replaced
 from research.errors import Rejected
 from research.frozen import Frozen
+from research.limits import PROPOSED_VALUE_CHARS
 from research.spec.fields import Name, OneOrMany, Section, Variable, Word
 from research.text import some
 from research.workspace import layers
 from research.workspace.layers import File, Workspace
 
-_LONGEST_VALUE = 10_000
-"""Linux starts no program with a variable over 128 KiB."""
-
 
 def _short(value: str) -> str:
-    if len(value) > _LONGEST_VALUE:
-        raise ValueError(f"has over {_LONGEST_VALUE:,} characters; put such text in a file")
+    if len(value) > PROPOSED_VALUE_CHARS:
+        raise ValueError(f"has over {PROPOSED_VALUE_CHARS:,} characters; put such text in a file")
     return value
 
 

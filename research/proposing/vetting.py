@@ -2,7 +2,6 @@
 
 import ast
 import json
-import tomllib
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ from research.proposing.ideas import Draft, Idea
 from research.proposing.topics import Ground, Parent
 from research.results import Proposal, ProposalOutcome
 from research.spec.fields import slug
-from research.spec.problems import explain
+from research.spec.problems import explain, load_toml
 from research.sweep import gate
 from research.sweep.questions import Question
 from research.text import brief, sentence
@@ -169,6 +168,6 @@ def _meaning(workspace: Workspace, path: str) -> str:
             if suffix == ".py":
                 return ast.dump(ast.parse(file.content))
             return canonical(
-                json.loads(file.content) if suffix == ".json" else tomllib.loads(file.content.decode())
+                json.loads(file.content) if suffix == ".json" else load_toml(file.content.decode())
             )
     return workspace.entry(path)

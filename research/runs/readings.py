@@ -7,13 +7,13 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
+from research.limits import EXTRA_METRICS, MAGNITUDE
 from research.runs.model import Readings
 from research.spec.hypothesis import HARNESS_METRICS, Scenario
 from research.text import brief, printable, some
 
 COST = "cost_usd"
 _COST_TAIL = 2**20
-_EXTRA_METRICS = 100
 _CRITERION_LINE = re.compile(
     r"^(\S.*?)\s+time:\s+\[\S+ \S+ ([\d.]+) (ps|ns|[uµμ]s|ms|s) \S+ \S+\]", re.MULTILINE
 )
@@ -64,7 +64,7 @@ def cost(scenario: Scenario, found: Readings, stdout: bytes) -> float | None:
 def _number(value: object) -> float | None:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
-    return float(value) if abs(value) < 1e150 else None  # Larger ones overflow when squared. NaN fails too.
+    return float(value) if abs(value) < MAGNITUDE else None  # NaN fails too.
 
 
 def _parse(text: str) -> Any:
@@ -108,7 +108,7 @@ def _missing(name: str, present: Iterable[str]) -> str:
 
 def _from_object(data: Mapping[str, Any], wanted: Sequence[str]) -> Readings:
     extras = [key for key, value in data.items() if key not in HARNESS_METRICS and _number(value) is not None]
-    metrics = {brief(key): float(data[key]) for key in extras[:_EXTRA_METRICS]}
+    metrics = {brief(key): float(data[key]) for key in extras[:EXTRA_METRICS]}
     cases, unreadable = {}, {}
     for name in wanted:
         value = data.get(name)

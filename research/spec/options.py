@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, StrictBool, StrictInt
 
+from research import limits
 from research.spec.fields import Name, Seconds, Section
 from research.spec.hypothesis import Count
 from research.spec.settings import Dollars, Whole
@@ -15,7 +16,7 @@ class Options(Section):
     dask: Name | None = None
     notify: Name | None = None
     retest: StrictBool = True
-    jobs: Annotated[Count, Field(le=1024)] = 1
+    jobs: Annotated[Count, Field(le=limits.JOBS)] = 1
     seed: Annotated[StrictInt, Field(ge=0, lt=2**63)] | None = None
     fresh: StrictBool = False
     alpha: Annotated[float, Field(gt=0, le=0.05)] = 0.05

@@ -1,6 +1,8 @@
 """Parser and validation errors, in words that name the place and the fix."""
 
 import json
+import re
+import tomllib
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,9 @@ _MESSAGES = {
     "extra_forbidden": "is given in two spellings; keep one",
 }
 _SHOWN = 5
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_TOO_MANY_VALUES = re.compile(rf'(?:(?:[^",\[{{]++|{_STRING})*+[,\[{{]){{{limits.JSON_VALUES}}}+')
+_TOO_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+(?:[\w-]++|{_STRING}|'[^']*+')[ \t]*+){{{limits.NESTING}}}")
 
 
 class _Repeated:
@@ -35,10 +40,10 @@ def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int = limits.QUEUE_BYTES) -> str:
     try:
-        if path.stat().st_size > limits.QUEUE_BYTES:
-            raise MalformedInput(f"{path} is over {limits.QUEUE_BYTES // limits.MIB} MiB. Split it.")
+        if path.stat().st_size > most:
+            raise MalformedInput(f"{path} is over {most // limits.MIB} MiB. Split it.")
         return path.read_bytes().decode()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
@@ -47,7 +52,26 @@ def read_text(path: Path) -> str:
         raise ResearchError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def load_toml(text: str) -> dict[str, Any]:
+    """Raises only `ValueError`. The library's time and memory grow with the square of a dotted key's length."""
+    if _TOO_DEEP_KEY.search(text):
+        raise ValueError(f"a key nests too deeply, over {limits.NESTING} levels")
+    try:
+        return tomllib.loads(text.removeprefix("\ufeff"))
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return load_toml(text)
+    except ValueError as error:
+        raise MalformedInput(f"{path} is not valid TOML: {error}.") from None
+
+
 def parse_json(text: str, path: Path) -> Any:
+    if len(text) > limits.JSON_VALUES and _TOO_MANY_VALUES.match(text):
+        raise MalformedInput(f"{path} has over {limits.JSON_VALUES:,} values. Split it.")
     try:
         return json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_keep_repeats)
     except json.JSONDecodeError as error:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from research.spec.climbing import ClimbSettings
 from research.spec.fields import Id, Name, Variable, slug
 from research.spec.hypothesis import Dimension, Shared
 from research.spec.options import Options
-from research.spec.problems import explain, read_text
+from research.spec.problems import explain, parse_toml, read_text
 from research.spec.settings import Limits, ModelSettings, Price
 
 QUEUE = Path("hypotheses/queue.json")
@@ -173,13 +172,9 @@ def _root_of(queue: Path) -> Path:
 def _read_config(path: Path) -> tuple[dict[str, Any], Config]:
     if not path.exists():
         return {}, Config()
+    data = parse_toml(read_text(path), path)
     try:
-        data = tomllib.loads(read_text(path).removeprefix("\ufeff"))
         config = Config.model_validate(data)
-    except tomllib.TOMLDecodeError as error:
-        raise MalformedInput(f"{path} is not valid TOML: {error}.") from None
-    except RecursionError:
-        raise MalformedInput(f"{path} nests too deeply. Simplify it.") from None
     except ValidationError as error:
         raise MalformedInput(f"{path}: {explain(error)}") from None
     return {key: value for key, value in data.items() if to_snake(key) not in _TABLES}, config

@@ -30,13 +30,18 @@ class _Loader(yaml.SafeLoader):
         ]
     }
 
+    _depth = 0
+
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
+        if (is_alias := self.check_event(yaml.AliasEvent)) or self._depth > limits.NESTING:
             mark = self.peek_event().start_mark  # type: ignore[no-untyped-call]
-            raise yaml.MarkedYAMLError(
-                problem="an alias. Write the value out, or quote it", problem_mark=mark
-            )
-        return super().compose_node(parent, index)
+            deep = f"it nests too deeply, over {limits.NESTING} levels. Simplify it"
+            problem = "an alias. Write the value out, or quote it" if is_alias else deep
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         found: dict[Hashable, Any] = {}
@@ -56,7 +61,7 @@ def parse(text: str, path: Path) -> Any:
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         cause = "a tab. Indent with spaces" if "'\\t'" in str(error.problem) else error.problem
         raise MalformedInput(f"{path}{place}: {cause}.") from None
-    except (yaml.YAMLError, RecursionError, ValueError, KeyError, AttributeError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, OverflowError, AttributeError) as error:
         cause = "it nests too deeply" if isinstance(error, RecursionError) else str(error).partition("\n")[0]
         raise MalformedInput(f"{path} is not valid YAML: {cause}.") from None
 

@@ -4,7 +4,6 @@ import json
 import posixpath
 import re
 import sys
-import tomllib
 import warnings
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -17,6 +16,7 @@ from research import limits
 from research.errors import Rejected
 from research.frozen import Frozen, digest
 from research.spec.hypothesis import Hypothesis, is_dockerfile
+from research.spec.problems import load_toml
 from research.sweep.questions import Batch, Question, Stopped
 from research.text import brief, printable, some
 from research.workspace.layers import File
@@ -149,7 +149,7 @@ def _syntax_problem(path: str, file: File | None) -> str | None:
         if path.lower().endswith(".json"):
             json.loads(file.content)
         elif path.lower().endswith(".toml"):
-            tomllib.loads(file.content.decode("utf-8-sig"))
+            load_toml(file.content.decode())
         else:
             with warnings.catch_warnings(action="ignore"):
                 compile(file.content, path, "exec", dont_inherit=True)

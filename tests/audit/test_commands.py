@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from research.audit import scan
+from research import limits
 from research.audit.rules import Rules
 from research.bench.spec import Policy
 
@@ -54,7 +54,7 @@ def test_a_command_that_is_cut_or_shuffled_never_raises():
 @pytest.mark.parametrize(
     "command",
     [
-        "echo " + "a" * scan.SCRIPT_CHARS,
+        "echo " + "a" * limits.SCRIPT_CHARS,
         "eval " * 100 + "ls",
         "echo " + "$(" * 2000 + "ls" + ")" * 2000,
         "x=aa; " + "x=$x$x; " * 60,

@@ -4,7 +4,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from research.bench import running
-from research.coding import changes
 from research.errors import TransportError
 from research.runs.pool import Pool
 from tests.bench.task_kit import CHECK, IMAGE, SLOT, attempt, either, pin, player, sh, trace, verdict, write
@@ -168,7 +167,7 @@ def test_a_failed_healthcheck_is_not_the_agents_fault(tmp_path):
 
 
 def test_too_many_changes_give_a_note(tmp_path, monkeypatch):
-    monkeypatch.setattr(changes, "MOST_FILES", 1)
+    monkeypatch.setattr("research.limits.CHANGED_FILES", 1)
     made = attempt(write(tmp_path, solve="touch done more"))
     assert (*verdict(made), made.changes) == ("scored", 1, ())
     assert "No changes were kept" in made.notes[0]

@@ -40,7 +40,7 @@ def test_finds_each_kind_of_change(base, opened):
 
 
 def test_only_changes_count_toward_the_limits(quick_base, opened, monkeypatch):
-    monkeypatch.setattr(changes, "MOST_FILES", 40)
+    monkeypatch.setattr("research.limits.CHANGED_FILES", 40)
     monkeypatch.setattr(changes, "_ARGUMENT_CHARS", 100)
     with opened(quick_base) as sandbox:
         assert sandbox.run(["truncate", "-s", "100M", "large"], timeout=120).ok

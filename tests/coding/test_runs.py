@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from research.coding import NAMES, Tokens, locate, procedure, read
+from research.coding import NAMES, Tokens, locate, read
 from research.errors import TransportError, UsageError
 from research.runs.pool import Pool
 from research.spec.hypothesis import Resources, Setup
@@ -175,7 +175,7 @@ def test_passing_a_limit_is_a_failure(quick_base, attempt):
 
 
 def test_a_stream_that_lost_its_start_is_not_complete(quick_base, attempt, monkeypatch):
-    monkeypatch.setattr(procedure, "STREAM_BYTES", 5000)
+    monkeypatch.setattr("research.limits.STREAM_BYTES", 5000)
     _, transcript, _ = attempt(quick_base, "claude-code", "seq 5000")
     assert (transcript.is_complete, transcript.error, transcript.cost_usd) == (False, None, 0.25)
 

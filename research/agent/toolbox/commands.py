@@ -11,12 +11,11 @@ from pydantic import Field
 from research.agent import checks
 from research.agent.tools import Tool, ToolError, tool
 from research.errors import TransportError, UsageError
+from research.limits import COMMAND_BYTES
 from research.sandbox.contract import Outcome, Sandbox
 from research.text import printable
 
 KEPT_BYTES = 16_000
-SOURCE_BYTES = 120_000
-"""Linux takes 128 KiB in one argument."""
 
 Source = Annotated[str, Field(min_length=1)]
 
@@ -103,9 +102,9 @@ def command_tools(run: Callable[[Sequence[str]], str], turns: Turns, timeout: fl
     async def submit(*command: str) -> str:
         if "\0" in command[-1]:
             raise ToolError("A command cannot hold a NUL character. Write it as an escape.")
-        if len(command[-1].encode()) > SOURCE_BYTES:
+        if len(command[-1].encode()) > COMMAND_BYTES:
             raise ToolError(
-                f"That is over {SOURCE_BYTES:,} bytes. Write it to a file in parts, and run the file."
+                f"That is over {COMMAND_BYTES:,} bytes. Write it to a file in parts, and run the file."
             )
         return await asyncio.wrap_future(turns.thread.submit(run, command))
 

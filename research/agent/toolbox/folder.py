@@ -9,11 +9,9 @@ from pathlib import Path
 from research.agent.tools import ToolError
 from research.errors import UsageError
 from research.files import write_atomically
-from research.limits import MIB
+from research.limits import MIB, TOOL_FILE_BYTES
 from research.text import brief
 from research.workspace import selection
-
-FILE_BYTES = 64 * MIB
 
 
 @contextmanager
@@ -85,8 +83,8 @@ class Folder:
         return status
 
     def read(self, place: Path) -> bytes:
-        if self._regular(place).st_size > FILE_BYTES:
-            raise ToolError(f"{self.name(place)!r} is larger than {FILE_BYTES // MIB} MiB.")
+        if self._regular(place).st_size > TOOL_FILE_BYTES:
+            raise ToolError(f"{self.name(place)!r} is larger than {TOOL_FILE_BYTES // MIB} MiB.")
         with os.fdopen(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if b"\0" in (start := file.read(8192)):
                 raise ToolError(f"{self.name(place)!r} is binary, or text in another encoding than UTF-8.")
@@ -94,8 +92,8 @@ class Folder:
 
     def write(self, place: Path, data: bytes) -> None:
         """By replacing the file, so that a hard link to it from elsewhere keeps the old content."""
-        if len(data) > FILE_BYTES:
-            raise ToolError(f"{self.name(place)!r} would be larger than {FILE_BYTES // MIB} MiB.")
+        if len(data) > TOOL_FILE_BYTES:
+            raise ToolError(f"{self.name(place)!r} would be larger than {TOOL_FILE_BYTES // MIB} MiB.")
         mode = self._regular(place).st_mode & 0o777 if os.path.lexists(place) else None
         if mode is not None and not mode & stat.S_IWUSR:
             raise ToolError(f"{self.name(place)!r} is read-only.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from research import limits
 from research.frozen import Frozen
 from research.spec.fields import Name, Variable, Word
 
@@ -166,7 +167,7 @@ class Config(Table):
     verifier: VerifierTable = VerifierTable()
     environment: Environment = Environment()
     solution: SolutionTable = SolutionTable()
-    steps: Annotated[tuple[StepTable, ...], Field(max_length=1000)] = ()
+    steps: Annotated[tuple[StepTable, ...], Field(max_length=limits.TASK_STEPS)] = ()
     multi_step_reward_strategy: Literal["mean", "final"] = "mean"
     artifacts: Artifacts = ()
 

@@ -16,7 +16,6 @@ from research.workspace import trees
 
 IGNORE = ".harborignore"
 _EMPTY_FOLDER = trees.describe("folder", b"")
-_DEPTH = 100
 
 
 def snapshot(root: Path, *, keep_links: str = "environment/") -> str:
@@ -62,10 +61,14 @@ def _walk(root: Path, keep_links: str) -> Iterator[tuple[str, tuple[Path, int]]]
                     )
             status = real.lstat()
             files, size = files + 1, size + status.st_size
-            if files > limits.WORKSPACE_FILES or size > limits.WORKSPACE_BYTES or path.count("/") > _DEPTH:
+            if (
+                files > limits.WORKSPACE_FILES
+                or size > limits.WORKSPACE_BYTES
+                or path.count("/") > limits.NESTING
+            ):
                 raise MalformedInput(
                     f"{root} has over {limits.WORKSPACE_FILES:,} files, {limits.WORKSPACE_BYTES // limits.GIB} GiB "
-                    f"or {_DEPTH} levels. Look for a link that loops, or move data into an image."
+                    f"or {limits.NESTING} levels. Look for a link that loops, or move data into an image."
                 )
             if stat.S_ISDIR(status.st_mode):
                 waiting.append((f"{path}/", real))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from research import limits
 from research.errors import MalformedInput
 
 _QUOTED = r"""'[^']*'|"[^"]*"|"""
@@ -20,7 +21,7 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
 def instructions(text: str) -> list[str]:
     """Each on one line, without comments and the text of here-documents."""
     found, current = [], ""
-    lines = iter(text.splitlines())
+    lines = iter(text.split("\n"))
     for line in map(str.rstrip, lines):
         if not line or line.lstrip().startswith("#"):
             continue
@@ -30,7 +31,7 @@ def instructions(text: str) -> list[str]:
             current = ""
             for end in _documents(found[-1]):
                 next((inner for inner in lines if inner.strip() == end), None)
-    return found
+    return [*found, current.strip()] if current else found
 
 
 def _documents(line: str) -> list[str]:
@@ -58,9 +59,9 @@ def bases(lines: Sequence[str], path: Path) -> list[str]:
         plain = rest[len(flags) :]
         if word.upper() == "ARG" and not stages:
             pairs = (part.partition("=") for part in rest)
-            arguments |= {name: _expanded(value, arguments) for name, _, value in pairs}
+            arguments |= {name: _expanded(value, arguments, path) for name, _, value in pairs}
         sources = plain[:1] if word.upper() == "FROM" else re.findall(r"[-=,]from=([^,\s]+)", " ".join(flags))
-        names = (_expanded(source, arguments) for source in sources)
+        names = (_expanded(source, arguments, path) for source in sources)
         found += [
             name
             for name in names
@@ -73,5 +74,13 @@ def bases(lines: Sequence[str], path: Path) -> list[str]:
     return found
 
 
-def _expanded(text: str, arguments: dict[str, str]) -> str:
-    return _VARIABLE.sub(lambda use: arguments.get(use[1] or use[2]) or use[3] or "", text.strip("\"'"))
+def _expanded(text: str, arguments: dict[str, str], path: Path) -> str:
+    def value(use: re.Match[str]) -> str:
+        # An ARG that repeats itself doubles with each line.
+        if len(found := arguments.get(use[1] or use[2]) or use[3] or "") > limits.NAME_CHARS:
+            raise MalformedInput(
+                f"{path}: {use[0][:60]} has over {limits.NAME_CHARS:,} characters. Shorten it."
+            )
+        return found
+
+    return _VARIABLE.sub(value, text.strip("\"'"))

@@ -18,9 +18,7 @@ from research.workspace import trees
 
 PROMPT = "/logs/agent/prompt.md"
 TRAJECTORY = "/logs/agent/trajectory.json"
-TRAJECTORY_BYTES = 64 * limits.MIB
 _SOLVE = "/solution/solve.sh"
-_SUBAGENT_FILES = 256
 _SHOWN_BYTES = 100_000
 
 
@@ -105,7 +103,7 @@ def _amount(value: Any) -> float | None:
 def _trajectory(stage: Stage, path: str, seen: set[str]) -> Json:
     """With the subagents that it keeps in other files embedded. A reference to one that is missing stays."""
     seen.add(path)
-    if (found := stage.read(path, most=TRAJECTORY_BYTES // len(seen))) is None:
+    if (found := stage.read(path, most=limits.TRAJECTORY_BYTES // len(seen))) is None:
         raise Broken(f"the agent wrote no {path}")
     try:
         data = _table(from_json(found[1].removeprefix(codecs.BOM_UTF8), allow_inf_nan=False))
@@ -124,7 +122,7 @@ def _trajectory(stage: Stage, path: str, seen: set[str]) -> Json:
             ref.get("trajectory_path")
             and place.isprintable()
             and place not in seen
-            and len(seen) < _SUBAGENT_FILES
+            and len(seen) < limits.TRAJECTORY_FILES
         ):
             with suppress(Broken):
                 name = ref.get("trajectory_id") or place

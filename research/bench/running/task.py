@@ -1,7 +1,6 @@
 """A task's folder, read into all that an attempt needs to know."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from itertools import dropwhile
 from pathlib import Path
@@ -24,7 +23,7 @@ from research.bench.running.config import (
 )
 from research.errors import MalformedInput, Rejected
 from research.frozen import Frozen, digest
-from research.spec.problems import explain
+from research.spec.problems import explain, parse_toml
 from research.workspace import trees
 
 SUITE = Path(__file__).resolve().parents[1] / "suite"
@@ -113,10 +112,9 @@ def load(folder: Path | str, *, id: str, dataset: str) -> Task:
 class _Reader:
     def __init__(self, root: Path, tree: str) -> None:
         self.root, self.tree, self.files = root, tree, trees.listing(tree)
-        try:
-            self.config = self._valid(Config, tomllib.loads(self._text("task.toml")), "task.toml")
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise MalformedInput(f"{root / 'task.toml'} is not valid TOML: {error}.") from None
+        self.config = self._valid(
+            Config, parse_toml(self._text("task.toml"), root / "task.toml"), "task.toml"
+        )
         self.sites = [self._site(self.config.environment, "environment")]
 
     def _valid(self, kind: type[M], data: Mapping[str, Any], path: str) -> M:

@@ -16,8 +16,6 @@ from research.bench.running.task import Step
 from research.sandbox.contract import Outcome
 from research.text import brief
 
-REWARD_BYTES = 2**20
-REWARDS = 1000
 _LOGS = "/logs/verifier"
 
 
@@ -37,17 +35,21 @@ def test(stage: Stage, step: Step, hosts: Sequence[str], env: Mapping[str, str])
 
 
 def rewards(stage: Stage) -> dict[str, float]:
-    found = stage.read(f"{_LOGS}/reward.json", f"{_LOGS}/reward.txt", most=REWARD_BYTES)
+    found = stage.read(f"{_LOGS}/reward.json", f"{_LOGS}/reward.txt", most=limits.REWARD_BYTES)
     if found is None:
         raise Broken(f"it wrote no {_LOGS}/reward.txt or reward.json")
     path, text = found[0], found[1].decode("utf-8-sig", errors="replace")
     try:
         given = json.loads(text) if path.endswith(".json") else {"reward": float(text)}
-        if 0 < len(given) <= REWARDS and all(math.isfinite(value) for value in given.values()):
+        if 0 < len(given) <= limits.REWARDS and all(math.isfinite(value) for value in given.values()):
             return {name: float(value) for name, value in given.items()}
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         pass
-    wanted = f"an object of 1 to {REWARDS:,} finite numbers" if path.endswith(".json") else "a finite number"
+    wanted = (
+        f"an object of 1 to {limits.REWARDS:,} finite numbers"
+        if path.endswith(".json")
+        else "a finite number"
+    )
     raise Broken(f"{path} holds {brief(text, 80)!r}, and not {wanted}")
 
 

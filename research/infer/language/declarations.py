@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from research.infer.language.tokens import DEEPEST, Code, is_name
+from research.infer.language.tokens import Code, is_name
+from research.limits import NESTING
 
 COLLECTIONS = ("set", "seq", "map")
 _ASSERTS = re.compile(r"(?:[( ]*assert [\w, ]+? in\b)*[( ]*assert\b")
@@ -103,7 +104,7 @@ class Program:
 
     def type_at(self, code: Code, index: int, depth: int = 0) -> Type:
         word = code[index]
-        if depth > DEEPEST:
+        if depth > NESTING:
             return Type(word, "unknown")
         if word == "(" or (word in COLLECTIONS and code[index + 1] == "["):
             opening = index + (word != "(")

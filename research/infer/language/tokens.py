@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from research.errors import Rejected
+from research.limits import NESTING
 
 _TOKEN = re.compile(
     r"""(?P<skip>\s+|//[^\r\n]*|/\*.*?\*/)|(?P<open>/\*)|"(?:[^"\\]|\\.)*+"|[A-Za-z_]\w*|\d+"""
@@ -15,7 +16,6 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ENDS = dict.fromkeys(("machine", "spec", "scenario", "enum", "Lemma", "Theorem", "Proof"), "{") | {
     "fun": "{;"
 }
-DEEPEST = 100
 Edit = tuple[int, int, str]
 """Characters from, to, and what takes their place."""
 
@@ -40,8 +40,8 @@ class Code:
                 raise self.problem(index, f"this {'comment' if word == '/*' else 'string'} is never closed")
             if word in _CLOSERS:
                 stack.append(index)
-                if len(stack) > DEEPEST:
-                    raise self.problem(index, f"brackets nest over {DEEPEST} deep")
+                if len(stack) > NESTING:
+                    raise self.problem(index, f"brackets nest over {NESTING} deep")
             elif word in _CLOSERS.values():
                 if not stack or _CLOSERS[self.words[stack[-1]]] != word:
                     raise self.problem(index, f"this {word} closes nothing")

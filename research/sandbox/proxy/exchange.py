@@ -10,10 +10,10 @@ import h11
 
 from research.errors import UsageError
 from research.hosts import AllowList, HostRefused, Pattern
+from research.limits import HEAD_BYTES
 from research.sandbox.proxy import routes, tls
 from research.sandbox.proxy.traffic import CHUNK_BYTES, Traffic, answering, pump
 
-HEAD_BYTES = 2**16
 _AUTHORITY = r"(?:\[(?P<address>[0-9a-f.]*:[0-9a-f:.]*)\]|(?P<name>[^][:/?#@]+))(?::(?P<port>[0-9]{1,5}))?"
 _TUNNEL = re.compile(_AUTHORITY, re.IGNORECASE)
 _URL = re.compile(
