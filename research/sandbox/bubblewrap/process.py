@@ -5,7 +5,6 @@ import json
 import os
 import resource
 import selectors
-import signal
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -13,6 +12,7 @@ from io import FileIO
 from pathlib import Path
 
 from research.errors import TransportError
+from research.sandbox.bubblewrap import pidfd
 from research.sandbox.bubblewrap.usage import DiskWatch, ProcessWatch
 from research.sandbox.contract import Limit, Limits
 from research.sandbox.supervisor import SCRIPT, STDERR, STDOUT, Channel
@@ -79,7 +79,7 @@ class Process(Channel):
             self._streams = {self._monitor.stdout.fileno(): STDOUT, self._monitor.stderr.fileno(): STDERR}
             try:
                 self._init: int = json.loads(info.readall())["child-pid"]
-                self._pidfd = os.pidfd_open(self._init)
+                self._pidfd = pidfd.of(self._init)
                 self._confine(limits, cpus, is_root=is_root)
                 gate.write(b".")
                 if prepare:
@@ -137,7 +137,7 @@ class Process(Channel):
         self._monitor.kill()
         self._monitor.wait()
         with suppress(OSError):
-            signal.pidfd_send_signal(self._pidfd, signal.SIGKILL)
+            pidfd.kill(self._pidfd)
 
     def finish(self) -> tuple[float, float] | None:
         """End the sandbox. Gives the CPU seconds and peak MiB of the commands that it ran, if they are known."""
@@ -148,7 +148,7 @@ class Process(Channel):
                 own_ns = int(Path(f"/proc/{self._init}/schedstat").read_text().split()[0])
             self.kill()
             with suppress(ChildProcessError):
-                os.waitid(os.P_PIDFD, self._pidfd, os.WEXITED | os.WNOWAIT)
+                pidfd.wait(self._pidfd)
                 used = os.wait4(self._init, 0)[2]
                 usage = max(used.ru_utime + used.ru_stime - own_ns / 1e9, 0), used.ru_maxrss / 1024
             os.close(self._pidfd)
