@@ -19,11 +19,9 @@ lint: dev
 	.venv/bin/ruff format --check
 	infra/typecheck.sh
 
-bench: dev
-	.venv/bin/python benchmarks/overhead.py
-	.venv/bin/python benchmarks/workspace.py
-	.venv/bin/python benchmarks/cluster.py
-	.venv/bin/python benchmarks/agent.py
+bench:
+	@infra/setup.sh dev,bench
+	@.venv/bin/python benchmarks/all.py $(ONLY)
 
 clean:
 	rm -rf .venv build dist *.egg-info .mypy_cache .pytest_cache .ruff_cache

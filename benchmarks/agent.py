@@ -17,6 +17,7 @@ from typing import Any
 
 import httpx
 import pydantic_ai
+from bench_kit import figure
 from pydantic_ai import messages as peer
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -141,6 +142,14 @@ async def main(url: str) -> None:
                     statistics.median(each[index] for each in side) for side in zip(*rounds, strict=True)
                 )
                 ratios = f"{(own - floor) / (other - floor):.2f}x | {own / other:.2f}x"
+                if clock == "wall":
+                    figure(
+                        f"agent: added to a turn, {len(earlier)} earlier messages, {kind} tool",
+                        f"{own - floor:.2f} ms, {(own - floor) / (other - floor):.2f}x",
+                        "pydantic-ai",
+                        "0.5x",
+                        quiet=True,
+                    )
                 print(
                     f"| {len(earlier)} | {kind} | {clock} | {floor:.2f} | {own:.2f} | {other:.2f} | {ratios} |"
                 )

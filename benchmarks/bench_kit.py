@@ -71,3 +71,13 @@ def medians(*actions: Callable[[], object], repeats: int = 7) -> list[float]:
     """In turn, so that a drifting machine treats them alike."""
     rounds = [[seconds(action) for action in actions] for _ in range(repeats)]
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def figure(what: str, measured: str, baseline: str = "", target: str = "", *, quiet: bool = False) -> None:
+    """A row of the table that `make bench` prints."""
+    row = f"| {what} | {measured} | {baseline} | {target} |"
+    if not quiet:
+        print(row, flush=True)
+    if rows := os.environ.get("RESEARCH_BENCH_ROWS"):
+        with Path(rows).open("a") as file:
+            file.write(row + "\n")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from bench_kit import NOISE, last_runs, private_home, project, seconds
+from bench_kit import NOISE, figure, last_runs, private_home, project, seconds
 from distributed import Client
 from research.flows import sweep, validate
 
@@ -50,7 +50,8 @@ if __name__ == "__main__":
         sweep(project(root / "warm-up", 6))
         with cluster(root / "one", 1) as address:
             one = throughput(root / "a", address, 23, reps=1)
-        print(f"1 worker: {one:.2f} runs a second")
         with cluster(root / "eight", 8) as address:
             fixed = throughput(root / "b", address, 23, reps=8)
-            print(f"8 workers, a round of 24 runs for each: {fixed / one:.1f}x")
+            figure(
+                "throughput of 8 Dask workers", f"{fixed / one:.1f}x", f"one worker, {one:.2f} runs a second"
+            )

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import docker
-from bench_kit import IMAGE, NOISE, RESEARCH, last_runs, medians, private_home, project, run, seconds
+from bench_kit import IMAGE, NOISE, RESEARCH, figure, last_runs, medians, private_home, project, run, seconds
 from research.flows import sweep
 
 from research import server
@@ -41,8 +41,11 @@ def per_run(
 def bubblewrap(root: Path) -> None:
     for n in (150, 300):
         for name, (whole, alone, runs) in per_run(root / str(n), n, lambda: run(*NOISE), 3).items():
-            print(
-                f"bubblewrap, {name}, {runs} runs: {(whole - alone) * 1e3:.1f} ms added per run, over the bare command"
+            figure(
+                f"bubblewrap, {name}, {runs} runs: added per run",
+                f"{(whole - alone) * 1e3:.1f} ms",
+                "the bare command",
+                "25 ms",
             )
 
 
@@ -60,8 +63,11 @@ def with_docker(root: Path) -> None:
         api.remove_container(container)
 
     for name, (whole, alone, runs) in per_run(root, 150, bare, 1, sandboxImage=IMAGE).items():
-        print(
-            f"docker, {name}, {runs} runs: {whole * 1e3:.0f} ms per run, {whole / alone:.2f}x a bare docker-py loop"
+        figure(
+            f"Docker, {name}, {runs} runs: per run",
+            f"{whole * 1e3:.0f} ms, {whole / alone:.2f}x",
+            "a bare docker-py loop",
+            "1.3x",
         )
 
 
@@ -76,11 +82,21 @@ def start(root: Path) -> None:
             lambda: run(sys.executable, "-c", EMPTY_FLOW, **same_server),
         )
         assert last_runs(queue) == 0
-        print(f"cached sweep of {n}: {cached:.2f} s, {cached / empty:.2f}x an empty Prefect flow")
+        figure(
+            f"a cached sweep of {n:,}",
+            f"{cached:.2f} s, {cached / empty:.2f}x",
+            "an empty Prefect flow",
+            "1.5x",
+        )
     usage, imported = medians(
         lambda: run(RESEARCH, "--help"), lambda: run(sys.executable, "-c", "from prefect import flow")
     )
-    print(f"research --help: {usage * 1e3:.0f} ms, {usage / imported:.2f}x importing Prefect's flow")
+    figure(
+        "`research --help`",
+        f"{usage * 1e3:.0f} ms, {usage / imported:.2f}x",
+        "importing Prefect's `flow`",
+        "0.33x",
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from bench_kit import IMAGE, RESEARCH, last_runs, medians, private_home, project, run, seconds
+from bench_kit import IMAGE, RESEARCH, figure, last_runs, medians, private_home, project, run, seconds
 from research.flows import plan, sweep
 
 from research import Results
@@ -30,12 +30,16 @@ def large(root: Path) -> None:
     time.sleep(2)  # A snapshot reads a file again until it has been still for this long.
     sweep(small)
     first = seconds(lambda: sweep(big))
-    print(f"{FILES:,} files, first sweep with its snapshot: {first:.1f} s for {last_runs(big)} runs")
+    figure(f"{FILES:,} files: the first sweep, {last_runs(big)} runs", f"{first:.1f} s")
 
     cached = medians(
         *(lambda queue=queue: run(RESEARCH, "sweep", "--queue", queue) for queue in (small, big))
     )
-    print(f"{FILES:,} files, cached: {cached[1] - cached[0]:.2f} s more ({cached[1] / cached[0]:.2f}x)")
+    figure(
+        f"{FILES:,} files: a cached sweep",
+        f"{cached[1]:.2f} s, {cached[1] / cached[0]:.2f}x",
+        "an empty workspace",
+    )
 
     def per_run(queue: Path) -> float:
         return seconds(lambda: sweep(queue, fresh=True)) / last_runs(queue)
@@ -43,8 +47,10 @@ def large(root: Path) -> None:
     without, with_files = map(
         statistics.median, zip(*[(per_run(small), per_run(big)) for _ in range(3)], strict=True)
     )
-    print(
-        f"{FILES:,} files, per run: {(with_files - without) * 1e3:.1f} ms more ({with_files / without:.2f}x)"
+    figure(
+        f"{FILES:,} files: per run",
+        f"{with_files * 1e3:.1f} ms, {with_files / without:.2f}x",
+        "an empty workspace",
     )
 
 
@@ -60,9 +66,7 @@ def accuracy(root: Path, name: str, command: list[str], **more: str | None) -> N
         run("hyperfine", "-N", "--runs", "20", "--export-json", export, words)
         theirs += json.loads(export.read_text())["results"][0]["times"]
     ours_s, theirs_s = statistics.median(ours), statistics.median(theirs)
-    print(
-        f"wall_s of {name}: {ours_s * 1e3:.1f} ms, {ours_s / theirs_s:.3f}x hyperfine's {theirs_s * 1e3:.1f} ms"
-    )
+    figure(f"`wall_s` of {name}", f"{ours_s * 1e3:.1f} ms, {ours_s / theirs_s:.3f}x", "hyperfine")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import httpx
 from prefect import Flow, get_run_logger
+from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import ParameterTypeError
 from prefect.logging.handlers import PrefectConsoleHandler
@@ -28,13 +29,20 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-_ANSWER: ContextVar[list[Any]] = ContextVar("answer")
-"""Where a flow's function leaves its result, in case the server is gone when the flow is to end."""
+_ANSWER: ContextVar[list[Any] | None] = ContextVar("answer")
+"""Where a flow's function leaves its result for a plain call, which so gets it even if the server has gone."""
 
 
-def _leave(answer: object) -> None:
-    """A function of its own, because Dask pickles a flow's body with all that it names."""
-    _ANSWER.get([]).append(answer)
+def _leave(answer: object) -> object:
+    """What Prefect is to get. It searches that for futures, which takes longer than a cached sweep does.
+
+    A function of its own, because Dask pickles a flow's body with all that it names.
+    """
+    place, context = _ANSWER.get(None), FlowRunContext.get()
+    if place is not None:
+        place.append(answer)
+    is_deployed = context and context.flow_run and context.flow_run.deployment_id
+    return None if place is not None or is_deployed else answer
 
 
 def _drop_unsent() -> None:
@@ -58,11 +66,12 @@ class _ResearchFlow(Flow[P, R]):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         answer: list[Any] = []
-        token = _ANSWER.set(answer)
+        token = _ANSWER.set(None if kwargs.get("return_state") else answer)
         try:
             # With Prefect's five retries, a dead server would hold up each call for a minute.
             with connected(), _quiet(), temporary_settings(set_defaults={"client.max_retries": 2}):
-                return Flow.__call__(cast(Any, self), *args, **kwargs)
+                returned = Flow.__call__(cast(Any, self), *args, **kwargs)
+            return answer[0] if answer else returned
         except ParameterTypeError as error:
             raise UsageError(str(error)) from None
         except ServerTrouble as error:
@@ -85,8 +94,7 @@ def flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
                 answer = function(*args, **kwargs)
             except Cancelled as error:
                 return CancelledState(message=str(error), data=error)
-            _leave(answer)
-            return answer
+            return _leave(answer)
 
         return _ResearchFlow(body, name=name, persist_result=False, retries=0)
 

@@ -62,6 +62,8 @@ def bench(
             sandboxes = ", ".join(dict.fromkeys(ready.runtime.backend for ready in pinned.tasks))
             say(
                 f"{count(len(keys), 'attempt')} to make on {count(len(pinned.tasks), 'task')}. Sandbox: {sandboxes}."
+                if keys
+                else "This run is finished, and here is its stored score. --fresh starts another."
             )
             _attempt(keys, recording, account, project.options.jobs)
         run, score = tasks.aggregate(Results(project.results), recording.writer.manifest.run_id)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Leaves the command at .venv/bin/research, with a sandbox that works. With "dev", adds the test and lint tools.
+# Leaves the command at .venv/bin/research, with a sandbox that works. Its argument names extras, such as "dev".
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -29,7 +29,7 @@ fi
 
 # The stamp holds the checkout's place too, since a moved virtual environment no longer works.
 wanted=$({ pwd; cat pyproject.toml; } | cksum)
-for stamp in ".venv/installed$extra" ".venv/installed[dev]"; do
+for stamp in ".venv/installed$extra" ".venv/installed[dev${extra:+,bench}]"; do
   [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ] || exit 0
 done
 

@@ -6,6 +6,8 @@ import json
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
 
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=to_jsonable_python)
+
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -13,7 +15,7 @@ class Frozen(BaseModel):
 
 def canonical(value: object) -> str:
     """JSON with sorted keys and no spaces, in ASCII."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), default=to_jsonable_python)
+    return _ENCODER.encode(value)
 
 
 def digest(value: object) -> str:

@@ -8,7 +8,7 @@ HELP = {
     "notify": "A Prefect notification block, as TYPE/NAME, that gets the summary.",
     "retest": "Measure a decided change again once the workspace or the options have changed.",
     "propose": "First append this many proposals, from parameter spaces and the model. By default, 4 with a model.",
-    "jobs": "How many runs at a time, each on its own cores. By default, one.",
+    "jobs": "How many runs at a time, each on its own cores. By default, one; for infer, up to 8.",
     "seed": "Seeds the order of runs and each RESEARCH_SEED. By default, random and recorded.",
     "fresh": "Measure again what already has a verdict. It counts as another attempt.",
     "alpha": "The chance that a sweep names any false winner. By default, and at most, 0.05.",

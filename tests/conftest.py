@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from research import Results, server
+from tests.forking import Forked
 
 pytest_plugins = ["tests.fake_model", "tests.stand_ins"]
 SCORE = ["sh", "-c", 'echo "{\\"score\\": ${SCORE:-100}}"']
@@ -116,6 +117,9 @@ class Lab:
         return self.results.reps(self.results.run_ids()[-1]).to_pylist()
 
     def start(self, *arguments, **env):
+        """Given variables of its own, it is the installed command, started afresh."""
+        if not env and "PREFECT_API_URL" not in os.environ:
+            return Forked(list(map(str, arguments)), self.root, dict(os.environ))
         command = [Path(sys.executable).with_name("research"), *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         return subprocess.Popen(

@@ -1,4 +1,4 @@
-"""The prompts, which are files with `$name` placeholders."""
+"""The prompts, which are files with `$name` placeholders. Unlike `research.prompting`, this loads nothing else."""
 
 from functools import cache
 from importlib.resources import files

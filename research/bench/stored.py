@@ -64,11 +64,19 @@ def load(results: Results, run_id: str | None = None, *, without: tuple[str, ...
 
 
 def find(name: str | None, results: Results, *, without: tuple[str, ...] = ()) -> BenchRun:
-    """By a part of its id, by its folder, by a baseline's @name, or the folder of a job that Harbor ran."""
+    """By a part of its id, by its folder, by a baseline's @name, or the folder of a job that Harbor ran.
+
+    `JOB#2` is the second agent of such a job.
+    """
     if name and name.startswith("@"):
         from research.freezing import baselines, registry
 
         return baselines.verify(registry.resolve("baseline", name, Project.locate().root))[1]
+    job, _, agent = (name or "").rpartition("#")
+    if job and agent.isdecimal() and not Path(str(name)).is_dir():
+        from research.bench import harbor
+
+        return harbor.read_job(Path(job).expanduser(), agent=int(agent))
     folder = Path(name).expanduser() if name else None
     if folder is None or not folder.is_dir():
         return load(results, name, without=without)

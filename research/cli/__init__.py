@@ -46,7 +46,7 @@ _SECTIONS = {
     ),
     "Run every night": (deploying.serve, deploying.deploy),
     "Read results": reading.COMMANDS,
-    "Maintain": (setting_up.server, setting_up.gc),
+    "Maintain": (setting_up.server, setting_up.gc, setting_up.completion),
 }
 reading.runs.add_command(scoring.diff)
 reading.runs.add_command(unpacking.unpack)

@@ -1,6 +1,7 @@
 """The commands that read stored results."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +42,7 @@ def _chosen_run(results: "Results", run: str | None) -> str:
     """Someone who asks for last night's sweep must not take an older one for it."""
     run_id, newest = results.resolve(run), results.run_ids()[-1]
     if run is None and newest != run_id and (manifest := results.status(newest)).flow != "plan":
-        _tell(f"This is the last sweep with verdicts. The newer {newest} has none ({manifest.state}).")
+        _tell(f"This is the last run with verdicts. The newer {newest} has none ({manifest.state}).")
     return run_id
 
 
@@ -65,13 +66,13 @@ def write_output(path: Path, content: bytes) -> None:
 @click.command()
 @click.argument("run", required=False)
 @click.option(
-    "-o", "--output", type=OUTPUT_FILE, help="By default, report.html in the sweep's folder. - is stdout."
+    "-o", "--output", type=OUTPUT_FILE, help="By default, report.html in the run's folder. - is stdout."
 )
 @_where
 def report(run: str | None, output: Path | None, **place: Any) -> None:
-    """Write a sweep's report as one HTML file, and print its path.
+    """Write a run's report as one HTML file, and print its path.
 
-    RUN is any unique part of a sweep's id. By default, it is the last sweep with verdicts.
+    RUN is any unique part of a run's id. By default, it is the last run with verdicts.
     """
     from research.report.page import render
     from research.store.folder import RUNS
@@ -89,14 +90,14 @@ def report(run: str | None, output: Path | None, **place: Any) -> None:
 
 @click.group()
 def runs() -> None:
-    """List the sweeps so far, or show one."""
+    """List, show or compare the runs of any flow."""
 
 
 @runs.command("list")
 @_where
 @output_format
 def list_runs(style: str | None, **place: Any) -> None:
-    """List every sweep, newest first."""
+    """List every run, newest first."""
     from research.cli.output import show
     from research.report import listings
 
@@ -108,23 +109,30 @@ def list_runs(style: str | None, **place: Any) -> None:
 @_where
 @output_format
 def show_run(run: str | None, style: str | None, **place: Any) -> None:
-    """Show one sweep and its verdicts.
+    """Show one run and its verdicts.
 
-    RUN is any unique part of a sweep's id. By default, it is the last sweep with verdicts.
+    RUN is any unique part of a run's id. By default, it is the last run with verdicts.
     """
-    from research.cli.output import chosen, show
+    from research.cli.output import View, chosen, show
     from research.report import listings, tables
     from research.store.reader import as_verdicts
     from research.text import markdown, printable
 
     results = results_at(place)
     manifest = results.status(_chosen_run(results, run))
-    verdicts = as_verdicts(results.verdicts(manifest.run_id))
+    verdicts: Sequence[object] = (kept := as_verdicts(results.verdicts(manifest.run_id)))
+    table: View = tables.verdicts(kept)
+    if manifest.flow == "infer":
+        from research.infer import stored
+        from research.report import infer_tables
+
+        verdicts = (found := stored.invariants(results, manifest.run_id))
+        table = infer_tables.invariants(found)
     if (style := chosen(style)) != "json":
         as_text = markdown if style == "markdown" else printable
         click.echo(as_text(listings.summary(manifest)) + "\n" * bool(verdicts))
     if verdicts or style == "json":
-        show({**dict(manifest), "verdicts": verdicts}, tables.verdicts(verdicts), style)
+        show({**dict(manifest), "verdicts": verdicts}, table, style)
 
 
 @click.command()

@@ -46,13 +46,9 @@ def _constants(_context: click.Context, _option: click.Parameter, given: Sequenc
 
 
 def _find(name: str | None, place: dict[str, Any]) -> "BenchRun":
-    """With the files that attempts changed, since the audit reads the scripts among them."""
-    from research.bench import harbor, stored
+    from research.bench import stored
 
-    folder, _, agent = (name or "").rpartition("#")
-    if folder and agent.isdecimal() and not Path(str(name)).is_dir():
-        return harbor.read_job(Path(folder).expanduser(), agent=int(agent))
-    return stored.find(name, results_at(place), without=())
+    return stored.find(name, results_at(place))
 
 
 def _publish(path: Path, page: str) -> None:

@@ -83,6 +83,19 @@ def gc(older_than: float) -> None:
     click.echo(f"Freed {freed / limits.MIB:,.1f} MiB in {home()}.")
 
 
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that completes commands and options.
+
+    Use it as: eval "$(research completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(context.find_root().command, {}, "research", "_RESEARCH_COMPLETE", f"{shell}_source")
+
+
 @click.group()
 def server() -> None:
     """Manage the local Prefect server."""

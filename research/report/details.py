@@ -49,7 +49,7 @@ def _add_diffs(record: Record, detail: Detail, room: int) -> int:
     """Gives the bytes that they take."""
     asked, verdict = detail.entry.asked, detail.entry.verdict
     if asked is None:
-        detail.lost = bool(verdict and verdict.provenance.seal)
+        detail.lost = bool(verdict and verdict.provenance.seal and record.is_opened(verdict))
         return 0
     if variables := diffs.of_variables(asked):
         detail.diffs.append(variables)

@@ -47,6 +47,6 @@ def _environment() -> Environment:
     return environment
 
 
-def render(template: str, **context: object) -> str:
-    """`template` extends frame.html, which wants a `title` and the sweep's `manifest`."""
-    return _environment().get_template(template).render(context)
+def render(template: str, manifest: object = None, **context: object) -> str:
+    """`template` extends frame.html, which wants a `title` and the run's `manifest`."""
+    return _environment().get_template(template).render(context, manifest=manifest)

@@ -31,7 +31,7 @@ class Patch:
         lines = [
             f"{verdict.hypothesis_id}: {verdict.description}",
             f"Verdict: {verdict.verdict}. {verdict.reason}",
-            f"Sweep {verdict.provenance.run_id}, seal {verdict.provenance.seal}",
+            f"Run {verdict.provenance.run_id}, seal {verdict.provenance.seal}",
             *self.advice(),
         ]
         comment = "".join(f"# {part}\n" for line in lines for part in printable(line).split("\n"))
@@ -60,7 +60,7 @@ def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, f
     if results.folder.exists(best := f"{RUNS}/{verdict.provenance.run_id}/{BEST_PATCH}"):
         return Patch(
             verdict,
-            ["Apply it with `git apply` at the top of the repository."],
+            ["Apply it with `git apply`. For a repository, do so at its top."],
             [],
             results.folder.read(best),
         )

@@ -11,6 +11,8 @@ from research.results import Verdict
 from research.store import records
 from research.store.reader import Results, as_verdicts, rows_at
 
+MOST_SWEEPS = 6
+"""Kept verdicts can come from a year of sweeps. Runs and diffs are read from those of the best only."""
 _HEAVY = ("stdout_tail", "stderr_tail", "shared_by")
 
 
@@ -77,12 +79,19 @@ class Record:
         self._baselines: dict[tuple[str, tuple[str, ...]], list[Run]] = {}
         self._tails: dict[str, Any] = {}
         self.verdicts = as_verdicts(results.verdicts(run_id))
+        deciders = (verdict.provenance.run_id for verdict in self.verdicts if verdict.provenance.seal)
+        self._opened = {self.manifest.run_id, *list(dict.fromkeys(deciders))[:MOST_SWEEPS]}
         self.entries = list(self._entries())
         self.own_runs = [run for runs in self.arms(self.manifest.run_id).values() for run in runs]
 
+    def is_opened(self, verdict: Verdict) -> bool:
+        return verdict.provenance.run_id in self._opened
+
     def _entries(self) -> Iterator[Entry]:
         run_id = self.manifest.run_id
-        pairs: list[tuple[Verdict | None, Asked | None]] = [(v, self.changes.asked(v)) for v in self.verdicts]
+        pairs: list[tuple[Verdict | None, Asked | None]] = [
+            (v, self.changes.asked(v) if self.is_opened(v) else None) for v in self.verdicts
+        ]
         pairs = pairs or [(None, asked) for asked in self.changes.asked_in(run_id).values()]
         for number, (verdict, asked) in enumerate(pairs, 1):
             runs, baseline = self._runs_of(asked) if asked else ([], [])

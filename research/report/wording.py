@@ -26,7 +26,8 @@ def commit(name: str | None) -> str:
 
 
 def tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{counts[name]:,} {name}" for name in get_args(VerdictName) if counts.get(name))
+    names = dict.fromkeys([*get_args(VerdictName), *counts])
+    return ", ".join(f"{counts[name]:,} {name}" for name in names if counts.get(name))
 
 
 def tick_labels(values: Sequence[float]) -> list[str]:

@@ -5,6 +5,7 @@ import math
 import re
 import shlex
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -16,9 +17,9 @@ from pydantic import (
     PlainSerializer,
     StrictStr,
     WithJsonSchema,
+    alias_generators,
     model_validator,
 )
-from pydantic.alias_generators import to_camel, to_snake
 
 from research.errors import UsageError
 from research.frozen import Frozen
@@ -26,6 +27,10 @@ from research.hosts import Pattern
 
 ID_PATTERN = r"[a-z0-9]+(-[a-z0-9]+)*"
 ID_LENGTH = 100
+# Each key of each entry goes through these, and they are made of regular expressions.
+to_camel, to_snake = (
+    lru_cache(1024)(each) for each in (alias_generators.to_camel, alias_generators.to_snake)
+)
 NETWORK_HOSTS = 256
 _SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off", "all", "none")
 

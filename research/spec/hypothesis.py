@@ -234,7 +234,7 @@ class Shared(Section):
     def _distinct(self) -> Self:
         named = {"scenarios": [s.id for s in self.scenarios], "metrics": [m.name for m in self.metrics]}
         for key, names in named.items():
-            for name, times in Counter(names).items():
+            for name, times in Counter(names).items() if names[1:] else ():
                 if times > 1:
                     raise ValueError(f"{key}: {name!r} is there {times} times; keep one")
         return self

@@ -11,12 +11,12 @@ from typing import Any, Self
 
 from filelock import FileLock
 from pydantic import ValidationError
-from pydantic.alias_generators import to_camel, to_snake
 
 from research import limits
 from research.errors import MalformedInput, ResearchError
 from research.files import write_atomically
 from research.frozen import Frozen
+from research.spec.fields import to_camel, to_snake
 from research.spec.hypothesis import Hypothesis, Shared
 from research.spec.problems import explain, parse_json, read_text
 from research.spec.project import QUEUE, Project

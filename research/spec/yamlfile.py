@@ -60,6 +60,9 @@ def parse(text: str, path: Path) -> Any:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         cause = "a tab. Indent with spaces" if "'\\t'" in str(error.problem) else error.problem
+        if odd := re.search(r"(?m)(?:^ *|:)\xa0", text):  # The parser stumbles only later.
+            line = text.count("\n", 0, odd.end()) + 1
+            cause = f"{cause}. Line {line} has a no-break space, where a plain one may be meant"
         raise MalformedInput(f"{path}{place}: {cause}.") from None
     except (yaml.YAMLError, RecursionError, ValueError, LookupError, OverflowError, AttributeError) as error:
         cause = "it nests too deeply" if isinstance(error, RecursionError) else str(error).partition("\n")[0]

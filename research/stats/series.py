@@ -55,7 +55,7 @@ def _split(cases: frozenset[str]) -> Mapping[Stage, list[str]]:
     return {"screen": ordered[:cut], "confirm": ordered[cut:]}
 
 
-def _shared_cases(values: Sequence[Value], stage: Stage | None) -> list[str]:
+def shared_cases(values: Sequence[Value], stage: Stage | None) -> list[str]:
     scored = [frozenset(value) for value in values if isinstance(value, Mapping)]
     if len(scored) < len(values):
         return []
@@ -65,7 +65,7 @@ def _shared_cases(values: Sequence[Value], stage: Stage | None) -> list[str]:
 
 def score_in(value: Value, stage: Stage | None) -> float:
     """One number, from the cases of this stage or else from all."""
-    return _score(value, _shared_cases([value], stage))
+    return _score(value, shared_cases([value], stage))
 
 
 def bounded(value: float) -> float:
@@ -87,7 +87,7 @@ def reps(seen: Observation, index: int, stage: Stage | None) -> list[float]:
     numbers = [bounded(value) for value in values if isinstance(value, (float, int))]
     if len(numbers) == len(values):
         return numbers
-    cases = _shared_cases(values, stage)
+    cases = shared_cases(values, stage)
     return [_score(value, cases) for value in values]
 
 
@@ -95,7 +95,7 @@ def _case_gains(rounds: Sequence[Observation], index: int, stage: Stage | None, 
     gains: dict[str, list[float]] = {}
     for seen in rounds:
         values = [seen.treatment[index], *[sample[index] for sample in seen.baseline]]
-        for case in _shared_cases(values, stage):
+        for case in shared_cases(values, stage):
             ours, *theirs = (_score(value, [case]) for value in values)
             gains.setdefault(case, []).append(sign * (ours - mean(theirs)))
     return [mean(values) for values in gains.values()]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -58,14 +59,18 @@ class Results:
             return run_id
         ids = self.some_run_ids()
         if run_id in (None, "latest"):
-            finished = (name for name in reversed(ids) if self.has_verdicts(name))
+            finished = (name for name in reversed(ids) if self.has_verdicts(name) or self._is_concluded(name))
             return next(finished, ids[-1])
         matches = [candidate for candidate in ids if str(run_id) in candidate]
         if len(matches) != 1:
             raise ResearchError(
-                f"{run_id!r} matches {len(matches)} sweeps in {self.path}. See `research runs list`."
+                f"{run_id!r} matches {len(matches)} runs in {self.path}. See `research runs list`."
             )
         return matches[0]
+
+    def _is_concluded(self, run_id: str) -> bool:
+        manifest = self.manifest(run_id)
+        return manifest.flow in records.OWN_VERDICTS and manifest.state == "complete"
 
     def has_verdicts(self, run_id: str) -> bool:
         return self.folder.exists(f"{RUNS}/{run_id}/verdicts.parquet")
@@ -107,12 +112,17 @@ class Results:
 
     def verdicts(self, run_id: str | None = None) -> pa.Table:
         """A sweep's verdicts, best first. One that did not finish has none."""
-        manifest = self.manifest(run_id)
-        if manifest.verdict_counts and not self.has_verdicts(manifest.run_id):
-            raise damaged(
-                self.folder.place(f"{RUNS}/{manifest.run_id}/verdicts.parquet"), OSError("it is missing")
-            )
-        return self.table([manifest.run_id], "verdicts", records.VERDICTS)
+        return self._joined(
+            filter(None, [self._verdicts_file(self.manifest(run_id))]), records.VERDICTS, None
+        )
+
+    def _verdicts_file(self, manifest: Manifest) -> str | None:
+        name = f"{RUNS}/{manifest.run_id}/verdicts.parquet"
+        if self.folder.exists(name):
+            return name
+        if manifest.verdict_counts and manifest.flow not in records.OWN_VERDICTS:
+            raise damaged(self.folder.place(name), OSError("it is missing"))
+        return None
 
     def reps(self, run_id: str | None = None, columns: Sequence[str] | None = None) -> pa.Table:
         """The sandbox runs that a sweep made."""
@@ -133,17 +143,25 @@ class Results:
 
     def history(self, hypothesis_id: str) -> pa.Table:
         """One hypothesis's verdict in every sweep, oldest first, with `started_at` and `kept`."""
-        rows = []
-        known: set[str] = set()
-        for run_id in self.some_run_ids():
-            started_at = self.manifest(run_id).started_at
-            table = self.verdicts(run_id)
-            ids = table["hypothesis_id"].to_pylist()
-            known.update(ids)
-            for row in rows_at(table, (i for i, name in enumerate(ids) if name == hypothesis_id)):
-                rows.append(row | {"started_at": started_at, "kept": row["provenance"]["run_id"] != run_id})
+
+        def night(run_id: str) -> list[dict[str, Any]]:
+            manifest = self.manifest(run_id)
+            if (name := self._verdicts_file(manifest)) is None:
+                return []
+            table = self._fitted(
+                name, self.folder.read_rows(name, "hypothesis_id", hypothesis_id), records.VERDICTS
+            )
+            found = [row | {"started_at": manifest.started_at} for row in table.to_pylist()]
+            return [row | {"kept": row["provenance"]["run_id"] != run_id} for row in found]
+
+        run_ids = self.some_run_ids()
+        with ThreadPoolExecutor(4) as threads:
+            rows = [row for found in threads.map(night, run_ids) for row in found]
         if not rows:
-            raise no_verdict(str(self.path), hypothesis_id, known)
+            known = self.table(run_ids[-30:], "verdicts", records.VERDICTS, ["hypothesis_id"])[
+                "hypothesis_id"
+            ]
+            raise no_verdict(str(self.path), hypothesis_id, set(known.to_pylist()))
         return pa.Table.from_pylist(
             rows, pa.schema([*records.VERDICTS, SWEEPS.field("started_at"), ("kept", pa.bool_())])
         )
@@ -178,19 +196,21 @@ class Results:
         if unknown := [name for name in columns or () if name not in schema.names]:
             raise ResearchError(f"There is no column {unknown[0]!r}. Choose from {', '.join(schema.names)}.")
         wanted = pa.schema([schema.field(name) for name in columns or schema.names])
-        parts = []
-        for name in names:
-            table = self.folder.read_table(name, wanted.names)
-            for index, field in enumerate(wanted):
-                if field.name in records.ADDED and field.name not in table.column_names:
-                    table = table.add_column(index, field, pa.nulls(table.num_rows, field.type))
-            parts.append(table)
-            if not parts[-1].schema.equals(wanted):
-                raise damaged(
-                    self.folder.place(name),
-                    ValueError(f"its columns are not those of format {records.FORMAT}"),
-                )
+        parts = [self._fitted(name, self.folder.read_table(name, wanted.names), wanted) for name in names]
         return pa.concat_tables(parts) if parts else pa.Table.from_batches([], wanted)
+
+    def _fitted(self, name: str, table: pa.Table, wanted: pa.Schema) -> pa.Table:
+        """In today's format."""
+        for index, field in enumerate(wanted):
+            if field.name in records.ADDED and field.name not in table.column_names:
+                table = table.add_column(
+                    min(index, table.num_columns), field, pa.nulls(table.num_rows, field.type)
+                )
+        if not table.schema.equals(wanted):
+            raise damaged(
+                self.folder.place(name), ValueError(f"its columns are not those of format {records.FORMAT}")
+            )
+        return table
 
 
 def rows_at(table: pa.Table, indices: Iterable[int]) -> list[dict[str, Any]]:

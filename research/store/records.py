@@ -12,6 +12,8 @@ ADDED = frozenset({"explanation", "cost_usd", "refused"})
 """Columns that format 1 lacks. They are read as null."""
 SWEEPS = ("sweep", "screen", "validate", "compare", "plan")
 """These flows take turns at a results folder. Any other locks only its own run."""
+OWN_VERDICTS = ("bench", "infer")
+"""These have no verdicts.parquet, but a table of their own."""
 BEST_PATCH = "best.patch"
 Standing: TypeAlias = Literal["settled", "screened", "open", "spent", "void"]
 """What a later sweep may do with an attempt.

@@ -75,6 +75,9 @@ class Pinner:
         self._snapshot_commit = cache(
             lambda root, commit, data: snapshot_commit(root, commit, self._left_out | data)
         )
+        self._plain = cache(
+            lambda base, commit: Side(workspace=layers.lay(base, files={}), env={}, commit=commit)
+        )
         self._commit = cache(git.commit_of)
         self._head = cache(git.head)
         self._prefix = cache(git.prefix)
@@ -148,7 +151,7 @@ class Pinner:
                 base = (
                     self._snapshot_commit(root, commit, mounted) if commit else self._snapshot(root, mounted)
                 )
-                below = Side(workspace=layers.lay(base, files={}), env={}, commit=commit)
+                below = self._plain(base, commit)
             patch = self._read_patch(arm.patch) if arm.patch else None
             workspace = layers.over(below.workspace, files=arm.files, patch=patch, prefix=self._prefix(root))
         except Rejected as error:

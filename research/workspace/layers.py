@@ -74,6 +74,8 @@ def over(
     below: Workspace, *, files: Mapping[str, str], patch: bytes | None = None, prefix: str = ""
 ) -> Workspace:
     """`prefix` is the workspace's folder in its repository, with which git starts the paths in a patch."""
+    if patch is None and not files:
+        return below
     layer = below.layer
     if patch is not None:
         key = ["patch", below, hashlib.sha256(patch).hexdigest(), prefix]

@@ -3,6 +3,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from research.audit import traces
 from research.bench import running
 from research.errors import TransportError
 from research.runs.pool import Pool
@@ -22,7 +23,7 @@ def test_the_oracle_passes_the_bundled_suite_and_nop_fails_it(folder, sandbox):
     assert (solved.cost_usd, untouched.cost_usd, untouched.changes) == (0, 0, ())
     script = trace(solved)["steps"][1]["tool_calls"][0]["arguments"]["command"]
     assert script == (folder / "solution" / "solve.sh").read_text()
-    assert [step["source"] for step in trace(untouched)["steps"]] == ["user"]
+    assert not list(traces.read(untouched.trajectory, timed_out=False))  # No call, and no gap.
 
 
 def test_a_pool_runs_the_task_as_it_was_loaded(tmp_path):

@@ -194,6 +194,7 @@ def test_a_frozen_queue_has_its_sweeps_seal(lab):
         ("agent: nop\ntasks: a\nnetwork: true", "must list the hosts"),
         ("agent: &a nop\ntasks: *a", "an alias"),
         ("agent:\n\tkind: nop", "a tab"),
+        ("name:\xa0mine\nagent: nop", "Line 1 has a no-break space"),
         ("agent: !!python/name:os.system", "line 1"),
         ("agent: nop\ntasks: a\nattempts: 1.5", "attempts: must be a valid integer"),
         ("tasks: " + "[" * 5000, "nests too deeply"),

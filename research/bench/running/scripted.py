@@ -23,7 +23,9 @@ _SHOWN_BYTES = 100_000
 
 
 def nop(turn: Turn) -> Played:
-    return Played(atif.trajectory("nop", [atif.said("user", turn.prompt)], is_complete=True), usd=0, tokens=0)
+    # Without a step by the agent, the audit would take the trace for lost.
+    steps = [atif.said("user", turn.prompt), atif.said("agent", "", llm_call_count=0)]
+    return Played(atif.trajectory("nop", steps, is_complete=True), usd=0, tokens=0)
 
 
 def oracle(turn: Turn) -> Played:

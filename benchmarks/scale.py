@@ -1,0 +1,72 @@
+"""Sweeps of 100, 1,000 and 10,000 trivial hypotheses: time, memory, and the Prefect server's backlog."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+from bench_kit import RESEARCH, figure, private_home, project
+
+from research import Results, server
+
+
+def ask(path: str, **body: object) -> object:
+    address = server.ensure()
+    login = tuple(address.login.split(":"))
+    return httpx.post(f"{address.api_url}/{path}", json=body, auth=login, trust_env=False, timeout=120).json()
+
+
+def watched(*command: str | Path) -> tuple[float, int]:
+    """Seconds, and the most memory that the harness and its wardens held together."""
+    began, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
+            time.sleep(0.05)
+    assert process.returncode == 0
+    return time.perf_counter() - began, peak
+
+
+def catching_up(flow_run_id: str) -> tuple[float, int]:
+    """How long after the sweep the server has its last task run, and how many it then has."""
+    began, of_the_sweep = time.perf_counter(), {"id": {"any_": [flow_run_id]}}
+    last = {"name": {"like_": "rank: final order"}, "state": {"type": {"any_": ["COMPLETED"]}}}
+    while not ask("task_runs/count", flow_runs=of_the_sweep, task_runs=last):
+        time.sleep(0.2)
+    waited = time.perf_counter() - began
+    time.sleep(2)
+    unfinished = {"state": {"type": {"not_any_": ["COMPLETED"]}}}
+    assert not ask("task_runs/count", flow_runs=of_the_sweep, task_runs=unfinished)
+    return waited, int(str(ask("task_runs/count", flow_runs=of_the_sweep)))
+
+
+if __name__ == "__main__":
+    before = None
+    with private_home() as home:
+        for n in map(int, sys.argv[1:] or (100, 1000, 10_000)):
+            queue = project(home / str(n), n)
+            seconds, memory = watched(RESEARCH, "sweep", "--queue", queue, "--seed", "1")
+            results = Results(home / str(n) / "research-results")
+            manifest = results.manifest()
+            assert (results.verdicts().num_rows, results.reps(None, ["round"]).num_rows) == (
+                n,
+                manifest.n_runs,
+            )
+            waited, task_runs = catching_up(str(manifest.flow_run_id))
+            growth = f", {seconds / before:.1f}x" if before else ""
+            name = f"a sweep of {n:,} hypotheses"
+            figure(
+                f"{name}, {manifest.n_runs:,} runs",
+                f"{seconds:.1f} s{growth}",
+                "a tenth of it" * bool(before),
+                "12x" * bool(before),
+            )
+            figure(f"{name}: memory", f"{memory / 1e6:.0f} MB", "", "1 GB")
+            figure(
+                f"{name}: the server's backlog", f"{waited:.1f} s, of {task_runs:,} task runs", "", "bounded"
+            )
+            before = seconds
