@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from research import stats
 from research.climb.workshop import Rows, by_scenario
-from research.stats.series import _shared_cases, mean, primaries, score_in
+from research.stats.series import shared_cases, mean, primaries, score_in
 from research.sweep.samples import Layout, Unusable
 
 
@@ -22,7 +22,7 @@ class Yardstick:
     def unseen(self, sample: stats.Sample) -> stats.Sample:
         """Without the cases that steered the search."""
         return tuple(
-            {case: value[case] for case in _shared_cases([value], "confirm")}
+            {case: value[case] for case in shared_cases([value], "confirm")}
             if self._stage and isinstance(value, Mapping)
             else value
             for value in sample
