@@ -1,5 +1,6 @@
 """A frozen benchmark on its way to a run: what is left to do, whether it may be done, and its record."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,18 +13,19 @@ from research.bench.pinning import RESOLVED, Pinned, spec_of
 from research.bench.spec import Spec
 from research.budget.account import Account
 from research.budget.ledger import Amount
-from research.errors import Drifted, OverBudget, UsageError
+from research.errors import Drifted, OverBudget, ResearchError, UsageError
 from research.freezing import baselines, constraints, files, registry
 from research.freezing.files import FrozenFile
 from research.frozen import canonical, digest
 from research.runs.model import RunResult, RunSpec, Slot
+from research.spec import differences, yamlfile
 from research.spec.project import Project
 from research.stats.rounds import round_seed
 from research.store import opening
 from research.store.reader import Results
 from research.store.records import Manifest
 from research.store.writer import Writer
-from research.text import count
+from research.text import count, some
 
 DEFAULT = "bench.frozen.yaml"
 Key = tuple[str, int]
@@ -58,6 +60,25 @@ class Job:
         earlier = same[0] if same and not project.options.fresh else None
         return cls(
             path, file, spec, project, earlier, earlier.settings["repeat"] if earlier else len(same) + 1
+        )
+
+    def unfrozen_edits(self, *ignored: str) -> str | None:
+        """A warning, if the spec beside the frozen file says something else by now."""
+        source = self.path.with_name(self.path.name.removesuffix(files.SUFFIX) + ".yaml")
+        if not source.is_file():
+            return None
+        try:
+            specs = self.spec, yamlfile.read(source, Spec)
+            old, new = (spec.model_dump(mode="json", exclude={"name", *ignored}) for spec in specs)
+            edits = some(difference.path for difference in differences.between(old, new))
+        except ResearchError:
+            edits = "a way that cannot be read"
+        if not edits:
+            return None
+        name = self.project.show(source)
+        return (
+            f"{name} differs from what was frozen, in {edits}. Only the frozen file counts. "
+            f"To use the edits, run `research freeze {shlex.quote(name)}`."
         )
 
     def _rows(self) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ import click
 
 from research.cli.measuring import run_verdict_flow
 from research.cli.options import options, output_format
-from research.errors import UsageError
+from research.errors import Drifted, UsageError
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -45,6 +45,7 @@ def run(frozen: Path | None, explain: bool, style: str | None, **settings: Any) 
     """Run what was frozen, unless an input has drifted.
 
     FROZEN is by default the project's bench.frozen.yaml. The same command continues a run that was interrupted.
+    For a benchmark, --jobs is by default its concurrency.
     """
     from research.freezing.files import FrozenFile
 
@@ -52,11 +53,19 @@ def run(frozen: Path | None, explain: bool, style: str | None, **settings: Any) 
         return _run_queue(frozen, explain, style, settings)
     from research.bench.job import Job
     from research.cli.output import show, shown
+    from research.progress import say
     from research.report import tables
 
     job = Job.open(
         frozen, None, **{name: settings[name] for name in ("results_dir", "jobs", "fresh", "max_usd")}
     )
+    if warning := job.unfrozen_edits():
+        # Those two may have been edited in the frozen file, and whoever names that file means it.
+        if frozen is None and job.unfrozen_edits("concurrency", "budget"):
+            raise Drifted(
+                f"{warning} To run it as it was, name it: `research run {job.project.show(job.path)}`."
+            )
+        say(warning)
     if explain:
         from research.bench import explaining
 

@@ -40,7 +40,8 @@ def summary(manifest: Manifest) -> str:
         f"seed {manifest.seed}",
         *([f"commit {wording.commit(manifest.git_commit)}"] if manifest.git_commit else []),
     ]
-    outcome = wording.tally(manifest.verdict_counts) or "No verdicts"
+    none = f"See `research score {manifest.run_id}`" if manifest.flow == "bench" else "No verdicts"
+    outcome = wording.tally(manifest.verdict_counts) or none
     sentences = [
         f"{manifest.flow} {manifest.run_id}: {manifest.state}.",
         f"{', '.join(facts)}.",

@@ -9,6 +9,7 @@ from research.bench import stored
 from research.bench.explaining import explain
 from research.bench.job import Job
 from research.bench.spec import Spec
+from research.cli import cli
 from research.errors import ConstraintBroken, Drifted, MalformedInput, Tainted
 from research.freezing import baselines, constraints, registry
 from research.spec import yamlfile
@@ -59,6 +60,18 @@ def test_a_new_user_from_init_to_a_baseline(lab):
         "constraints", "check", "bench.yaml", "--constraints", "rules.yaml", "--baseline", "@main"
     )
     assert (checked.returncode, 'agent.kind was \\"oracle\\"' in checked.stdout) == (12, True)
+
+
+def test_a_spec_that_was_edited_after_freezing_is_noticed(lab, bench):
+    frozen = bench()
+    assert Job.open(frozen, None).unfrozen_edits() is None
+    lab.file("bench.yaml", "agent: oracle\ntasks: tasks\nbudget: {usd: 1}\n")
+    assert "in budget.usd." in Job.open(frozen, None).unfrozen_edits()
+    assert cli(["run", "--explain"], standalone_mode=False) == 0
+    lab.file("bench.yaml", "agent: nop\ntasks: tasks\n")
+    with pytest.raises(Drifted, match=r"in agent\.kind\. .*research freeze bench\.yaml"):
+        cli(["run"], standalone_mode=False)
+    assert cli(["run", frozen.name, "--explain"], standalone_mode=False) == 0
 
 
 def test_equal_inputs_have_one_seal_on_any_path(lab, bench, tmp_path):
