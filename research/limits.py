@@ -34,6 +34,7 @@ MAGNITUDE = 1e150
 """A larger number overflows when it is squared."""
 CONNECTIONS = 256
 HEAD_BYTES = 2**16
+REFUSALS = 100
 
 # Benchmarks.
 TASKS = 20_000

@@ -1,6 +1,7 @@
 """A benchmark's run in the store."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -72,14 +73,16 @@ def find(name: str | None, results: Results, *, without: tuple[str, ...] = ()) -
         from research.freezing import baselines, registry
 
         return baselines.verify(registry.resolve("baseline", name, Project.locate().root))[1]
-    job, _, agent = (name or "").rpartition("#")
-    if job and agent.isdecimal() and not Path(str(name)).is_dir():
+    # Unlike Path's, these take an unknown ~user and too long a name.
+    place, is_folder = os.path.expanduser(name or ""), os.path.isdir  # noqa: PTH111
+    job, _, agent = place.rpartition("#")
+    if is_folder(job) and agent.isdecimal() and len(agent) < 10 and not is_folder(place):
         from research.bench import harbor
 
-        return harbor.read_job(Path(job).expanduser(), agent=int(agent))
-    folder = Path(name).expanduser() if name else None
-    if folder is None or not folder.is_dir():
+        return harbor.read_job(Path(job), agent=int(agent))
+    if not is_folder(place):
         return load(results, name, without=without)
+    folder = Path(place)
     if (folder / FROZEN).exists():
         return load(Results(folder.resolve().parents[1]), folder.resolve().name, without=without)
     if (folder / RUNS).is_dir():

@@ -10,7 +10,8 @@ from pkgutil import iter_modules
 from typing import Any, TypeAlias
 
 from research.errors import Rejected, UsageError
-from research.spec.fields import ID_LENGTH, slug
+from research.limits import ID_LENGTH
+from research.spec.fields import slug
 from research.spec.problems import read_text
 from research.workspace.layers import inside
 

@@ -24,14 +24,13 @@ from pydantic import (
 from research.errors import UsageError
 from research.frozen import Frozen
 from research.hosts import Pattern
+from research.limits import ID_LENGTH, NAME_CHARS, NETWORK_HOSTS
 
 ID_PATTERN = r"[a-z0-9]+(-[a-z0-9]+)*"
-ID_LENGTH = 100
 # Each key of each entry goes through these, and they are made of regular expressions.
 to_camel, to_snake = (
     lru_cache(1024)(each) for each in (alias_generators.to_camel, alias_generators.to_snake)
 )
-NETWORK_HOSTS = 256
 _SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off", "all", "none")
 
 
@@ -185,7 +184,7 @@ def _schema(*types: str) -> WithJsonSchema:
 
 OneOrMany = BeforeValidator(_listed)
 Id = Annotated[StrictStr, AfterValidator(_id), Field(json_schema_extra={"pattern": f"^{ID_PATTERN}$"})]
-Name = Annotated[StrictStr, Field(min_length=1, max_length=1000), AfterValidator(_no_nul)]
+Name = Annotated[StrictStr, Field(min_length=1, max_length=NAME_CHARS), AfterValidator(_no_nul)]
 Word = Annotated[
     StrictStr, BeforeValidator(_number_as_text), AfterValidator(_no_nul), _schema("string", "number")
 ]

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, StrictStr, field_validator, model_validator
 
+from research import limits
 from research.spec.fields import (
     Amount,
     Command,
@@ -75,8 +76,8 @@ class MetricsFrom(Section):
         for pattern in self.regex:
             try:
                 groups = re.compile(pattern).groups
-            except re.error as error:
-                raise ValueError(f"{pattern!r} is no regular expression: {error}") from None
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"{pattern[:200]!r} is no regular expression: {error}") from None
             if not groups:
                 raise ValueError(f"{pattern!r} needs a group around the number, such as (?P<loss>[0-9.]+)")
         return self
@@ -181,6 +182,11 @@ class Range(Section):
             raise ValueError("'min' must be below 'max'")
         if self.log and (self.min <= 0 or self.step):
             raise ValueError("a 'log' range needs 'min' above zero, and takes no 'step'")
+        smallest = self.min if self.log else self.step or 1
+        if max(-self.min, self.max, smallest) >= limits.MAGNITUDE or smallest < 1 / limits.MAGNITUDE:
+            raise ValueError(
+                f"needs numbers between {1 / limits.MAGNITUDE:g} and {limits.MAGNITUDE:g} in size"
+            )
         return self
 
 
@@ -252,6 +258,13 @@ class Hypothesis(Shared):
     space: dict[Variable, Dimension] = {}
     parent: Id | None = None
     proposed_by: Literal["person", "space", "model"] = "person"
+
+    @field_validator("space")
+    @classmethod
+    def _few_enough(cls, space: dict[str, Dimension]) -> dict[str, Dimension]:
+        if len(space) > limits.DIMENSIONS:
+            raise ValueError(f"can have at most {limits.DIMENSIONS} parameters; fix the others in 'env'")
+        return space
 
     @model_validator(mode="after")
     def _patterns_name_their_metrics(self) -> Self:

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from research.frozen import Frozen, digest
-from research.spec.fields import ID_LENGTH, slug
+from research.limits import ID_LENGTH
+from research.spec.fields import slug
 from research.spec.hypothesis import Arm, Dimension, Hypothesis, Range
 
 GRID_POINTS = 64
@@ -139,7 +140,7 @@ def _level(dimension: Dimension, index: int) -> str:
     span = dimension.range
     if span is None:
         return dimension.values[index]
-    value = span.min + index * (span.step or 1)
+    value = min(span.min + index * (span.step or 1), span.max)
     return str(value) if is_whole(span) else f"{value:.12g}"
 
 

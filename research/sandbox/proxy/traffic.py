@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
-from research.limits import CONNECTIONS
+from research.limits import CONNECTIONS, REFUSALS
 from research.sandbox.proxy.routes import Route
 from research.text import brief
 
-REFUSALS = 100
 CHUNK_BYTES = 2**18
 CONNECT_SECONDS = 30
 _NAME_CHARS = 255
