@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
-from bench_kit import RESEARCH, private_home, run, seconds
+from bench_kit import RESEARCH, figure, private_home, run, seconds
 
 from research import Results
 from research.bench import stored
@@ -101,7 +101,13 @@ def speed(program: str, work: Path, image: str) -> None:
         print(
             f"{name}: {FEW} trials {short:.1f} s, {many} trials {long:.1f} s, {each[name] * 1000:.0f} ms for each more"
         )
-    print(f"Harbor takes {each['harbor'] / each['research']:.1f} times as long for a trial")
+    ours, theirs = each["research"], each["harbor"]
+    figure(
+        "bench: a further trivial trial",
+        f"{ours * 1e3:.0f} ms, {ours / theirs:.3f}x",
+        f"Harbor, {theirs * 1e3:,.0f} ms",
+        "0.1x",
+    )
 
 
 def parity(program: str, work: Path, tasks: Path, secrets: list[str]) -> None:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from research.agent import Usage
 
 GUESS = Price(input=15, output=75)
+TOKENS_PER_USD = 1_000_000
+"""Most of an agent's tokens are cheap reads from the prompt cache."""
 
 
 class Cost(NamedTuple):

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 
 from research.budget.account import Account, Hold
 from research.budget.ledger import Amount
+from research.budget.prices import TOKENS_PER_USD
 from research.coding.agent import CodingAgent
 from research.coding.transcript import Transcript
 from research.errors import OverBudget, UsageError
 
-TOKENS_PER_USD = 1_000_000
-"""Most of an agent's tokens are cheap reads from the prompt cache."""
 _LEAST = Amount(usd=0.01, tokens=1)
 
 

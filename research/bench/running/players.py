@@ -8,12 +8,11 @@ from typing import Any
 
 from research.bench.running import contents
 from research.bench.spec import AgentSpec, Policy, Spec
+from research.budget.prices import TOKENS_PER_USD
 from research.errors import ResearchError, UsageError
 from research.frozen import Frozen
 from research.spec.settings import Price
 from research.workspace import trees
-
-TOKENS_PER_USD = 1_000_000
 
 
 class Player(Frozen):
