@@ -50,7 +50,7 @@ class Table:
                 name,
                 justify="right" if name in self.numeric else "left",
                 overflow="fold",
-                no_wrap=name not in (self.header[0], self.header[-1]),
+                no_wrap=name == "run" or name not in (self.header[0], self.header[-1]),  # Ids get copied.
             )
         for row in self.rows:
             styles = (
