@@ -81,7 +81,7 @@ def search(root, source, command, evaluations, **env):
 
 def ours(root, command, evaluations):
     took, folder, log = search(root, OURS, command, evaluations)
-    assert Results(folder / "research-results").manifest().n_runs == evaluations, log
+    assert Results(folder / "research-results").reps()["status"].to_pylist() == ["ok"] * evaluations, log
     return took
 
 

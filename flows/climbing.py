@@ -30,7 +30,7 @@ OPEN: ContextVar[tuple[Session, ExitStack] | None] = ContextVar("open", default=
 """A search that a `Climber` has opened. Its closures cannot be flow parameters."""
 _SHOWN_STEPS = 5
 """After this many, steps that take less than `_QUICK_S` share task runs."""
-_QUICK_S = 0.25
+_QUICK_S = 1
 
 
 def _search(session: Session, watcher: Watcher) -> None:

@@ -8,8 +8,8 @@ from statistics import NormalDist
 
 from research import stats
 from research.climb.journal import State
-from research.climb.search import Search, labelled
-from research.climb.workshop import Rows, Send, by_scenario
+from research.climb.search import Search
+from research.climb.workshop import Rows, Send, by_scenario, labelled
 from research.errors import OverBudget
 from research.runs.model import Slot
 from research.stats.confirm import judge

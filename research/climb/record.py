@@ -13,7 +13,7 @@ from research.store.reader import Results
 from research.store.writer import Writer
 from research.workspace.layers import File
 
-_FLUSH_SECONDS = 0.5
+FLUSH_SECONDS = 1
 """A kill loses the steps of at most about this long."""
 _CANDIDATES_SHARE = 0.02
 SCALARS = ("id", "operator", "parent_id", "note", "status", "error", "tokens", "cost_usd", "seconds")
@@ -37,7 +37,7 @@ class Stored:
 
     def flush(self, *, now: bool = False) -> None:
         """In this order, so that nothing stored names a node that is not."""
-        if now or time.monotonic() > self._last + _FLUSH_SECONDS:
+        if now or time.monotonic() > self._last + FLUSH_SECONDS:
             for name, rows in self._waiting.items():
                 self._writer.append(name, rows)
                 rows.clear()

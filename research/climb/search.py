@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from research.climb import record
@@ -12,8 +12,9 @@ from research.climb.journal import BASELINE, MEASURE, Action, Node, Standing, St
 from research.climb.making import Maker
 from research.climb.pacing import Pace, lately
 from research.climb.record import Recorder
+from research.climb.stalling import stall
 from research.climb.strategy import Strategy
-from research.climb.workshop import Bench, Rows, Send
+from research.climb.workshop import Bench, Rows, Send, labelled
 from research.climb.yardstick import Yardstick
 from research.errors import Cancelled, OverBudget, Rejected
 from research.frozen import digest
@@ -22,10 +23,6 @@ from research.stats.rounds import round_seed
 from research.sweep.samples import Unusable
 from research.text import brief, sentence
 from research.workspace.trees import describe
-
-MOST_UNWRITTEN = 3
-MOST_UNSCORED = 30
-"""So many attempts in a row without a program, or without one worth running, end the search."""
 
 
 @dataclass
@@ -151,17 +148,13 @@ class Search:
             self.state.add(node)
             self.recorder.add("nodes", [record.node_row(node)])
             self.recorder.add("reps", [row | {"hypothesis_id": node.id} for row in rows])
-            self.recorder.flush(now=self.pace.evaluation_s > 0.1)
-            self._unscored = [] if node.status == "pending" else [*self._unscored, node]
-            self._note_stall(node)
+            self.recorder.flush(now=self.pace.evaluation_s > record.FLUSH_SECONDS)
+            if node.status != "pending":
+                self._note(node, is_scored=False)
 
-    def _note_stall(self, node: Node) -> None:
-        if [each.status for each in self._unscored[-MOST_UNWRITTEN:]] == ["unwritten"] * MOST_UNWRITTEN:
-            self.stalled = f"{MOST_UNWRITTEN} attempts in a row wrote nothing. The last: {node.error}"
-        elif len(self._unscored) >= MOST_UNSCORED:
-            self.stalled = (
-                f"{MOST_UNSCORED} attempts in a row gave nothing new to run. The last: {node.error}"
-            )
+    def _note(self, node: Node, *, is_scored: bool) -> None:
+        self._unscored = [] if is_scored else [*self._unscored, node]
+        self.stalled = self.stalled or stall(self._unscored)
 
     def run(self, node: Node, slot: Slot, send: Send) -> list[RunResult]:
         """A new program gets no more time than the search has. One that is known to work is never cut short."""
@@ -174,6 +167,7 @@ class Search:
         with self._changed:
             self._require_open()
             self._take(node, rows)
+            self._note(node, is_scored=node.status != "transport-error")
             if node.status == "ok":
                 self.pace.evaluation_s = lately(self.pace.evaluation_s, time.monotonic() - began)
             self.state.estimate()
@@ -184,7 +178,7 @@ class Search:
                 )
                 self.state.standings.append(standing)
                 self.recorder.add("standings", [standing._asdict()])
-            self.recorder.flush(now=self.pace.attempt_s > 0.1)
+            self.recorder.flush(now=self.pace.attempt_s > record.FLUSH_SECONDS)
 
     def _take(self, node: Node, rows: Rows) -> None:
         """A program that fails once is out, however well it did before."""
@@ -215,18 +209,6 @@ class Search:
     def _require_open(self) -> None:
         if self.is_closed:
             raise Cancelled("The search is over.")
-
-
-def labelled(rows: Rows, node: Node, slot: Slot, stage: str, **more: object) -> Rows:
-    place = slot.model_dump(include={"round", "position", "seed"})
-    labels: Mapping[str, object] = {
-        "hypothesis_id": node.id,
-        "arm": "treatment",
-        "stage": stage,
-        **place,
-        **more,
-    }
-    return [{**row, **labels} for row in rows]
 
 
 def _content(node: Node) -> str:

@@ -135,3 +135,15 @@ def row(result: RunResult, scenario: str) -> dict[str, Any]:
 
 def by_scenario(rows: Rows) -> dict[str, dict[str, Any]]:
     return {each["scenario"]: each for each in rows}
+
+
+def labelled(rows: Rows, node: Node, slot: Slot, stage: str, **more: object) -> Rows:
+    place = slot.model_dump(include={"round", "position", "seed"})
+    labels: Mapping[str, object] = {
+        "hypothesis_id": node.id,
+        "arm": "treatment",
+        "stage": stage,
+        **place,
+        **more,
+    }
+    return [{**row, **labels} for row in rows]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from research import stats
 from research.climb.workshop import Rows, by_scenario
-from research.stats.series import shared_cases, mean, primaries, score_in
+from research.stats.series import mean, primaries, score_in, shared_cases
 from research.sweep.samples import Layout, Unusable
 
 

@@ -114,6 +114,11 @@ def test_the_wall_clock_ends_a_hanging_agent_and_a_slow_program():
     assert "the search's time ended" in node.error
 
 
+def test_transport_errors_do_not_use_up_the_budget():
+    climber = Climber().start(problem(), agent=scripted(*(f"exit(75) # {n}" for n in range(9))))
+    assert [node.status for node in iter(climber.step, None)] == ["transport-error"] * 3
+
+
 def test_closing_a_scorer_blames_no_solution(tmp_path):
     scorer = Scorer(lambda folder: ((folder / "began").touch(), time.sleep(600)), 600)
 
