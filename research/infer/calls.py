@@ -22,6 +22,8 @@ from research.workspace import layers
 
 MOST_TOGETHER = 200
 UNPAID = Finding(kind="limit", why="the budget ended first. The same command continues")
+_FEWEST_APART = 20
+"""Each share explores the system again, which few monitors are not worth."""
 _SLACK_SECONDS = 120
 Send: TypeAlias = Callable[[Sequence[RunSpec]], Iterator[tuple[int, RunResult]]]
 """Gives results as they come, each with its spec's number, and none for those that the budget refuses."""
@@ -75,7 +77,7 @@ class Caller:
             *(cases[at : at + self.at_once] for at in range(1, len(cases), self.at_once)),
         ):
             left = [probe for probe in probes if probe not in failed]
-            hands = min(self.at_once // max(1, len(wave)), len(left) // 10)
+            hands = min(self.at_once // max(1, len(wave)), len(left) // _FEWEST_APART)
             parts = [(case, share) for case in wave for share in shares(left, hands)]
             jobs = [
                 Job(
@@ -84,6 +86,7 @@ class Caller:
                     cases=(case,),
                     system={case.name: system[case]},
                     steps=steps,
+                    most_fail=case == cases[0],
                 )
                 for case, share in parts
             ]

@@ -45,13 +45,13 @@ class Exploration:
         self._session, self._case, self._system, self._steps = session, case, system, steps
         self._depth = max(1, system.schedules)
 
-    def findings(self, probes: Group) -> dict[Probe, Finding]:
+    def findings(self, probes: Group, *, most_fail: bool) -> dict[Probe, Finding]:
         """What each monitor would show if it were checked alone."""
         if self._system.kind == "crashed":
             return dict.fromkeys(probes, self._system)
-        found: dict[Probe, Finding] = {}
+        found = self._sieve(probes) if most_fail and len(probes) > 1 else {}
         suspects: list[Probe] = []
-        pending, early = dealt(probes, 1), 0
+        pending, early = dealt([probe for probe in probes if probe not in found], 1), 0
         while pending:
             group = pending.pop()
             if len(group) == 1:

@@ -29,6 +29,7 @@ class Item:
     key: str = ""
     """Equal for the same code."""
     cluster: int = 0
+    _probe: Probe | None = None
 
     def admit(self, text: str, program: Program) -> None:
         """Mend it and gate it. It has no outcome if it is worth compiling."""
@@ -41,6 +42,7 @@ class Item:
             if found := gate.problems(monitor, program, () if self.repairs else candidate.observes):
                 raise Rejected(". ".join(found[:10]))
             self.key, self.monitor = monitor.shape(program.names), monitor
+            self._probe = Probe.of(monitor, f"Rm{self.number}x_")
         except Rejected as error:
             self.refuse(gate.PREFIX + brief(str(error), 3000) + ".")
         try:
@@ -53,8 +55,8 @@ class Item:
 
     @property
     def probe(self) -> Probe:
-        assert self.monitor
-        return Probe.of(self.monitor, f"Rm{self.number}x_")
+        assert self._probe
+        return self._probe
 
 
 def admitted(entries: Sequence[Entry], program: Program) -> list[Item]:

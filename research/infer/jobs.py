@@ -22,6 +22,8 @@ class Job(Frozen):
     system: dict[str, Finding] = {}
     """What each case does without monitors, where that is known."""
     steps: bool = False
+    most_fail: bool = False
+    """As is usual for new candidates, and for canaries."""
     mutation: dict[str, str] = {}
     """Files that take the place of the project's."""
 
@@ -61,5 +63,6 @@ def _explored(session: Session, job: Job) -> Answer:
         if case.name not in system:
             system[case.name] = exploring.without_monitors(session, case, steps=job.steps)
         left = [probe for probe in job.probes if probe not in found or found[probe].kind != "failed"]
-        found |= exploring.Exploration(session, case, system[case.name], steps=job.steps).findings(left)
+        exploration = exploring.Exploration(session, case, system[case.name], steps=job.steps)
+        found |= exploration.findings(left, most_fail=job.most_fail)
     return Answer(system=system, findings={probe.prefix: finding for probe, finding in found.items()})

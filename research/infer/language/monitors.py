@@ -49,7 +49,7 @@ class Monitor:
     def renamed(self, name: str, helpers: Mapping[str, str]) -> str:
         """A spec cannot refer to itself, so the same word elsewhere means something else."""
         code = self.code
-        new = {index: helpers[code[index]] for index in self._uses() if code[index] in helpers}
+        new = {i: helpers[code[i]] for i in self._uses() if code[i] in helpers} if helpers else {}
         return code.edited((*code.spans[i], word) for i, word in (new | {self._name_at: name}).items())
 
     def prefixed(self, prefix: str) -> str:
