@@ -117,7 +117,9 @@ def screenings(items: Sequence[Screening]) -> Table:
         )
         for s in items
     ]
-    return Table(("hypothesis", "gain", "reps", "verdict", "reason"), rows, numeric=("gain", "reps"))
+    return Table(
+        ("hypothesis", "better by", "reps", "verdict", "reason"), rows, numeric=("better by", "reps")
+    )
 
 
 def plans(items: Sequence[Plan]) -> Table:
