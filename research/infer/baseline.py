@@ -18,15 +18,21 @@ Baseline: TypeAlias = dict[Case, Finding]
 
 def of(call: Caller, patterns: Sequence[str]) -> Baseline:
     """A project that does not compile is an error, and no candidate's fault."""
-    (compiled,) = call([Job(bound=call.bound)])
+    # Only the compiler knows the cases of a test with parameters. The others can start beside it.
+    plain = [Case(test, "") for test in call.sources.program.tests if test.before == "test" and not patterns]
+    compiled, *_ = call([Job(bound=call.bound), *(_alone(call, case) for case in plain[: call.at_once - 1])])
     if compiled is None:
         return {Case(test, ""): UNPAID for test in call.sources.program.tests}
     if compiled.project_error is not None:
         caches.finish(call.series)  # Or the error would outlive its cause, such as a missing checker.
         raise ResearchError(compiled.project_error)
     cases = _chosen(_cases(call.sources.program, compiled.tests), patterns)
-    answers = call([Job(bound=call.bound, cases=(case,), steps=True) for case in cases])
+    answers = call([_alone(call, case) for case in cases])
     return {case: a.system[case.name] if a else UNPAID for case, a in zip(cases, answers, strict=True)}
+
+
+def _alone(call: Caller, case: Case) -> Job:
+    return Job(bound=call.bound, cases=(case,), steps=True)
 
 
 def complete(baseline: Baseline) -> Baseline:
