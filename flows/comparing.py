@@ -33,6 +33,7 @@ def compare(
     jobs: p.Jobs = None,
     seed: p.Seed = None,
     fresh: p.Fresh = False,
+    alpha: p.Alpha = None,
     reps: p.Reps = None,
     max_reps: p.MaxReps = None,
     max_runs: p.MaxRuns = None,
@@ -40,7 +41,7 @@ def compare(
 ) -> Comparison:
     """Say whether `head`, by default the working tree, runs a command faster or slower than `base`."""
     revisions = Revisions.resolve(repository or Path.cwd(), base, head, merge_base=merge_base)
-    budget = {"reps": reps, "max_reps": max_reps, "max_runs": max_runs, "max_time": max_time}
+    budget = {"alpha": alpha, "reps": reps, "max_reps": max_reps, "max_runs": max_runs, "max_time": max_time}
     project = revisions.project(results_dir, sandbox=sandbox, jobs=jobs, seed=seed, fresh=fresh, **budget)
     queue = revisions.queue(
         project,

@@ -17,6 +17,7 @@ SCORE = ["sh", "-c", 'echo "{\\"score\\": ${SCORE:-100}}"']
 
 
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name != "operations")  # The longest must not come last.
     for item in items:
         if item.get_closest_marker("docker") and not os.environ.get("RESEARCH_TEST_IMAGE"):
             item.add_marker(pytest.mark.skip("needs a Docker engine and RESEARCH_TEST_IMAGE"))
@@ -148,10 +149,11 @@ def either_sandbox(request, lab):
 @pytest.fixture
 def wait_until():
     def wait(condition, seconds=90):
-        deadline = time.monotonic() + seconds
+        began = time.monotonic()
         while not (value := condition()):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+            waited = time.monotonic() - began
+            assert waited < seconds
+            time.sleep(min(0.3, max(0.05, waited / 40)))
         return value
 
     return wait

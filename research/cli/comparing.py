@@ -49,7 +49,9 @@ class _WithCommand(click.Command):
 @click.option("--timeout", metavar="TIME", help="Of one run. By default, 15m.")
 @click.option("--tolerance", metavar="SIZE", help="A slowdown that does not fail the check, such as 2%.")
 @fail_on
-@options("results_dir", "sandbox", "jobs", "seed", "fresh", "reps", "max_reps", "max_runs", "max_time")
+@options(
+    "results_dir", "sandbox", "jobs", "seed", "fresh", "alpha", "reps", "max_reps", "max_runs", "max_time"
+)
 @output_format
 def compare(
     command: Sequence[str], setup: Sequence[str], fail_on: Sequence[str], style: str | None, **settings: Any

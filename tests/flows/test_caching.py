@@ -83,6 +83,6 @@ def test_a_newer_format_is_refused(lab):
     lab.write(lab.entry("idea", 150))
     lab.run()
     (manifest,) = lab.results.path.glob("_runs/*/manifest.json")
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 99'))
+    manifest.write_text(manifest.read_text().replace('"format_version": ', '"format_version": 99'))
     with pytest.raises(ResearchError, match="format 99"):
         lab.run()

@@ -62,7 +62,7 @@ def test_results_are_stored_as_designed(lab):
     assert Verdict.model_validate_json((folder / "better" / f"{run_id}.json").read_text()) == verdict
     manifest = json.loads((folder / "_runs" / run_id / "manifest.json").read_text())
     assert (manifest["format_version"], manifest["state"], manifest["n_runs"]) == (
-        1,
+        records.FORMAT,
         "complete",
         len(lab.reps()),
     )

@@ -25,10 +25,11 @@ def prefix():
 
 
 def deployments(api, prefix):
-    return {
-        d["name"].removeprefix(f"{prefix}-"): d
-        for d in api.find("deployments", deployments={"name": {"like_": prefix}})
-    }
+    """The sweep's."""
+    found = api.find(
+        "deployments", deployments={"name": {"like_": prefix}}, flows={"name": {"any_": ["sweep"]}}
+    )
+    return {d["name"].removeprefix(f"{prefix}-"): d for d in found}
 
 
 @contextmanager

@@ -105,7 +105,7 @@ def test_a_second_machine_waits_for_the_lease(lab, address, tmp_path):
     }
     with exclusive(Results(address).folder):
         process = lab.start("sweep", "--results-dir", address, **env)
-        assert "Waiting for a sweep on" in process.stderr.readline()
+        assert any("Waiting for a sweep on" in line for line in process.stderr)
         assert not Results(address).run_ids()
     assert json.loads(process.communicate()[0])[0]["verdict"] == "winner"
 
