@@ -16,7 +16,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from bench_kit import RESEARCH, private_home, run, seconds
+from bench_kit import RESEARCH, figure, private_home, run, seconds
 
 from research import Results
 
@@ -121,6 +121,10 @@ def compare(root, peer, repeats):
         shown = (f"{row[0] * 1e3:.1f} ms", f"{row[1] * 1e3:.1f} ms", f"{row[2]:.1f} s")
         ratios = (own / other for own, other in zip(row, medians["hillclimb"], strict=True))
         print(f"| {name} |", " | ".join(f"{s} ({r:.2f}x)" for s, r in zip(shown, ratios, strict=True)), "|")
+        if name != "hillclimb":
+            peers = medians["hillclimb"][1]
+            measured, baseline = f"{shown[1]}, {row[1] / peers:.2f}x", f"hillclimb, {peers * 1e3:.1f} ms"
+            figure(f"climb, {name}: added per evaluation", measured, baseline, "0.33x", quiet=True)
 
 
 def long(root, evaluations):

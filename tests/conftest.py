@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -40,6 +41,7 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "TANGLE_"))]:
         del os.environ[name]
     os.environ["DO_NOT_TRACK"] = "1"
+    gc.set_threshold(100_000)  # As the command does: scanning Prefect's million objects is slow.
     if not os.environ.get("RESEARCH_TEST_IMAGE"):
         os.environ["DOCKER_HOST"] = f"unix://{config.rootpath}/build/no-engine.sock"
 
