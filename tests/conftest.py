@@ -17,8 +17,16 @@ pytest_plugins = ["tests.fake_model", "tests.stand_ins"]
 SCORE = ["sh", "-c", 'echo "{\\"score\\": ${SCORE:-100}}"']
 
 
+SLOWEST = ("test_bad_night.py", "test_cluster.py", "test_deployments.py")
+
+
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.path.parent.name != "operations")  # The longest must not come last.
+    """Each of three workers starts on a third of the list, so it takes one of the slowest files first."""
+    ordered = [item for item in items if item.path.name not in SLOWEST]
+    for worker, name in enumerate(SLOWEST):
+        start = worker * len(items) // len(SLOWEST)
+        ordered[start:start] = [item for item in items if item.path.name == name]
+    items[:] = ordered
     for item in items:
         if item.get_closest_marker("docker") and not os.environ.get("RESEARCH_TEST_IMAGE"):
             item.add_marker(pytest.mark.skip("needs a Docker engine and RESEARCH_TEST_IMAGE"))
