@@ -191,11 +191,6 @@ class Api:
     def flow_run(self, flow_run_id):
         return self.find("flow_runs", flow_runs={"id": {"any_": [flow_run_id]}})[0]
 
-    def last_flow_run(self):
-        return self.find(
-            "flow_runs", sort="START_TIME_DESC", limit=1, flow_runs={"start_time": {"is_null_": False}}
-        )[0]
-
 
 @pytest.fixture
 def api():

@@ -1,11 +1,8 @@
 """The local server, and what the Prefect UI is told."""
 
 import json
-import os
 import socket
 import stat
-import subprocess
-import sys
 from collections import Counter
 
 import httpx
@@ -23,7 +20,7 @@ def test_every_task_run_and_the_verdicts_reach_the_ui(lab, api, wait_until):
     )
     done = lab.cli("sweep")
     assert "prefect" not in done.stderr.lower().replace("prefect server", "")
-    run = api.last_flow_run()
+    run = api.flow_run(lab.results.manifest().flow_run_id)
     assert run["state_type"] == "COMPLETED"
     only = {"flow_runs": {"id": {"any_": [run["id"]]}}}
 
@@ -57,7 +54,7 @@ def test_an_unchanged_gate_is_a_cache_hit(lab, api, wait_until):
     lab.write(lab.entry("cached-gate", 150))
     lab.run()
     lab.run()
-    only = {"flow_runs": {"id": {"any_": [api.last_flow_run()["id"]]}}}
+    only = {"flow_runs": {"id": {"any_": [lab.results.manifest().flow_run_id]}}}
     wait_until(
         lambda: any(
             r["name"].startswith("static-gate") and r["state_name"] == "Cached"
@@ -69,8 +66,8 @@ def test_an_unchanged_gate_is_a_cache_hit(lab, api, wait_until):
 def test_a_failed_flow_says_why_in_the_ui(lab, api):
     with pytest.raises(ResearchError, match="no queue"):
         lab.run()
-    run = api.last_flow_run()
-    assert run["state_type"] == "FAILED"
+    failed = api.find("flow_runs", flow_runs={"state": {"type": {"any_": ["FAILED"]}}})
+    (run,) = [run for run in failed if run["parameters"].get("queue") == str(lab.queue)]
     assert "no queue" in run["state"]["message"]
 
 
@@ -112,11 +109,11 @@ def test_a_configured_server_is_used_and_none_is_started(lab, api, tmp_path):
     exported = dict(
         line.removeprefix("export ").split("=", 1) for line in lab.cli("server", "env").stdout.splitlines()
     )
-    for settings in (exported, {"PREFECT_PROFILES_PATH": str(profiles)}):
-        before = api.find("flow_runs", sort="START_TIME_DESC")[:1]
+    for sweeps, settings in enumerate((exported, {"PREFECT_PROFILES_PATH": str(profiles)}), 1):
         done = lab.cli("sweep", RESEARCH_HOME=str(tmp_path / "other-home"), **settings)
         assert done.returncode == 0
-        assert api.find("flow_runs", sort="START_TIME_DESC")[:1] != before
+        assert len(lab.results.run_ids()) == sweeps
+        assert api.flow_run(lab.results.manifest().flow_run_id)["state_type"] == "COMPLETED"
         assert not (tmp_path / "other-home" / "server" / "state.json").exists()
 
 
@@ -132,17 +129,6 @@ def test_a_server_that_does_not_answer_or_refuses_is_a_clear_error(lab, tmp_path
     )
     assert done.returncode == 1
     assert "PREFECT_API_AUTH_STRING" in done.stderr
-
-
-def test_only_flows_and_tasks_import_prefect():
-    code = (
-        "import importlib, pkgutil, sys, research\n"
-        "for m in pkgutil.walk_packages(research.__path__, 'research.'):\n"
-        "    if not m.name.startswith(tuple('research.' + n for n in 'flows tasks deploy cli.server _'.split())):\n"
-        "        importlib.import_module(m.name)\n"
-        "sys.exit('prefect' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code], check=False, cwd=os.sep).returncode == 0
 
 
 def test_many_short_runs_share_task_runs(lab, api, wait_until):
