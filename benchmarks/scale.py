@@ -13,10 +13,10 @@ from bench_kit import RESEARCH, figure, private_home, project
 from research import Results, server
 
 
-def ask(path: str, **body: object) -> object:
-    address = server.ensure()
-    login = tuple(address.login.split(":"))
-    return httpx.post(f"{address.api_url}/{path}", json=body, auth=login, trust_env=False, timeout=120).json()
+def task_runs_of(flow_run_id: str, **only: object) -> int:
+    address, body = server.ensure(), {"flow_runs": {"id": {"any_": [flow_run_id]}}, "task_runs": only}
+    url, login = f"{address.api_url}/task_runs/count", tuple(address.login.split(":"))
+    return httpx.post(url, json=body, auth=login, trust_env=False, timeout=120).raise_for_status().json()
 
 
 def watched(*command: str | Path) -> tuple[float, int]:
@@ -33,15 +33,14 @@ def watched(*command: str | Path) -> tuple[float, int]:
 
 def catching_up(flow_run_id: str) -> tuple[float, int]:
     """How long after the sweep the server has its last task run, and how many it then has."""
-    began, of_the_sweep = time.perf_counter(), {"id": {"any_": [flow_run_id]}}
-    last = {"name": {"like_": "rank: final order"}, "state": {"type": {"any_": ["COMPLETED"]}}}
-    while not ask("task_runs/count", flow_runs=of_the_sweep, task_runs=last):
+    began, completed = time.perf_counter(), {"type": {"any_": ["COMPLETED"]}}
+    while not task_runs_of(flow_run_id, name={"like_": "rank: final order"}, state=completed):
         time.sleep(0.2)
     waited = time.perf_counter() - began
     time.sleep(2)
-    unfinished = {"state": {"type": {"not_any_": ["COMPLETED"]}}}
-    assert not ask("task_runs/count", flow_runs=of_the_sweep, task_runs=unfinished)
-    return waited, int(str(ask("task_runs/count", flow_runs=of_the_sweep)))
+    total = task_runs_of(flow_run_id)
+    assert total == task_runs_of(flow_run_id, state=completed)
+    return waited, total
 
 
 if __name__ == "__main__":

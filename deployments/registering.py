@@ -38,25 +38,25 @@ def deploy(
     cron: str | None = None,
     timezone: str | None = None,
     pool: str | None = None,
-    image: str | None = None,
+    pool_image: str | None = None,
     prefix: str | None = None,
     results_dir: Path | str | None = None,
     **parameters: Any,
 ) -> Deployed:
     """Create or update the project's deployments. Further keywords become their default parameters.
 
-    With an `image` that holds the harness, the pool is a Docker pool.
+    With a `pool_image` that holds the harness, the pool is a Docker pool.
     """
     given = {name: value for name, value in parameters.items() if value is not None}
     project = Project.locate(queue, results_dir, **given)
     if not (project.root / CONFIG).exists() and not any(project.root.glob("*.frozen.yaml")):
         read_raw(project.queue)
     given |= {"queue": str(project.queue)} | ({"results_dir": str(project.results)} if results_dir else {})
-    if image:
+    if pool_image:
         given.setdefault("sandbox", "docker")  # Bubblewrap does not work in an unprivileged container.
     if prefix and not is_id(prefix):
         raise UsageError(f"--prefix must be kebab-case, not {prefix!r}.")
-    pool = pool or "-".join(filter(None, ["research", prefix, "docker" if image else None]))
+    pool = pool or "-".join(filter(None, ["research", prefix, "docker" if pool_image else None]))
     if pool.lower().startswith("prefect") or not is_id(pool.lower().replace("_", "-")):
         raise UsageError(
             f"--pool takes letters, digits and dashes, and cannot start with 'prefect'; got {pool!r}."
@@ -67,8 +67,8 @@ def deploy(
         notifier(project.options.notify)
         for definition, name in zip(DEFINITIONS, names, strict=True):
             _check_owner(client, f"{definition.flow.name}/{name}", project)
-        pools.ensure(client, pool, docker=image is not None)
-        variables = pools.job_variables(project, image, str(client.api_url))
+        pools.ensure(client, pool, docker=pool_image is not None)
+        variables = pools.job_variables(project, pool_image, str(client.api_url))
         for definition, name in zip(DEFINITIONS, names, strict=True):
             _register(client, definition, name, pool, schedule, given, variables)
     full_names = tuple(

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import wraps
 from pathlib import Path
 from queue import Empty
@@ -188,11 +188,12 @@ def spending(project: Project, name: str, cap: Amount | None = None) -> Iterator
 
 @contextmanager
 def progress_in_the_ui() -> Iterator[None]:
-    logger = get_run_logger()
+    logger, context = get_run_logger(), copy_context()
 
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            logger.info("%s", record.getMessage())
+            # Another thread lacks the server's address, and Prefect would start a temporary server for it.
+            context.copy().run(logger.info, "%s", record.getMessage())
 
     progress.journal.addHandler(handler := Forward())
     try:

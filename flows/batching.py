@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
+from prefect.runtime import flow_run
 from research.flows.hosts import HostLost, Hosts
 from research.flows.watching import Watcher
 from research.tasks.sandbox import FailedInTransport
@@ -66,15 +67,16 @@ class Dispatch(Generic[T]):
         except Empty:
             return None
         self.busy[host] -= 1
-        results: Sequence[RunResult] | None = None
+        unpaid: Sequence[RunResult] | None = None
         try:
-            results = give().items
+            given = give()
+            results, unpaid = given.items, given.items if given.flow_run_id == flow_run.id else ()
         except FailedInTransport as error:
-            results = error.results.items
+            results = unpaid = error.results.items
         except HostLost:
             return note, ()
         finally:
-            self.meter.settle(hold, specs, results)
+            self.meter.settle(hold, specs, unpaid)
         self.runs += len(results)
         for spec, result in zip(specs, results, strict=False):
             if new := sorted(set(result.refused) - self._refused):

@@ -38,11 +38,13 @@ def compare(
     max_reps: p.MaxReps = None,
     max_runs: p.MaxRuns = None,
     max_time: p.MaxTime = None,
+    max_usd: p.MaxUsd = None,
 ) -> Comparison:
     """Say whether `head`, by default the working tree, runs a command faster or slower than `base`."""
     revisions = Revisions.resolve(repository or Path.cwd(), base, head, merge_base=merge_base)
-    budget = {"alpha": alpha, "reps": reps, "max_reps": max_reps, "max_runs": max_runs, "max_time": max_time}
-    project = revisions.project(results_dir, sandbox=sandbox, jobs=jobs, seed=seed, fresh=fresh, **budget)
+    test = {"alpha": alpha, "reps": reps, "max_reps": max_reps, "seed": seed, "fresh": fresh}
+    budget = {"max_runs": max_runs, "max_time": max_time, "max_usd": max_usd}
+    project = revisions.project(results_dir, sandbox=sandbox, jobs=jobs, **test, **budget)
     queue = revisions.queue(
         project,
         command,

@@ -46,12 +46,9 @@ if ! .venv/bin/pip --version >/dev/null 2>&1; then
 fi
 
 say "installing research-harness$extra and its dependencies (Prefect, SciPy, Arrow and others) into .venv"
-if command -v uv >/dev/null; then
-  # Without bytecode, Prefect can take twice as long to start.
-  uv pip install --quiet --compile-bytecode --python .venv/bin/python --editable ".$extra"
-else
+# Without bytecode, Prefect can take twice as long to start. uv does not read pip's settings, such as a mirror.
+{ command -v uv >/dev/null && uv pip install --quiet --compile-bytecode --python .venv/bin/python --editable ".$extra"; } ||
   .venv/bin/pip install --quiet --disable-pip-version-check --editable ".$extra"
-fi
 .venv/bin/python -m compileall -q research deployments flows tasks
 echo "$wanted" >".venv/installed$extra"
 say "done. The command is .venv/bin/research"

@@ -4,8 +4,15 @@ import base64
 import json
 import os
 from collections.abc import Mapping
+from itertools import takewhile
+from operator import eq
 from typing import Any
 from urllib.parse import quote
+
+_PIECE_BYTES = 8
+"""Less of a secret than this gives little away, and occurs by chance."""
+_BEFORE_A_TAIL = (b"\n", b": ")
+_AFTER_A_HEAD = ("…".encode(),)
 
 
 class Masker:
@@ -33,7 +40,14 @@ class Masker:
         return output
 
     def __call__(self, output: bytes) -> str:
-        return self.raw(output).decode(errors="replace")
+        """Also what is left of a secret where the text was shortened."""
+        output, after = self.raw(output), tuple(mark[::-1] for mark in _AFTER_A_HEAD)
+        for form, mask in self._forms:
+            if form[-_PIECE_BYTES:] in output:
+                output = _without_ends(output, form, mask, _BEFORE_A_TAIL)
+            if form[:_PIECE_BYTES] in output:
+                output = _without_ends(output[::-1], form[::-1], mask[::-1], after)[::-1]
+        return output.decode(errors="replace")
 
     def text(self, text: str) -> str:
         return self(text.encode(errors="replace"))
@@ -45,3 +59,15 @@ class Masker:
         if isinstance(value, list | tuple):
             return [self.data(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
+
+
+def _without_ends(output: bytes, form: bytes, mask: bytes, cuts: tuple[bytes, ...]) -> bytes:
+    """Masks each end of `form` that starts the output, or follows one of `cuts`."""
+    rest, end = form[:-_PIECE_BYTES], form[-_PIECE_BYTES:]
+    *parts, last = output.split(end)
+    for number, part in enumerate(parts):
+        shared = sum(takewhile(bool, map(eq, reversed(part), reversed(rest))))
+        kept = part[: len(part) - shared]
+        is_cut = kept.endswith(cuts) or not (kept or number)
+        parts[number] = kept + mask if is_cut else part + end
+    return b"".join([*parts, last])

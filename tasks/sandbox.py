@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from prefect.runtime import flow_run
 from research.tasks.policy import stage
 
 from research.errors import TransportError
@@ -42,4 +43,4 @@ def sandbox_rep(specs: Sequence[RunSpec]) -> RunResults:
             raise FailedInTransport(RunResults(items=tuple(results)))
         if result.status != "ok" or result.unreadable or time.monotonic() > deadline:
             break
-    return RunResults(items=tuple(results))
+    return RunResults(items=tuple(results), flow_run_id=flow_run.id)

@@ -14,7 +14,7 @@ import shlex
 
 import pytest
 
-KEYS = {"ANTHROPIC_API_KEY": "dummy-key-for-claude-code", "OPENAI_API_KEY": "dummy-key-for-codex"}
+KEYS = {"ANTHROPIC_API_KEY": "dummy-key-4b1d7e90c2", "OPENAI_API_KEY": "dummy-key-9a63f05d18"}
 EXECUTABLES = {"claude-code": "claude", "codex": "codex"}
 NEEDED_WORDS = {"claude-code": "-p --verbose --output-format=stream-json", "codex": "exec --json -"}
 _START = """#!/bin/sh

@@ -1,11 +1,12 @@
 """The commands that freeze inputs, and run what is frozen."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from research.cli.measuring import run_verdict_flow
+from research.cli.measuring import fail_on, run_verdict_flow
 from research.cli.options import options, output_format
 from research.errors import Drifted, UsageError
 
@@ -40,8 +41,11 @@ def freeze(source: Path | None, output: Path | None, style: str | None, **settin
 @click.argument("frozen", type=FILE, required=False)
 @click.option("--explain", is_flag=True, help="Print the plan, and run nothing.")
 @options("constraints", "baseline", "partial", "results_dir", "jobs", "fresh", "max_usd")
+@fail_on
 @output_format
-def run(frozen: Path | None, explain: bool, style: str | None, **settings: Any) -> int:
+def run(
+    frozen: Path | None, explain: bool, style: str | None, fail_on: Sequence[str], **settings: Any
+) -> int:
     """Run what was frozen, unless an input has drifted.
 
     FROZEN is by default the project's bench.frozen.yaml. The same command continues a run that was interrupted.
@@ -50,7 +54,9 @@ def run(frozen: Path | None, explain: bool, style: str | None, **settings: Any) 
     from research.freezing.files import FrozenFile
 
     if frozen and FrozenFile.read(frozen).flow == "sweep":
-        return _run_queue(frozen, explain, style, settings)
+        return _run_queue(frozen, explain, style, fail_on, settings)
+    if fail_on:
+        raise UsageError("--fail-on is for a frozen queue. A benchmark has no verdicts: see --constraints.")
     from research.bench.job import Job
     from research.cli.output import show, shown
     from research.progress import say
@@ -83,7 +89,9 @@ def run(frozen: Path | None, explain: bool, style: str | None, **settings: Any) 
     )
 
 
-def _run_queue(frozen: Path, explain: bool, style: str | None, settings: dict[str, Any]) -> int:
+def _run_queue(
+    frozen: Path, explain: bool, style: str | None, failing: Sequence[str], settings: dict[str, Any]
+) -> int:
     from research.cli.output import show
     from research.freezing import queues
     from research.freezing.files import FrozenFile
@@ -95,7 +103,7 @@ def _run_queue(frozen: Path, explain: bool, style: str | None, settings: dict[st
     file = FrozenFile.read(frozen)
     pinned = queues.options(frozen, file)
     if not explain:
-        return run_verdict_flow("sweep", style, (), settings | {"queue": pinned["queue"]}, frozen=frozen)
+        return run_verdict_flow("sweep", style, failing, settings | {"queue": pinned["queue"]}, frozen=frozen)
     batch = queues.admitted(Project.locate(**pinned))
     queues.check(frozen, file, batch)
     plan = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from research.cli.measuring import fail_on
+from research.cli.measuring import CONFIRMING, fail_on
 from research.cli.options import options, output_format
 
 
@@ -49,9 +49,7 @@ class _WithCommand(click.Command):
 @click.option("--timeout", metavar="TIME", help="Of one run. By default, 15m.")
 @click.option("--tolerance", metavar="SIZE", help="A slowdown that does not fail the check, such as 2%.")
 @fail_on
-@options(
-    "results_dir", "sandbox", "jobs", "seed", "fresh", "alpha", "reps", "max_reps", "max_runs", "max_time"
-)
+@options("results_dir", "sandbox", "jobs", "seed", "fresh", *CONFIRMING, "max_runs", "max_time", "max_usd")
 @output_format
 def compare(
     command: Sequence[str], setup: Sequence[str], fail_on: Sequence[str], style: str | None, **settings: Any

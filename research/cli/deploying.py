@@ -16,7 +16,9 @@ def _deployment_options(command: F) -> F:
         click.option("--timezone", metavar="NAME", help="Of the schedule. By default, this machine's."),
         click.option("--pool", metavar="NAME", help="The work pool. By default, research."),
         click.option(
-            "--image", metavar="NAME", help="Use a Docker pool, whose jobs run in this image of the harness."
+            "--pool-image",
+            metavar="NAME",
+            help="Use a Docker pool, whose jobs run in this image of the harness.",
         ),
         click.option(
             "--prefix", metavar="NAME", help="For a second project on one server: sweep/NAME-nightly."

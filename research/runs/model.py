@@ -99,3 +99,5 @@ class RunResult(Readings):
 
 class RunResults(Frozen):
     items: tuple[RunResult, ...]
+    flow_run_id: str | None = None
+    """Who made the runs, and so paid for them. An earlier flow run, if they come from the task cache."""

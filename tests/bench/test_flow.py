@@ -188,6 +188,7 @@ def test_a_frozen_queue_has_its_sweeps_seal(lab):
     made = freeze(lab.queue, seed=3)
     assert flows.sweep(frozen=made.frozen)[0].verdict == "winner"
     assert (lab.results.manifest().seal, lab.results.manifest().seed) == (made.seal, 3)
+    assert lab.cli("run", made.frozen, "--fail-on", "winner").returncode == 12
 
     lab.file("data.txt", "after")
     done = lab.cli("run", made.frozen)

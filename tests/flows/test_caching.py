@@ -1,10 +1,14 @@
 """What is measured again, and what that costs."""
 
 import shutil
+from contextlib import closing
 
 import pytest
 
 from research import ResearchError
+from research.budget.account import Account
+from research.spec.project import Project
+from research.store.writer import Writer
 
 
 def measured(lab):
@@ -86,3 +90,20 @@ def test_a_newer_format_is_refused(lab):
     manifest.write_text(manifest.read_text().replace('"format_version": ', '"format_version": 99'))
     with pytest.raises(ResearchError, match="format 99"):
         lab.run()
+
+
+def test_a_run_from_the_task_cache_is_not_charged_again(lab, monkeypatch):
+    def full(_writer, rows):
+        if rows:
+            raise ResearchError("The disk is full.")
+
+    lab.write(lab.entry("idea", 150))
+    with monkeypatch.context() as broken:
+        broken.setattr(Writer, "add_reps", full)
+        with pytest.raises(ResearchError, match="is full"):
+            lab.run(seed=1)
+    with closing(Account(Project.locate(lab.queue), "test")) as account:
+        before = account.ledger.totals()[0].runs
+        assert lab.run(seed=1)["idea"].verdict == "winner"
+        made = sum(row["started_at"] > lab.results.manifest().started_at for row in lab.reps())
+        assert account.ledger.totals()[0].runs - before == made < len(lab.reps())

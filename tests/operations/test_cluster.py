@@ -109,7 +109,10 @@ def test_a_worker_dies_and_then_the_last(lab, cluster, wait_until, sleeping, api
     assert process.returncode == 1
     assert "No Dask worker is left" in stderr
     assert "Traceback" not in stderr
-    assert api.flow_run(lab.results.manifest().flow_run_id)["state_type"] == "FAILED"
+    flow_run_id = lab.results.manifest().flow_run_id
+    assert api.flow_run(flow_run_id)["state_type"] == "FAILED"
+    logs = api.find("logs", logs={"flow_run_id": {"any_": [flow_run_id]}})
+    assert sum("went away" in log["message"] for log in logs) == 2
     assert_rounds_stay_on_their_hosts(lab.reps())
     wait_until(lambda: not sleeping(SLOW) and not sleeping(FAST))
 

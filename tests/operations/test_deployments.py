@@ -109,7 +109,7 @@ def test_another_project_cannot_take_the_names_and_mistakes_are_named(lab, prefi
         (lab.queue, {"cron": "nightly"}, "no cron schedule"),
         (lab.queue, {"timezone": "Mars/Olympus"}, "no time zone"),
         (lab.queue, {"notify": "slack-webhook/absent"}, "no notification block"),
-        (lab.queue, {"image": "any", "pool": f"research-{prefix}"}, "is a process pool"),
+        (lab.queue, {"pool_image": "any", "pool": f"research-{prefix}"}, "is a process pool"),
     ]:
         with pytest.raises(ResearchError, match=message):
             deploy(queue, prefix=prefix, **options)
@@ -117,7 +117,7 @@ def test_another_project_cannot_take_the_names_and_mistakes_are_named(lab, prefi
 
 def test_a_docker_pool_mounts_the_project_and_the_engine(lab, api, prefix):
     lab.write(lab.entry("idea", 150))
-    done = deploy(lab.queue, prefix=prefix, image="research-harness")
+    done = deploy(lab.queue, prefix=prefix, pool_image="research-harness")
     assert api.find("work_pools", work_pools={"name": {"any_": [done.pool]}})[0]["type"] == "docker"
     nightly = deployments(api, prefix)["nightly"]
     assert f"{lab.root}:{lab.root}" in nightly["job_variables"]["volumes"]

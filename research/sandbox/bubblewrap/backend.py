@@ -72,7 +72,7 @@ class Bubblewrap(Backend):
         empty = trees.store({}, lambda path, place: None)
         with scratch() as nowhere:
             request = RuntimeRequest(image=None, project=nowhere, workspace=nowhere, tree=empty)
-            runtime = view.pin(request)
+            runtime = view.pin(request, is_trial=True)
         spec = SandboxSpec(
             runtime=runtime, workspace=layers.lay(empty, files={}), limits=machine.limits_for(Resources())
         )

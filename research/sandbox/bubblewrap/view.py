@@ -28,7 +28,8 @@ _CODE = (".py", ".so", ".pth", "RECORD")
 _PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
-def pin(request: RuntimeRequest) -> Runtime:
+def pin(request: RuntimeRequest, *, is_trial: bool = False) -> Runtime:
+    """A trial of the sandbox is spared the look at each installed file, which takes longer than the trial."""
     environment = _environment(request.project)
     prefixes = [prefix for prefix in _prefixes(environment) if not _is_system(prefix)]
     parts = (prefix / part for prefix in prefixes for part in _PREFIX_PARTS)
@@ -39,7 +40,7 @@ def pin(request: RuntimeRequest) -> Runtime:
         machine.hardware(),
         _stamps(_matching(_PACKAGE_LISTS)),
         _stamps([(environment / "bin" / "python3").resolve()]),
-        [data.fingerprint(folder, _CODE) for folder in packages],
+        [data.fingerprint(folder, _CODE) for folder in packages if not is_trial],
         _stamps(_matching(["usr/local/bin/*"])),
     ]
     private = (request.project, home(), Path.home(), *request.private)
