@@ -18,6 +18,7 @@ from prefect.exceptions import ParameterTypeError
 from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
 from prefect.states import Cancelled as CancelledState
+from pydantic_core import to_jsonable_python
 
 from research import caches, progress, server
 from research.budget.account import Account
@@ -63,6 +64,10 @@ class _ResearchFlow(Flow[P, R]):
 
     @result_storage.setter
     def result_storage(self, _: object) -> None: ...
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect's own imports FastAPI for this, which takes a twentieth of a cached sweep."""
+        return dict(to_jsonable_python(parameters, fallback=lambda value: f"<{type(value).__name__}>"))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         answer: list[Any] = []

@@ -1,8 +1,8 @@
 """What earlier sweeps mean for a question: a verdict to keep, runs to continue from, or attempts to pay for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from research.frozen import Frozen
 from research.results import Verdict
@@ -33,8 +33,7 @@ class Attempt(Frozen):
     """An earlier attempt at this change ended as `failed`."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Record:
+class _Record(NamedTuple):
     run_id: str
     hypothesis_id: str
     seal: str
@@ -54,9 +53,9 @@ _NO_ANSWER = {"standing": "open", "verdict": None}
 _COLUMNS = ("run_id", "hypothesis_id", "seal", "basis", "change", "attempt", "origin", "continues")
 
 
-def _latest_records(results: Results) -> list[_Record]:
+def _latest_records(results: Results) -> Iterator[_Record]:
     """The last word on each attempt, newest first. Going back to an earlier one would be a free second try."""
-    latest: dict[tuple[str, str], _Record] = {}
+    continued: set[tuple[str, str]] = set()
     for run_id in reversed(results.run_ids()):
         results.manifest(run_id)  # Refuses a newer format.
         asked = results.table([run_id], "questions", records.QUESTIONS, _COLUMNS).to_pylist()
@@ -66,12 +65,14 @@ def _latest_records(results: Results) -> list[_Record]:
         answered = {row["hypothesis_id"]: row for row in answers.to_pylist() if row["standing"]}
         has_runs = bool(asked and results.rep_files(run_id))
         for row in asked:
+            if (row["hypothesis_id"], row["origin"]) in continued:
+                continue
+            if row["origin"] != run_id:
+                continued.add((row["hypothesis_id"], row["origin"]))
             answer = answered.get(row["hypothesis_id"], _NO_ANSWER)
-            record = _Record(
+            yield _Record(
                 **row, standing=answer["standing"], failed=answer["verdict"] == "failed", has_runs=has_runs
             )
-            latest.setdefault((record.hypothesis_id, record.origin), record)
-    return list(latest.values())
 
 
 def look_up(
@@ -81,7 +82,7 @@ def look_up(
 
     Without `retest`, a verdict on the same change stands even if the workspace or the options have moved on.
     """
-    history = _History(results)
+    history = _History(results, questions)
     settled, attempts = [], []
     for question in questions:
         last = None if fresh else history.answer(question, retest=retest)
@@ -93,14 +94,21 @@ def look_up(
 
 
 class _History:
-    def __init__(self, results: Results) -> None:
-        self._by_basis: dict[str, list[_Record]] = defaultdict(list)
+    """It keeps one record for each question, so a year of sweeps takes no more memory than a night."""
+
+    def __init__(self, results: Results, questions: Sequence[Question]) -> None:
+        by_basis: dict[str, list[Question]] = defaultdict(list)
+        for question in questions:
+            by_basis[question.basis].append(question)
+        self._answers: dict[str, _Record] = {}
         self._last_asked: dict[str, _Record] = {}
         self._tried: dict[str, int] = defaultdict(int)
         self._failed: dict[str, str] = {}
         for record in _latest_records(results):
             self._last_asked.setdefault(record.hypothesis_id, record)
-            self._by_basis[record.basis].append(record)
+            for question in by_basis.get(record.basis, ()):
+                if question.id not in self._answers and _answers(record, question):
+                    self._answers[question.id] = record
             measured = record.standing != "void" and (record.has_runs or bool(record.continues))
             for name in (record.hypothesis_id, record.change):
                 self._tried[name] = max(self._tried[name], record.attempt if measured else record.attempt - 1)
@@ -108,10 +116,7 @@ class _History:
                 self._failed.update(dict.fromkeys((record.basis, record.change), record.run_id))
 
     def answer(self, question: Question, *, retest: bool) -> _Record | None:
-        found = next(
-            (record for record in self._by_basis[question.basis] if _answers(record, question)), None
-        )
-        before = self._last_asked.get(question.id)
+        found, before = self._answers.get(question.id), self._last_asked.get(question.id)
         if (
             not (found or retest)
             and before
