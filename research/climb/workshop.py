@@ -17,7 +17,7 @@ from research.files import scratch
 from research.frozen import digest
 from research.runs.model import RunResult, RunSpec, Slot
 from research.sweep import gate
-from research.sweep.samples import Layout
+from research.sweep.samples import Layout, with_dicts
 from research.text import brief, printable, some
 from research.workspace import layers, trees
 from research.workspace.layers import File
@@ -134,7 +134,7 @@ def row(result: RunResult, scenario: str) -> dict[str, Any]:
 
 
 def by_scenario(rows: Rows) -> dict[str, dict[str, Any]]:
-    return {each["scenario"]: each for each in rows}
+    return {each["scenario"]: with_dicts(each) for each in rows}
 
 
 def labelled(rows: Rows, node: Node, slot: Slot, stage: str, **more: object) -> Rows:

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 
 from research.stats.confirm import Judgement, Reading, read_measure
-from research.stats.describe import bootstrap_mean_diff_ci, cohens_d
+from research.stats.describe import bootstrap_each, cohens_d
 from research.stats.interval import estimate, p_value
 from research.stats.model import Candidate, Conclusion, Effect, Measure, Settings, Stage
 from research.stats.reasons import reason
@@ -19,9 +20,23 @@ def _finite(value: float) -> float | None:
     return value + 0.0 if math.isfinite(value) else None
 
 
-def _effect(measure: Measure, reading: Reading, seed: int) -> Effect:
+def _effects(measures: Sequence[Measure], readings: Sequence[Reading], seed: int) -> tuple[Effect, ...]:
+    """The readings are of the same rounds."""
+    pairs = list(zip(measures, readings, strict=True))
+    ours = [[m.sign * x for x in reading.series.treatment] for m, reading in pairs]
+    theirs = [[m.sign * x for x in reading.series.baseline] for m, reading in pairs]
+    intervals = bootstrap_each(ours, theirs, seed=seed) if len(ours[0]) > 1 else repeat(None)
+    return tuple(map(_effect, measures, readings, ours, theirs, intervals))
+
+
+def _effect(
+    measure: Measure,
+    reading: Reading,
+    ours: list[float],
+    theirs: list[float],
+    bootstrap: tuple[float, float] | None,
+) -> Effect:
     series, bounds, sign = reading.series, reading.estimate, measure.sign
-    ours, theirs = [sign * x for x in series.treatment], [sign * x for x in series.baseline]
     lower, upper = sorted((sign * bounds.lower, sign * bounds.upper))
     return Effect(
         measure=measure,
@@ -31,7 +46,7 @@ def _effect(measure: Measure, reading: Reading, seed: int) -> Effect:
         mean_diff=_finite(sign * bounds.gain),
         ci_lower=_finite(lower),
         ci_upper=_finite(upper),
-        bootstrap_ci=bootstrap_mean_diff_ci(ours, theirs, seed=seed) if len(ours) > 1 else None,
+        bootstrap_ci=bootstrap,
         cohens_d=cohens_d(ours, theirs),
         p_value=p_value(series),
     )
@@ -72,8 +87,8 @@ def _conclusion(candidate: Candidate, verdict: Verdict, settings: Settings, seed
         decided if deciding == [index] else _reading(candidate, index, stage, settings)
         for index in range(len(measures))
     ]
-    effects = tuple(_effect(m, reading, seed) for m, reading in zip(measures, readings, strict=True))
-    overall = effects[deciding[0]] if len(deciding) == 1 else _effect(COMBINED, decided, seed)
+    effects = _effects(measures, readings, seed)
+    overall = effects[deciding[0]] if len(deciding) == 1 else _effects([COMBINED], [decided], seed)[0]
     unit = _relative_to(decided) if len(deciding) == 1 else 1.0
     adjusted = settings.alpha * decided.estimate.tail
     return replace(

@@ -1,11 +1,13 @@
 """Statistics that are shown beside a verdict and never decide it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from research.stats.series import mean, variance
+
+_AT_ONCE = 32
 
 
 def cohens_d(treatment: Sequence[float], baseline: Sequence[float]) -> float | None:
@@ -31,15 +33,32 @@ def bootstrap_mean_diff_ci(
         raise ValueError(
             f"a bootstrap needs two values of each arm, not {len(treatment)} and {len(baseline)}"
         )
+    return next(
+        bootstrap_each([treatment], [baseline], n_resamples=n_resamples, confidence=confidence, seed=seed)
+    )
+
+
+def bootstrap_each(
+    treatments: Sequence[Sequence[float]],
+    baselines: Sequence[Sequence[float]],
+    *,
+    n_resamples: int = 1000,
+    confidence: float = 0.95,
+    seed: int,
+) -> Iterator[tuple[float, float]]:
+    """The same for many pairs of one size, since a call to SciPy takes far longer than its resampling."""
     from scipy.stats import bootstrap
 
-    low, high = bootstrap(
-        (np.asarray(treatment, dtype=float), np.asarray(baseline, dtype=float)),
-        lambda ours, theirs, axis: ours.mean(axis) - theirs.mean(axis),
-        n_resamples=n_resamples,
-        confidence_level=confidence,
-        method="percentile",
-        vectorized=True,
-        rng=np.random.default_rng(seed),
-    ).confidence_interval
-    return float(low), float(high)
+    for start in range(0, len(treatments), _AT_ONCE):
+        low, high = bootstrap(
+            tuple(np.array(arm[start : start + _AT_ONCE], dtype=float) for arm in (treatments, baselines)),
+            # In C order, a pair is summed the same way whichever others are beside it.
+            lambda ours, theirs, axis: ours.copy("C").mean(axis) - theirs.copy("C").mean(axis),
+            n_resamples=n_resamples,
+            confidence_level=confidence,
+            method="percentile",
+            vectorized=True,
+            axis=-1,
+            rng=np.random.default_rng(seed),
+        ).confidence_interval
+        yield from zip(low.tolist(), high.tolist(), strict=True)

@@ -9,6 +9,10 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from research.stats.model import Candidate, Measure, Observation, Stage, Value
 
@@ -56,16 +60,16 @@ def _split(cases: frozenset[str]) -> Mapping[Stage, list[str]]:
 
 
 def shared_cases(values: Sequence[Value], stage: Stage | None) -> list[str]:
-    scored = [frozenset(value) for value in values if isinstance(value, Mapping)]
+    scored = [value for value in values if isinstance(value, Mapping)]
     if len(scored) < len(values):
         return []
-    shared = frozenset.intersection(*scored)
+    shared = frozenset(scored[0]).intersection(*scored[1:])
     return sorted(shared) if stage is None else _split(shared)[stage]
 
 
 def score_in(value: Value, stage: Stage | None) -> float:
     """One number, from the cases of this stage or else from all."""
-    return _score(value, shared_cases([value], stage))
+    return _scores([value], stage).arms[0]
 
 
 def bounded(value: float) -> float:
@@ -75,30 +79,51 @@ def bounded(value: float) -> float:
     return value if size * LARGEST > 1 else 0.0
 
 
-def _score(value: Value, cases: Iterable[str]) -> float:
-    if isinstance(value, Mapping):
-        return mean([bounded(value[case]) for case in cases or value])
-    return bounded(value)
+class _Scores(NamedTuple):
+    arms: list[float]
+    cases: Sequence[str] = ()
+    table: NDArray[np.float64] | None = None
+    """A row for each arm, and a column for each of the cases that all have."""
+
+
+def _means(table: NDArray[np.float64]) -> NDArray[np.float64]:
+    """As `mean`, of each row."""
+    means: NDArray[np.float64] = table[:, 0] + (table - table[:, :1]).mean(axis=1)
+    return means
+
+
+def _scores(values: Sequence[Value], stage: Stage | None) -> _Scores:
+    numbers = [bounded(value) for value in values if isinstance(value, (float, int))]
+    if len(numbers) == len(values):
+        return _Scores(numbers)
+    if not (cases := shared_cases(values, stage)):
+        alone = (value.values() if isinstance(value, Mapping) else [value] for value in values)
+        return _Scores([mean(list(map(bounded, own))) for own in alone])
+    table = np.array([list(map(v.__getitem__, cases)) for v in values if isinstance(v, Mapping)], float)
+    table = table.clip(-LARGEST, LARGEST)
+    table[abs(table) * LARGEST <= 1] = 0
+    return _Scores(_means(table).tolist(), cases, table)
+
+
+def _round(seen: Observation, index: int, stage: Stage | None) -> _Scores:
+    return _scores([seen.treatment[index], *[sample[index] for sample in seen.baseline]], stage)
 
 
 def reps(seen: Observation, index: int, stage: Stage | None) -> list[float]:
     """The treatment's value and then the baseline's, on the cases of `stage` (all if None)."""
-    values = [seen.treatment[index], *[sample[index] for sample in seen.baseline]]
-    numbers = [bounded(value) for value in values if isinstance(value, (float, int))]
-    if len(numbers) == len(values):
-        return numbers
-    cases = shared_cases(values, stage)
-    return [_score(value, cases) for value in values]
+    return _round(seen, index, stage).arms
 
 
-def _case_gains(rounds: Sequence[Observation], index: int, stage: Stage | None, sign: int) -> list[float]:
-    gains: dict[str, list[float]] = {}
-    for seen in rounds:
-        values = [seen.treatment[index], *[sample[index] for sample in seen.baseline]]
-        for case in shared_cases(values, stage):
-            ours, *theirs = (_score(value, [case]) for value in values)
-            gains.setdefault(case, []).append(sign * (ours - mean(theirs)))
-    return [mean(values) for values in gains.values()]
+def _case_gains(rounds: Iterable[_Scores], sign: int) -> list[float]:
+    gains = [(r.cases, sign * (r.table[0] - _means(r.table[1:].T))) for r in rounds if r.table is not None]
+    if gains and all(cases == gains[0][0] for cases, _ in gains):
+        means: list[float] = _means(np.array([row for _, row in gains]).T).tolist()
+        return means
+    by_case: dict[str, list[float]] = {}
+    for cases, row in gains:
+        for case, gain in zip(cases, row.tolist(), strict=True):
+            by_case.setdefault(case, []).append(gain)
+    return [mean(values) for values in by_case.values()]
 
 
 def series_of(candidate: Candidate, index: int, stage: Stage) -> Series:
@@ -106,12 +131,12 @@ def series_of(candidate: Candidate, index: int, stage: Stage) -> Series:
     rounds = candidate.rounds(stage)
     sign = candidate.measures[index].sign
     part = stage if rounds and candidate.observations[0].stage == "screen" else None
-    values = [reps(seen, index, part) for seen in rounds]
+    scores = [_round(seen, index, part) for seen in rounds]
     by_case = rounds and not isinstance(rounds[0].treatment[index], (float, int))
-    cases = _case_gains(rounds, index, part, sign) if by_case else []
+    cases = _case_gains(scores, sign) if by_case else []
     return Series(
-        [sign * row[0] for row in values],
-        [sign * (row[1] if len(row) == 2 else mean(row[1:])) for row in values],
+        [sign * arms[0] for arms, _, _ in scores],
+        [sign * (arms[1] if len(arms) == 2 else mean(arms[1:])) for arms, _, _ in scores],
         (cases,) if len(cases) > 1 else (),
     )
 

@@ -12,7 +12,7 @@ from research.store import records
 from research.store.folder import Folder
 from research.store.reader import Results
 from research.sweep.attempts import Attempt
-from research.sweep.samples import Layout, Rep, Unusable
+from research.sweep.samples import Layout, Rep, Unusable, with_dicts
 from research.sweep.session import Sweep
 
 Fault: TypeAlias = Literal["baseline-broken", "failed", "transport-error"]
@@ -65,8 +65,7 @@ class Record:
 @lru_cache(maxsize=512)
 def _rows(root: Path | str, name: str, _size: int | None) -> list[dict[str, Any]]:
     """A file only ever changes by growing, so its size tells whether it must be read again."""
-    rows: list[dict[str, Any]] = Folder(root).read_table(name, _COLUMNS).to_pylist()
-    return rows
+    return list(map(with_dicts, Folder(root).read_table(name, _COLUMNS).to_pylist()))
 
 
 def forget() -> None:

@@ -9,7 +9,14 @@ from research.spec.hypothesis import HARNESS_METRICS, Hypothesis, Metric, Scenar
 from research.text import brief, some
 
 Rep: TypeAlias = Mapping[str, Mapping[str, Any]]
-"""One arm's rows in one round, by scenario."""
+"""One arm's rows in one round, by scenario, each as `with_dicts` gives it."""
+
+
+def with_dicts(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Arrow gives a map as a list of pairs."""
+    flat = {name: dict(row[name]) for name in ("metrics", "unreadable")}
+    nested = {name: {k: dict(v) for k, v in dict(row[name]).items()} for name in ("cases", "benchmarks")}
+    return {**row, **flat, **nested}
 
 
 class Unusable(Exception):
@@ -50,7 +57,7 @@ class Layout:
         measures, places = [], []
         for scenario in hypothesis.scenarios:
             listed = (rep[scenario.id]["benchmarks"] for rep in baselines if scenario.id in rep)
-            benchmarks = [name for name, _ in next(filter(None, listed), ())]
+            benchmarks = list(next(filter(None, listed), ()))
             for metric in hypothesis.metrics:
                 for benchmark in benchmarks if benchmarks and metric.name not in HARNESS_METRICS else [None]:
                     places.append((scenario.id, benchmark))
@@ -73,9 +80,8 @@ class Layout:
                 raise Unusable(row["error"], in_transport=True)
             if row["status"] == "failed":
                 raise Unusable(self._in(scenario) + row["error"])
-        tables = {scenario: dict(row["benchmarks"]) for scenario, row in rep.items()}
         values = [
-            self._value(rep[scenario], tables[scenario], benchmark, measure.metric, like[i] if like else None)
+            self._value(rep[scenario], benchmark, measure.metric, like[i] if like else None)
             for i, (measure, (scenario, benchmark)) in enumerate(zip(self.measures, self.places, strict=True))
             if scenario in rep
         ]
@@ -85,12 +91,7 @@ class Layout:
         return f"(scenario {brief(scenario, 60)}) " if len(self.scenarios) > 1 else ""
 
     def _value(
-        self,
-        row: Mapping[str, Any],
-        benchmarks: Mapping[str, Any],
-        benchmark: str | None,
-        metric: str,
-        like: stats.Value | None,
+        self, row: Mapping[str, Any], benchmark: str | None, metric: str, like: stats.Value | None
     ) -> stats.Value:
         where = self._in(row["scenario"])
         if metric in HARNESS_METRICS:
@@ -99,17 +100,18 @@ class Layout:
                     f"This sandbox cannot measure {metric}; see docs/sandboxes.md", in_transport=True
                 )
             return float(row[metric])
-        if reason := dict(row["unreadable"]).get(metric):
+        if reason := row["unreadable"].get(metric):
             raise Unusable(f"{where}printed no metric {brief(metric, 60)!r}: {reason}")
         if benchmark is not None:
-            if benchmark not in benchmarks:
+            if benchmark not in row["benchmarks"]:
                 raise Unusable(f"{where}lost the benchmark {brief(benchmark, 100)!r}")
-            return float(dict(benchmarks[benchmark])[metric])
-        cases = dict(row["cases"]).get(metric)
-        value: stats.Value | None = dict(row["metrics"]).get(metric) if cases is None else dict(cases)
+            return float(row["benchmarks"][benchmark][metric])
+        value: stats.Value | None = row["cases"].get(metric, row["metrics"].get(metric))
         if value is None:
             raise Unusable(f"{where}printed no metric {brief(metric, 60)!r}")
-        if like is not None and isinstance(like, Mapping) != isinstance(value, Mapping):
+        if like is None or (isinstance(like, float) and isinstance(value, float)):
+            return value
+        if isinstance(like, Mapping) != isinstance(value, Mapping):
             raise Unusable(f"{where}and the baseline do not both print {brief(metric, 60)!r} by case")
         if isinstance(like, Mapping) and isinstance(value, Mapping) and like.keys() != value.keys():
             raise Unusable(

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from research.stats import bootstrap_mean_diff_ci, cohens_d
+from research.stats.describe import bootstrap_each
 
 
 def test_cohens_d_pools_the_variance_by_degrees_of_freedom():
@@ -26,3 +27,9 @@ def test_the_bootstrap_is_scipys():
 def test_the_bootstrap_needs_two_values_of_each_arm():
     with pytest.raises(ValueError, match="not 1 and 2"):
         bootstrap_mean_diff_ci([1], [1, 2])
+
+
+def test_many_bootstraps_at_once_equal_each_alone():
+    ours, theirs = np.random.default_rng(1).normal(size=(2, 70, 11)).tolist()
+    alone = [bootstrap_mean_diff_ci(a, b, seed=4) for a, b in zip(ours, theirs, strict=True)]
+    assert list(bootstrap_each(ours, theirs, seed=4)) == alone
