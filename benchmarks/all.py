@@ -14,6 +14,7 @@ BENCHMARKS = {
     "overhead": [],
     "interfaces": [],
     "scale": [],
+    "wide": [],
     "history": [],
     "workspace": [],
     "cluster": [],

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from bench_kit import RESEARCH, figure, medians, private_home, project, run
+from bench_kit import RESEARCH, figure, medians, private_home, project, run, watched
 from research.flows import sweep
 
 from research import Results
@@ -48,7 +48,7 @@ def year_of(night: Path, year: Path) -> int:
     return len(ids) * manifest["n_runs"]
 
 
-def measure(root: Path) -> None:
+def measure(root: Path, scratch: Path) -> None:
     night, year = root / "research-results", root / "year"
     if not year.exists():
         sweep(project(root, 1400), seed=1)
@@ -65,8 +65,16 @@ def measure(root: Path) -> None:
             "one sweep",
             "3x",
         )
+    copies = (shutil.copytree(at, scratch / at.name) for at in (night, year))
+    again = (RESEARCH, "sweep", "--queue", root / "hypotheses" / "queue.json", "--seed", "1", "--results-dir")
+    (one, little), (all_, much) = (watched(*again, copy) for copy in copies)
+    figure(
+        f"a cached sweep after {size}",
+        f"{all_:.1f} s, {all_ / one:.2f}x; {much / 1e6:.0f} MB, {much / little:.2f}x",
+        "after one sweep",
+    )
 
 
 if __name__ == "__main__":
     with private_home() as home:
-        measure(Path(sys.argv[1]) if sys.argv[1:] else home / "project")
+        measure(Path(sys.argv[1]) if sys.argv[1:] else home / "project", home)

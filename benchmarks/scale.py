@@ -1,14 +1,10 @@
 """Sweeps of 100, 1,000 and 10,000 trivial hypotheses: time, memory, and the Prefect server's backlog."""
 
-import subprocess
 import sys
 import time
-from contextlib import suppress
-from pathlib import Path
 
 import httpx
-import psutil
-from bench_kit import RESEARCH, figure, private_home, project
+from bench_kit import RESEARCH, figure, private_home, project, watched
 
 from research import Results, server
 
@@ -17,18 +13,6 @@ def task_runs_of(flow_run_id: str, **only: object) -> int:
     address, body = server.ensure(), {"flow_runs": {"id": {"any_": [flow_run_id]}}, "task_runs": only}
     url, login = f"{address.api_url}/task_runs/count", tuple(address.login.split(":"))
     return httpx.post(url, json=body, auth=login, trust_env=False, timeout=120).raise_for_status().json()
-
-
-def watched(*command: str | Path) -> tuple[float, int]:
-    """Seconds, and the most memory that the harness and its wardens held together."""
-    began, peak = time.perf_counter(), 0
-    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
-            time.sleep(0.05)
-    assert process.returncode == 0
-    return time.perf_counter() - began, peak
 
 
 def catching_up(flow_run_id: str) -> tuple[float, int]:

@@ -1,6 +1,5 @@
 """Whether one run of a benchmark is better than another. Tasks are paired; their attempts are not."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -18,7 +17,8 @@ from research.bench.diffing_results import (
     TaskDiff,
     Verdict,
 )
-from research.bench.scoring_tasks import ALPHA, Estimate, Marks, Value, known_sum
+from research.bench.scoring import tally
+from research.bench.scoring_tasks import ALPHA, Estimate, Marks, Value
 from research.errors import ResearchError
 from research.spec.differences import between
 from research.stats import rates, rates_power
@@ -67,8 +67,8 @@ def diff(a: BenchRun, b: BenchRun, *, threshold: float = 1.0, alpha: float = ALP
             "The verdict does not hold if tainted attempts count as failed. See `research audit`."
         )
     return Diff(
-        a=_side(a, audits[0], _mean(shared, 0)),
-        b=_side(b, audits[1], _mean(shared, 1)),
+        a=Side(**tally(a, audits[0]), pass_at_1=_mean(shared, 0)),
+        b=Side(**tally(b, audits[1]), pass_at_1=_mean(shared, 1)),
         verdict=verdict,
         difference=difference,
         p_value=drawn.p_value(0.0),
@@ -132,22 +132,6 @@ def _gain(pair: Pair) -> Value:
         return Value.of(round(both[1] - both[0], 12))
     a, b = (Value.of(marks.rate()) for marks in pair)
     return Value(None, b.at_least - a.at_most, b.at_most - a.at_least)
-
-
-def _side(run: BenchRun, audited: Audit, pass_at_1: float | None) -> Side:
-    states = Counter(one.state for one in audited.attempts)
-    return Side(
-        run_id=run.id,
-        name=run.name,
-        source=run.source,
-        seal=run.seal,
-        attempts_each=run.attempts_each,
-        pass_at_1=pass_at_1,
-        statuses=Counter(attempt.status for attempt in run.attempts),
-        n_tainted=states["tainted"],
-        n_untraced=states["untraced"],
-        cost_usd=known_sum(attempt.cost_usd for attempt in run.attempts),
-    )
 
 
 def _mcnemar(pairs: Sequence[Pair]) -> McNemar:

@@ -2,25 +2,16 @@
 
 from typing import Any, Literal, TypeAlias
 
-from research.bench.attempts import Status
+from research.bench.scoring_results import Tally
 from research.bench.scoring_tasks import Estimate
 from research.frozen import Frozen
 
 Verdict: TypeAlias = Literal["better", "worse", "not-shown"]
 
 
-class Side(Frozen):
-    run_id: str
-    name: str
-    source: str
-    seal: str | None
-    attempts_each: int
+class Side(Tally):
     pass_at_1: float | None
     """Over the tasks that both runs answered."""
-    statuses: dict[Status, int]
-    n_tainted: int
-    n_untraced: int
-    cost_usd: float | None
 
 
 class QueryDiff(Frozen):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from research.audit import audit
+from research.audit import Audit, audit
 from research.bench import scoring_tasks as tasks
 from research.bench.attempts import BenchRun
 from research.bench.scoring_results import Against, DatasetScore, Mean, QueryScore, Score, Taint, TaskScore
@@ -15,6 +15,19 @@ from research.stats import rates
 from research.text import brief, count, some
 
 __all__ = ["Score", "score"]
+
+
+def tally(run: BenchRun, audited: Audit) -> dict[str, Any]:
+    """The fields of a `Tally`."""
+    states = Counter(one.state for one in audited.attempts)
+    return {
+        "run_id": run.id,
+        **{name: getattr(run, name) for name in ("name", "source", "seal", "attempts_each")},
+        "statuses": Counter(attempt.status for attempt in run.attempts),
+        "n_tainted": states["tainted"],
+        "n_untraced": states["untraced"],
+        "cost_usd": known_sum(attempt.cost_usd for attempt in run.attempts),
+    }
 
 
 def score(
@@ -28,11 +41,11 @@ def score(
 ) -> Score:
     """`k` is by default the attempts at each task. `against` holds pass rates from 0 to 1, by name."""
     tasks.check(threshold, alpha)
-    ks, names, audited = _ks(k, run.attempts_each), tasks.queries(run), audit(run).attempts
+    ks, names, audited = _ks(k, run.attempts_each), tasks.queries(run), audit(run)
     states: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for one in audited:
+    for one in audited.attempts:
         states[one.task, one.state].append(one.attempt)
-    tainted = {(one.task, one.attempt) for one in audited if one.state == "tainted"}
+    tainted = {(one.task, one.attempt) for one in audited.attempts if one.state == "tainted"}
 
     marks = tasks.mark(run, names, threshold)
     scores = [_task(one, ks, alpha, states) for one in marks]
@@ -42,11 +55,7 @@ def score(
     strict = tasks.grouped(tasks.mark(run, names, threshold, tainted), lambda one: one.task.dataset)
     strict_values = [[Value.of(one.rate()) for one in own] for own in strict.values()]
     return Score(
-        run_id=run.id,
-        name=run.name,
-        source=run.source,
-        seal=run.seal,
-        attempts_each=run.attempts_each,
+        **tally(run, audited),
         threshold=threshold,
         alpha=alpha,
         seed=seed,
@@ -54,11 +63,7 @@ def score(
         total=total,
         tainted_as_failures=tasks.estimate(strict_values, alpha, seed)[0],
         against=tuple(_against(name, value, total, datasets) for name, value in (against or {}).items()),
-        statuses=Counter(attempt.status for attempt in run.attempts),
         lost=run.lost,
-        n_tainted=len(tainted),
-        n_untraced=sum(len(task.untraced) for task in scores),
-        cost_usd=known_sum(attempt.cost_usd for attempt in run.attempts),
         tokens=known_sum(attempt.tokens for attempt in run.attempts),
         seconds=known_sum(attempt.seconds for attempt in run.attempts),
         warnings=tuple(_warnings(run, marks, ks, threshold)),
@@ -66,7 +71,7 @@ def score(
         tasks=tuple(scores),
         findings=tuple(
             Taint(task=one.task, attempt=one.attempt, rule=finding.rule, evidence=finding.evidence)
-            for one in audited
+            for one in audited.attempts
             if one.state == "tainted"
             for finding in one.findings
         ),

@@ -66,12 +66,21 @@ class Taint(Frozen):
     evidence: str
 
 
-class Score(Frozen):
+class Tally(Frozen):
+    """What a score and each side of a diff say about their run."""
+
     run_id: str
     name: str
     source: str
     seal: str | None
     attempts_each: int
+    statuses: dict[Status, int]
+    n_tainted: int
+    n_untraced: int
+    cost_usd: float | None
+
+
+class Score(Tally):
     threshold: float
     alpha: float
     seed: int
@@ -80,12 +89,8 @@ class Score(Frozen):
     total: Mean
     tainted_as_failures: Estimate
     against: tuple[Against, ...]
-    statuses: dict[Status, int]
     lost: int
     """Transport errors whose attempts were made again."""
-    n_tainted: int
-    n_untraced: int
-    cost_usd: float | None
     tokens: int | None
     seconds: float | None
     warnings: tuple[str, ...]
