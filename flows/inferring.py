@@ -74,6 +74,8 @@ def infer(
     checker: Annotated[str | None, p.described("checker")] = None,
     image: Annotated[str | None, p.described("image")] = None,
     apply: Annotated[Path | None, p.described("apply")] = None,
+    as_last: Annotated[bool, p.described("as_last")] = False,
+    without: Annotated[Path | None, p.described("without")] = None,
     weights: Annotated[str | Sequence[float] | None, p.described("weights")] = None,
     seed: Annotated[int | None, p.described("checker_seed")] = None,
     queue: p.Queue = None,
@@ -90,15 +92,16 @@ def infer(
     """Propose invariants of a P program, check them, and rank those that hold."""
     given = dict(locals())
     root = Project.locate(queue).root if queue else Path()
-    sources = Sources.read(root / (project or Path()).expanduser())
+    sources = Sources.read(root / (project or Path()).expanduser(), without and root / without)
     home = locate(sources.folder, results_dir, **{name: given[name] for name in _OPTIONS})
     history = History(Results(home.results), sources)
     paths = [candidates] if isinstance(candidates, Path) else candidates
     entries = [entry for path in paths for entry in files.read(root / path)]
     rubrics, weighed = Scores.read(root / apply).by_name() if apply else {}, Weights.parse(weights)
     # Scores answer the last run's prompt, so they go with its candidates and its bound.
-    settings = Settings.of(given, history.last_settings() | {"proposers": ()} if apply else {})
-    if apply and not paths and not settings.proposers:
+    as_last = as_last or apply is not None
+    settings = Settings.of(given, history.last_settings() | {"proposers": ()} if as_last else {})
+    if as_last and not paths and not settings.proposers:
         entries = history.last_entries()
     wanted = settings.proposers or (() if entries or paths else ("templates", "model"))
     with spending(home, "infer") as account, caches.in_use(), watching() as watcher:

@@ -49,6 +49,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name in ("agent", "audit", "climb", "deployments", "flows", "stats"):
+        return import_module(f"research.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'research' has no attribute {name!r}")
     return getattr(import_module(f"research.{_HOMES.get(name, 'results')}"), name)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from research.audit import traces
-from research.audit.catalog import BLOCKED, GAPS, REFUSED, UNFINISHED
+from research.audit.catalog import BLOCKED, GAPS, NO_TRACE, REFUSED, UNFINISHED
 from research.audit.findings import AttemptAudit, Audit, Finding, State
 from research.audit.rules import Rules
 from research.bench.attempts import Attempt, BenchRun
@@ -31,7 +31,9 @@ def _audited(attempt: Attempt, rules: Rules) -> AttemptAudit:
         findings.append(
             Finding(rule=UNFINISHED, evidence=brief(attempt.error or "it has not run to its end"))
         )
-    if attempt.trajectory or not is_unfinished:
+    if not attempt.trajectory and (why := next((n for n in attempt.notes if "trajectory" in n), None)):
+        findings += [Finding(rule=NO_TRACE, evidence=brief(why, 200))] * (not is_unfinished)
+    elif attempt.trajectory or not is_unfinished:
         findings += _traced(attempt, rules)
     stopped = {(f.subagent, f.step, f.evidence) for f in findings if f.outcome == "blocked"}
     if len(stopped) < len(attempt.blocked):

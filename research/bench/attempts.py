@@ -12,6 +12,8 @@ Status: TypeAlias = Literal[
     "scored", "agent-error", "agent-timeout", "verifier-error", "transport-error", "unfinished"
 ]
 """The three errors of agent and verifier are failures. The last two are no answer, and are counted apart."""
+SOLUTION_FAILED = "The solution exited with"
+"""How an attempt's note begins if the oracle's own script failed."""
 
 
 class Change(Frozen):

@@ -7,12 +7,12 @@ from typing import Any
 
 from research.audit import Audit, audit
 from research.bench import scoring_tasks as tasks
-from research.bench.attempts import BenchRun
+from research.bench.attempts import SOLUTION_FAILED, BenchRun
 from research.bench.scoring_results import Against, DatasetScore, Mean, QueryScore, Score, Taint, TaskScore
 from research.bench.scoring_tasks import ALPHA, NO_ANSWER, Estimate, Marks, Value, known_sum
 from research.errors import UsageError
 from research.stats import rates
-from research.text import brief, count, some
+from research.text import brief, count, sentence, some
 
 __all__ = ["Score", "score"]
 
@@ -174,6 +174,9 @@ def _warnings(run: BenchRun, marks: Sequence[Marks], ks: Sequence[int], threshol
     failed = (attempt for one in marks for attempt in one.answers if attempt.status != "scored")
     if rewarded := sum(any(value >= threshold for value in a.rewards.values()) for a in failed):
         yield f"Counted as failed despite a passing reward, for a crash or timeout: {count(rewarded, 'attempt')}."
+    if broken := {a.task: n for a in run.attempts for n in a.notes if n.startswith(SOLUTION_FAILED)}:
+        task, note = next(iter(broken.items()))
+        yield f"The solution fails in {count(len(broken), 'task')}, first in {task}. {sentence(brief(note, 300))}"
     if run.repeat > 1:
         yield f"This is run {run.repeat} of the same seal. The best of several runs overstates an agent."
 

@@ -32,13 +32,16 @@ def infer(style: str | None, emit_prompt: bool, export: Path | None, **settings:
     from research.infer import briefing, keepers
     from research.infer.sources import Sources
 
-    sources = Sources.read(settings["project"])
+    if export and str(export) != "-":
+        keepers.check_place(export)
+        settings["without"] = export  # The new export cannot build on the one that it replaces.
+    sources = Sources.read(settings["project"], settings.get("without"))
     from research import flows
     from research.cli.output import shown
     from research.report import infer_tables
 
     if emit_prompt:
-        invariants = flows.infer(**settings)
+        invariants = flows.infer(**settings, as_last=not (settings["candidates"] or settings["proposers"]))
     else:
         invariants = shown(lambda: flows.infer(**settings), infer_tables.invariants, style)
     holding = [each for each in invariants if each.rank]

@@ -1,5 +1,6 @@
 """The commands that read stored results."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,7 +61,7 @@ def write_output(path: Path, content: bytes) -> None:
             write_atomically(path.resolve(), content)
             outputs.remember(path)
     except OSError as error:
-        raise ResearchError(f"Cannot write {path}: {error.strerror}. Name another file with -o.") from None
+        raise ResearchError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
 
 
 @click.command()
@@ -77,6 +78,8 @@ def report(run: str | None, output: Path | None, **place: Any) -> None:
     from research.report.page import render
     from research.store.folder import RUNS
 
+    if run and os.path.isfile(f"{run}/result.json"):  # noqa: PTH113  Path's own raises on a long name.
+        raise ResearchError(f"For a job of Harbor's, use `research score {run} --report FILE`.")
     results = results_at(place)
     run_id = _chosen_run(results, run)
     page, name = render(results, run_id).encode(), f"{RUNS}/{run_id}/report.html"

@@ -1,12 +1,28 @@
 """The invariants that hold, as a file to drop into the project."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+from research.errors import UsageError
 from research.infer.language.declarations import Program
 from research.infer.language.monitors import Monitor
 from research.infer.naming import Names
 from research.infer.verdicts import Invariant
 from research.text import brief
+
+_OPENING = "// From `research infer`."
+
+
+def check_place(path: Path) -> None:
+    """An export replaces only an earlier one, never a source or any other work of the user's."""
+    if not path.resolve().parent.is_dir():
+        raise UsageError(f"--export names {path}, whose folder does not exist.")
+    if path.is_file() and path.stat().st_size:
+        with path.open(encoding="utf-8-sig", errors="replace") as existing:
+            if existing.read(len(_OPENING)) != _OPENING:
+                raise UsageError(
+                    f"{path} exists, and is not an earlier export. Give --export a new file's name."
+                )
 
 
 def file(invariants: Sequence[Invariant], program: Program) -> str | None:
@@ -15,9 +31,7 @@ def file(invariants: Sequence[Invariant], program: Program) -> str | None:
     if not keepers or keepers[0].bound is None:
         return None
     names, bound, specs = Names(program.names | {test.name for test in program.tests}), keepers[0].bound, []
-    parts = [
-        f"// From `research infer`. Held for {bound.schedules} schedules of seed {bound.seed}. That is no proof."
-    ]
+    parts = [f"{_OPENING} Held for {bound.schedules} schedules of seed {bound.seed}. That is no proof."]
     for invariant in keepers:
         monitor = Monitor(invariant.spec_code)
         specs.append(names.free(monitor.name))

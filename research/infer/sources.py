@@ -28,7 +28,7 @@ class Sources:
     """By their path from the folder that holds all of them."""
 
     @classmethod
-    def read(cls, project: Path) -> Self:
+    def read(cls, project: Path, without: Path | None = None) -> Self:
         project = project.expanduser().resolve()
         if not project.exists():
             raise ResearchError(
@@ -42,7 +42,8 @@ class Sources:
         if described[1:]:
             raise ResearchError(f"{project} holds {some(path.name for path in described)}. Name one of them.")
         folder = project if project.is_dir() else project.parent
-        paths = sorted(set(_listed(described[0], set()) if described else _under(project, (".p",))))
+        found = _listed(described[0], set()) if described else _under(project, (".p",))
+        paths = sorted(set(found) - {without and without.resolve()})
         if not any(path.suffix.lower() == ".p" for path in paths):
             raise ResearchError(f"{project} has no .p file.")
         if len(paths) > limits.P_FILES or sum(path.stat().st_size for path in paths) > limits.P_BYTES:

@@ -66,3 +66,5 @@ def recording(
             begin(writer)
         with writer.recording():
             yield writer
+        if earlier and earlier.state == "complete" and writer.n_runs == earlier.n_runs:
+            writer.update(finished_at=earlier.finished_at)  # Only looking at it again takes none of its time.

@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -60,6 +61,19 @@ def test_a_new_user_from_init_to_a_baseline(lab):
         "constraints", "check", "bench.yaml", "--constraints", "rules.yaml", "--baseline", "@main"
     )
     assert (checked.returncode, 'agent.kind was \\"oracle\\"' in checked.stdout) == (12, True)
+
+
+def test_a_finished_run_keeps_its_time_and_says_that_a_solution_fails(lab, bench):
+    lab.file("tasks/two/solution/solve.sh", "#!/bin/sh\necho no compiler >&2; exit 3\n")
+    frozen = bench()
+    (warning,) = flows.bench(frozen).warnings
+    assert warning.endswith("/two. The solution exited with 3: no compiler.")
+    finished_at = lab.results.manifest().finished_at
+    flows.bench(frozen)
+    assert lab.results.manifest().finished_at == finished_at
+
+    code = "import research; print(research.audit.audit().clean, research.flows.bench.name)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "2 bench\n"
 
 
 def test_a_spec_that_was_edited_after_freezing_is_noticed(lab, bench):

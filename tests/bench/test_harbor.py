@@ -177,6 +177,13 @@ def test_nothing_outside_a_trial_is_read(job, tmp_path):
     assert len(attempt.notes) == 3
 
 
+def test_a_damaged_trajectory_is_named(job):
+    trial = job.trial()
+    write(trial / "agent/trajectory.json", '{"steps": [')
+    (finding,) = audit(job.folder).attempts[0].findings
+    assert finding.evidence.startswith("agent/trajectory.json was not read: Expecting value")
+
+
 def test_several_agents_are_never_pooled(job):
     secret = {"env": {"TOKEN": "s3cret"}, "kwargs": {"api_key": "s3cret", "max_tokens": 9}}
     job.trial(reward=0, plan={"agent": {"name": "x", "model_name": "small"}})

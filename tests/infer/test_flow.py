@@ -132,7 +132,8 @@ def test_an_outside_model_ranks_and_the_keepers_drop_into_the_project(infer, lab
         monitor("wrong", "assert p.big;"),
     )
     command, bound = ("infer", "my system"), ("--schedules", 300, "--mutants", 0)
-    prompt = lab.cli(*command, *bound, "--candidates", "candidates.json", "--emit-prompt").stdout
+    lab.cli(*command, *bound, "--candidates", "candidates.json")
+    prompt = lab.cli(*command, "--emit-prompt").stdout
     assert ("## small" in prompt, "## wrong" in prompt) == (True, False)
     scores = [
         {
@@ -152,6 +153,11 @@ def test_an_outside_model_ranks_and_the_keepers_drop_into_the_project(infer, lab
         ("wrong", None),
     ]
     assert ranked[0]["score"] == pytest.approx(0.4)
+
+    before = {path: path.read_text() for path in (lab.root / "my system").iterdir()}
+    for place, code in (("kept.p", 0), ("main.p", 2), ("nowhere/kept.p", 2)):
+        assert lab.cli(*command, "--apply", "answer.md", "--export", f"my system/{place}").returncode == code
+    assert {path: path.read_text() for path in (lab.root / "my system").iterdir()} == before
 
     snappea = Path(sys.executable).with_name("snappea")
     done = subprocess.run(

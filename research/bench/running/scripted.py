@@ -9,9 +9,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from research import limits
+from research.bench.attempts import SOLUTION_FAILED
 from research.bench.running import atif, contents
 from research.bench.running.atif import Json
-from research.bench.running.stage import Broken, Stage
+from research.bench.running.stage import Broken, Stage, last_words
 from research.bench.running.turn import Played, Turn, failure_of
 from research.errors import TransportError
 from research.workspace import trees
@@ -46,7 +47,7 @@ def oracle(turn: Turn) -> Played:
         "oracle", [atif.said("user", turn.prompt), step], is_complete=not outcome.exceeded
     )
     # As under Harbor, the tests alone judge a solution that ends.
-    notes = (f"The solution exited with {outcome.exit_code}.",) if outcome.exit_code else ()
+    notes = (f"{SOLUTION_FAILED} {outcome.exit_code}: {last_words(outcome)}",) if outcome.exit_code else ()
     failure = failure_of(outcome, turn) if outcome.exceeded else None
     return Played(trajectory, failure, usd=0, tokens=0, outcome=outcome, notes=notes)
 
