@@ -1,6 +1,6 @@
 """The deployments that a project gets."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,11 +20,12 @@ class Definition:
     scheduled: bool = False
     parameters: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def shares(self) -> Collection[str]:
-        """Which of the settings given to `deploy` it takes. A sweep's limits and model are not another flow's."""
-        own = self.flow.parameters.properties
-        return own if self.flow.name == "sweep" else own.keys() & {"queue", "results_dir", "sandbox", "jobs"}
+    def defaults(self, earlier: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """Of the settings given to `deploy`, a sweep's limits and model are not another flow's."""
+        own = self.flow.parameters.properties.keys()
+        shared = own if self.flow.name == "sweep" else own & {"queue", "results_dir", "sandbox", "jobs"}
+        kept = {name: value for name, value in earlier.items() if name in own}
+        return self.parameters | kept | {name: value for name, value in given.items() if name in shared}
 
     @property
     def entrypoint(self) -> str:

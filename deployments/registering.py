@@ -1,6 +1,5 @@
 """Creating a project's work pool and deployments on the Prefect server."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.objects import ConcurrencyLimitStrategy, ConcurrencyOptions
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 from pydantic import ValidationError
@@ -30,6 +30,8 @@ class Deployed(Frozen):
     names: tuple[str, ...]
     cron: str
     timezone: str
+    parameters: dict[str, Any]
+    """The nightly sweep's."""
 
 
 def deploy(
@@ -41,10 +43,12 @@ def deploy(
     pool_image: str | None = None,
     prefix: str | None = None,
     results_dir: Path | str | None = None,
+    reset: bool = False,
     **parameters: Any,
 ) -> Deployed:
     """Create or update the project's deployments. Further keywords become their default parameters.
 
+    What is not given stays as it was deployed, or edited in the UI, unless you `reset` it.
     With a `pool_image` that holds the harness, the pool is a Docker pool.
     """
     given = {name: value for name, value in parameters.items() if value is not None}
@@ -56,28 +60,43 @@ def deploy(
         given.setdefault("sandbox", "docker")  # Bubblewrap does not work in an unprivileged container.
     if prefix and not is_id(prefix):
         raise UsageError(f"--prefix must be kebab-case, not {prefix!r}.")
-    pool = pool or "-".join(filter(None, ["research", prefix, "docker" if pool_image else None]))
-    if pool.lower().startswith("prefect") or not is_id(pool.lower().replace("_", "-")):
+    if pool and (pool.lower().startswith("prefect") or not is_id(pool.lower().replace("_", "-"))):
         raise UsageError(
             f"--pool takes letters, digits and dashes, and cannot start with 'prefect'; got {pool!r}."
         )
-    schedule = _schedule(cron or NIGHTLY_CRON, timezone or get_localzone_name() or "UTC")
-    names = ["-".join(filter(None, [prefix, definition.name])) for definition in DEFINITIONS]
+    names = [f"{d.flow.name}/{'-'.join(filter(None, [prefix, d.name]))}" for d in DEFINITIONS]
     with connected(), get_client(sync_client=True) as client:
         notifier(project.options.notify)
-        for definition, name in zip(DEFINITIONS, names, strict=True):
-            _check_owner(client, f"{definition.flow.name}/{name}", project)
+        found = [_own(client, name, project) for name in names]
+        earlier = [None] * len(found) if reset else found
+        if nightly := earlier[0]:
+            if not pool_image and pool in (None, nightly.work_pool_name):
+                pool, pool_image = nightly.work_pool_name, nightly.job_variables.get("image")
+            project = Project.locate(queue, results_dir or nightly.parameters.get("results_dir"))
+        schedule = _schedule(cron, timezone, nightly)
+        pool = pool or "-".join(filter(None, ["research", prefix, "docker" if pool_image else None]))
         pools.ensure(client, pool, docker=pool_image is not None)
         variables = pools.job_variables(project, pool_image, str(client.api_url))
-        for definition, name in zip(DEFINITIONS, names, strict=True):
-            _register(client, definition, name, pool, schedule, given, variables)
-    full_names = tuple(
-        f"{definition.flow.name}/{name}" for definition, name in zip(DEFINITIONS, names, strict=True)
+        defaults = [
+            d.defaults(old.parameters if old else {}, given)
+            for d, old in zip(DEFINITIONS, earlier, strict=True)
+        ]
+        for definition, name, own in zip(DEFINITIONS, names, defaults, strict=True):
+            _register(client, definition, name.partition("/")[2], pool, schedule, own, variables)
+    return Deployed(
+        pool=pool,
+        names=tuple(names),
+        cron=schedule.cron,
+        timezone=str(schedule.timezone),
+        parameters=defaults[0],
     )
-    return Deployed(pool=pool, names=full_names, cron=schedule.cron, timezone=str(schedule.timezone))
 
 
-def _schedule(cron: str, timezone: str) -> CronSchedule:
+def _schedule(cron: str | None, timezone: str | None, nightly: DeploymentResponse | None) -> CronSchedule:
+    kept = (each.schedule for each in (nightly.schedules if nightly else ()))
+    old = next((schedule for schedule in kept if isinstance(schedule, CronSchedule)), None)
+    cron = cron or (old.cron if old else NIGHTLY_CRON)
+    timezone = timezone or (old.timezone if old else None) or get_localzone_name() or "UTC"
     try:
         return CronSchedule(cron=cron, timezone=timezone)
     except ValidationError as error:
@@ -86,14 +105,17 @@ def _schedule(cron: str, timezone: str) -> CronSchedule:
         raise UsageError(f"{cron!r} is no cron schedule. '30 1 * * *' means 01:30 every night.") from None
 
 
-def _check_owner(client: SyncPrefectClient, name: str, project: Project) -> None:
-    with suppress(ObjectNotFound):
-        owner = client.read_deployment_by_name(name).parameters.get("queue")
-        if owner != str(project.queue):
-            raise ResearchError(
-                f"{name} belongs to {owner}. Give this project its own names with --prefix, "
-                f"or remove that one: prefect deployment delete '{name}'"
-            )
+def _own(client: SyncPrefectClient, name: str, project: Project) -> DeploymentResponse | None:
+    try:
+        found = client.read_deployment_by_name(name)
+    except ObjectNotFound:
+        return None
+    if (owner := found.parameters.get("queue")) != str(project.queue):
+        raise ResearchError(
+            f"{name} belongs to {owner}. Give this project its own names with --prefix, "
+            "or delete that one in the Prefect UI."
+        )
+    return found
 
 
 def _register(
@@ -119,7 +141,7 @@ def _register(
         pull_steps=[{"prefect.deployments.steps.set_working_directory": {"directory": "/"}}],
         work_pool_name=pool,
         job_variables=job_variables,
-        parameters=definition.parameters | {k: v for k, v in parameters.items() if k in definition.shares},
+        parameters=parameters,
         parameter_openapi_schema=definition.flow.parameters.model_dump_for_openapi(),
         enforce_parameter_schema=True,
         schedules=[DeploymentScheduleCreate(schedule=schedule, slug="nightly")] if scheduled else [],

@@ -96,7 +96,8 @@ def flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
         @wraps(function)
         def body(*args: P.args, **kwargs: P.kwargs) -> Any:
             try:
-                answer = function(*args, **kwargs)
+                with _quiet():  # A worker does not come through `__call__`.
+                    answer = function(*args, **kwargs)
             except Cancelled as error:
                 return CancelledState(message=str(error), data=error)
             return _leave(answer)
@@ -135,7 +136,7 @@ def _server_trouble(error: httpx.HTTPError) -> ServerTrouble:
         return ServerTrouble(f"No Prefect server answers at {url}. {fix}.")
     refused = error.response.status_code in (401, 403)
     fix = (
-        "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY"
+        "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY to its login"
         if refused
         else "Check PREFECT_API_URL, and the server's log"
     )
@@ -163,6 +164,13 @@ def _chosen_server() -> Iterator[None]:
         yield
 
 
+def _without_our_tracebacks(record: logging.LogRecord) -> bool:
+    """The message of a `ResearchError` says all, in a worker's log and in the UI."""
+    if record.exc_info and isinstance(record.exc_info[1], ResearchError):
+        record.exc_info = None
+    return True
+
+
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Prefect's own log still reaches the UI."""
@@ -173,6 +181,11 @@ def _quiet() -> Iterator[None]:
     def says_more_than_its_state(record: logging.LogRecord) -> bool:
         return not str(record.msg).startswith(("Finished in state Completed", "Finished in state Cached"))
 
+    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # At exit, it warns that it is still sending.
+    for name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
+        logging.getLogger(name).addFilter(
+            _without_our_tracebacks
+        )  # For good: they come after the flow's end.
     with ExitStack() as stack:
         task_log = logging.getLogger("prefect.task_runs")
         task_log.addFilter(says_more_than_its_state)

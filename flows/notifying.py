@@ -34,7 +34,7 @@ def notifier(slug: str | None) -> NotificationBlock | None:
         block = None
     if not isinstance(block, NotificationBlock):
         raise ResearchError(
-            f"Prefect has no notification block {slug!r}. Name one as TYPE/NAME; see `prefect block ls`."
+            f"Prefect has no notification block {slug!r}. Name one as TYPE/NAME; see Blocks in the Prefect UI."
         )
     return block
 

@@ -48,6 +48,9 @@ def announce_sandboxes(sweep: Sweep) -> None:
         say(
             f"{sweep.options.jobs} jobs share {count(len(machine.cpus()), 'core')}, which makes timings noisier."
         )
+    wanted = max((attempt.question.hypothesis.resources.cores or 0 for attempt in sweep.attempts), default=0)
+    if not sweep.options.dask and wanted > len(machine.cpus()):
+        say(f"`resources.cores` asks for {wanted}, and runs get this machine's {len(machine.cpus())}.")
 
 
 def publish_run(

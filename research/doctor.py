@@ -96,14 +96,20 @@ def _prefect() -> Check:
     if url and not server.is_local(url):
         import httpx
 
+        login, key = os.environ.get("PREFECT_API_AUTH_STRING"), os.environ.get("PREFECT_API_KEY")
+        auth = httpx.BasicAuth(*login.partition(":")[::2]) if login else None
         try:
-            httpx.get(f"{url.rstrip('/')}/health", timeout=10)
+            headers = {"Authorization": f"Bearer {key}"} if key else {}
+            reply = httpx.post(f"{url.rstrip('/')}/flows/count", auth=auth, headers=headers, timeout=10)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             return Check(
                 name="prefect",
                 state="problem",
                 detail=f"{url} does not answer ({error}). Start it, or unset PREFECT_API_URL.",
             )
+        if reply.status_code == httpx.codes.UNAUTHORIZED:
+            detail = f"{url} refuses. Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY to its login."
+            return Check(name="prefect", state="problem", detail=detail)
         return Check(name="prefect", state="ok", detail=f"{url}, from PREFECT_API_URL.")
     if address := server.running():
         return Check(name="prefect", state="ok", detail=f"The local server runs at {address.url}.")

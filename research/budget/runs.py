@@ -120,7 +120,7 @@ class RunMeter:
     def shortfall(self, runs: int) -> OverBudget | None:
         """Why this many more runs do not fit."""
         try:
-            self._account.check("finishing", Amount().plus(self._typical, runs))
+            self._account.check("going on", Amount().plus(self._typical, runs))
         except OverBudget as error:
             return error
         return None

@@ -1,5 +1,6 @@
 """`research deploy` and `research serve`."""
 
+import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,9 @@ def _deployment_options(command: F) -> F:
         click.option(
             "--prefix", metavar="NAME", help="For a second project on one server: sweep/NAME-nightly."
         ),
+        click.option(
+            "--reset", is_flag=True, help="Forget the earlier options. By default, those left out stay."
+        ),
         options("queue", "results_dir", "sandbox", "jobs", "dask", "max_runs", "max_time", "notify"),
     ]
     for decorator in reversed(decorators):
@@ -34,8 +38,9 @@ def _deploy(settings: dict[str, Any]) -> str:
     from research import deployments
 
     done = deployments.deploy(**settings)
-    click.echo(f"Deployed {' and '.join(done.names)} to the work pool {done.pool}.")
-    click.echo(f"The nightly sweep starts at '{done.cron}', {done.timezone} time.")
+    click.echo(f"Deployed to the work pool {done.pool}: {', '.join(done.names)}.")
+    shown = ", ".join(f"{name}={value}" for name, value in done.parameters.items() if name != "queue")
+    click.echo(f"The nightly sweep starts at '{done.cron}', {done.timezone} time, with {shown}.")
     return done.pool
 
 
@@ -43,8 +48,9 @@ def _deploy(settings: dict[str, Any]) -> str:
 @_deployment_options
 def deploy(**settings: Any) -> None:
     """Create or update the project's work pool and deployments."""
-    pool = _deploy(settings)
-    click.echo(f"They need a worker: `research serve`, or `prefect worker start --pool {pool}`.")
+    _deploy(settings)
+    flags = [f"--{name}={settings[name]}" for name in ("queue", "prefix") if settings[name]]
+    click.echo(f"They need a worker: `{shlex.join(['research', 'serve', *flags])}`")
 
 
 @click.command()

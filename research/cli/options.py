@@ -10,10 +10,18 @@ from research.help import HELP
 
 F = TypeVar("F", bound=Callable[..., Any])
 _COUNT = {"type": click.IntRange(min=1), "metavar": "N"}
+
+
+def _sandboxes(_context: click.Context, _option: click.Parameter, begun: str) -> list[str]:
+    from research.sandbox.backends import registered
+
+    return sorted(name for name in registered() if name.startswith(begun))
+
+
 _KINDS: dict[str, dict[str, Any]] = {
     "queue": {"type": click.Path(path_type=Path), "metavar": "FILE"},
     "results_dir": {"metavar": "DIR"},
-    "sandbox": {"metavar": "NAME"},
+    "sandbox": {"metavar": "NAME", "shell_complete": _sandboxes},
     "dask": {"metavar": "ADDRESS"},
     "notify": {"metavar": "BLOCK"},
     "retest": {"default": None},

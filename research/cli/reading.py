@@ -12,6 +12,7 @@ from research.cli.options import options, output_format
 from research.errors import ResearchError
 
 if TYPE_CHECKING:
+    from research.spec.project import Project
     from research.store.reader import Results
 
 _STDOUT = Path("-")
@@ -19,18 +20,23 @@ _where = options("queue", "results_dir")
 OUTPUT_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Path)
 
 
-def results_at(place: dict[str, Any]) -> "Results":
+def _project_at(place: dict[str, Any]) -> "Project":
+    """Without a results folder of its own, its results are those that `compare` and `infer` keep for it."""
     from research.spec.project import RESULTS, Project, comparisons_folder
-    from research.store.reader import Results
     from research.workspace import outputs
 
     outputs.remember_redirections()
     project = Project.locate(**place)
     compared = comparisons_folder(project.root)
     is_unused = project.results == project.root / RESULTS and not (project.root / RESULTS).exists()
-    return Results(
-        compared if is_unused and not place["results_dir"] and compared.exists() else project.results
-    )
+    is_compared = is_unused and not place["results_dir"] and compared.exists()
+    return Project.locate(place["queue"], compared) if is_compared else project
+
+
+def results_at(place: dict[str, Any]) -> "Results":
+    from research.store.reader import Results
+
+    return Results(_project_at(place).results)
 
 
 def _tell(message: str) -> None:
@@ -197,9 +203,8 @@ def budget(style: str | None, **place: Any) -> None:
     from research.budget.ledger import Ledger
     from research.cli.output import show
     from research.report.budget import statement
-    from research.spec.project import Project
 
-    project = Project.locate(**place)
+    project = _project_at(place)
     with closing(Ledger(project.ledger, project.budget)) as ledger:
         show(*statement(ledger), style)
 

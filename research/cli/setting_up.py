@@ -1,5 +1,6 @@
 """The commands that get a user started, and those that manage the local server."""
 
+import os
 import shlex
 import tempfile
 from pathlib import Path
@@ -69,7 +70,11 @@ def doctor(style: str | None, queue: Path | None, sandbox: str | None) -> int:
 
 @click.command()
 @click.option(
-    "--older-than", metavar="DAYS", type=click.FloatRange(min=0), default=0, help="Keep what was used since."
+    "--older-than",
+    metavar="DAYS",
+    type=click.FloatRange(min=0),
+    default=0,
+    help="Keep what was used since. By default, nothing is kept.",
 )
 def gc(older_than: float) -> None:
     """Free snapshots, set-ups and cached images. Results are never touched."""
@@ -122,6 +127,8 @@ def status() -> int:
     """Say whether it runs. Exits with 1 if not."""
     from research import server
 
+    if (url := os.environ.get("PREFECT_API_URL")) and not server.is_local(url):
+        click.echo(f"Flows use {url}, from PREFECT_API_URL, and not the local server.", err=True)
     if address := server.running():
         click.echo(f"Running at {address.url}. The password is in {server.login_file()}.")
         return 0

@@ -27,7 +27,7 @@ class Scale:
         if self.baseline is None:
             return f"{gain + 0.0:{sign}.3g}"
         percent = 100 * gain / self.baseline + 0.0
-        return f"{percent:{sign}.0f}%" if abs(percent) >= 10 else f"{percent:{sign}.2g}%"
+        return f"{percent:{sign},.0f}%" if abs(percent) >= 10 else f"{percent:{sign}.2g}%"
 
     def change(self, reading: Reading) -> str:
         bounds = reading.estimate

@@ -74,7 +74,7 @@ def _measured(sweep: Sweep, attempt: Attempt, finding: Finding) -> Verdict:
             "Make a new attempt with a higher --max-reps or --reps, or with less noise: see `research plan`."
         )
     trusted = not finding.fault and not finding.doubt
-    if attempt.number > 1 and trusted:
+    if attempt.number > 1 and trusted and finding.n_runs:
         reason += f" This is attempt {attempt.number}, so the test was stricter."
     return Verdict(
         hypothesis_id=question.id,

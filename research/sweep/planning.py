@@ -58,7 +58,7 @@ def _plans(
         pairs, problem = [], str(error) if error.in_transport else f"The baseline {error}"
     whole = [(pair[0], pair[1]) for pair in pairs if len(pair) == 2 and pair[0] and pair[1]]
     if len(whole) < FEWEST_ROUNDS:
-        problem = problem or f"The time ended before {FEWEST_ROUNDS} rounds. Raise --max-time."
+        problem = problem or f"--max-time or the budget ended before {FEWEST_ROUNDS} rounds. Raise it."
     for i, measure in enumerate(layout.measures):
         if not measure.primary:
             continue

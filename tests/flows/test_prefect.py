@@ -63,12 +63,16 @@ def test_an_unchanged_gate_is_a_cache_hit(lab, api, wait_until):
     )
 
 
-def test_a_failed_flow_says_why_in_the_ui(lab, api):
+def test_a_failed_flow_says_why_in_the_ui(lab, api, wait_until):
     with pytest.raises(ResearchError, match="no queue"):
         lab.run()
     failed = api.find("flow_runs", flow_runs={"state": {"type": {"any_": ["FAILED"]}}})
     (run,) = [run for run in failed if run["parameters"].get("queue") == str(lab.queue)]
     assert "no queue" in run["state"]["message"]
+    only = {"flow_run_id": {"any_": [run["id"]]}, "level": {"ge_": 40}}
+    logged = [log["message"] for log in wait_until(lambda: api.find("logs", logs=only))]
+    assert "no queue" in logged[0]
+    assert "Traceback" not in "".join(logged)
 
 
 def test_the_server_is_private(research_home):
@@ -124,11 +128,12 @@ def test_a_server_that_does_not_answer_or_refuses_is_a_clear_error(lab, tmp_path
         done = lab.cli("sweep", PREFECT_API_URL=f"http://127.0.0.1:{closed.getsockname()[1]}/api")
     assert done.returncode == 1
     assert "No Prefect server answers" in done.stderr
-    done = lab.cli(
-        "sweep", PREFECT_API_URL=server.ensure().api_url, RESEARCH_HOME=str(tmp_path / "other-home")
-    )
-    assert done.returncode == 1
-    assert "PREFECT_API_AUTH_STRING" in done.stderr
+    theirs = {"PREFECT_API_URL": server.ensure().api_url, "RESEARCH_HOME": str(tmp_path / "other-home")}
+    for command in ("sweep", "doctor"):
+        done = lab.cli(command, **theirs)
+        assert done.returncode == 1
+        assert "PREFECT_API_AUTH_STRING" in done.stderr + done.stdout
+    assert lab.cli("doctor", **theirs, PREFECT_API_AUTH_STRING=server.ensure().login).returncode == 0
 
 
 def test_many_short_runs_share_task_runs(lab, api, wait_until):

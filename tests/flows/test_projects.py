@@ -190,6 +190,7 @@ COST = ("--metric", "score", "--direction", "lower-is-better", "--", "sh", "-c",
 
 def test_compare_uses_the_merge_base_and_leaves_the_checkout_clean(lab, branches):
     done = lab.cli("compare", "main", "slower", *COST)
+    assert "compare" in lab.cli("budget").stdout
     result = json.loads(done.stdout)
     assert (done.returncode, result["answer"], result["mean_diff"]) == (0, "worse", 3)
     assert (result["baseline_commit"], result["treatment_commit"]) == branches

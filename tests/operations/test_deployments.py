@@ -72,6 +72,12 @@ def test_deploying_is_repeatable_and_gives_a_typed_form(lab, api, prefix):
     assert not found["on-demand"]["schedules"]
     assert all(field["description"] for field in nightly["parameter_openapi_schema"]["properties"].values())
 
+    done = deploy(lab.queue, prefix=prefix, cron="0 5 * * *", jobs=2)
+    assert done.timezone == "America/New_York"
+    assert deployments(api, prefix)["nightly"]["parameters"] == nightly["parameters"] | {"jobs": 2}
+    done = deploy(lab.queue, prefix=prefix, reset=True)
+    assert (done.cron, done.parameters) == ("0 2 * * *", first["nightly"]["parameters"])
+
 
 @pytest.mark.parametrize(("cron", "start"), [("30 1 * * *", (11, 1)), ("30 2 * * *", (3, 7))])
 def test_one_run_a_night_when_the_clocks_change(lab, api, prefix, cron, start):
