@@ -1,24 +1,21 @@
 """What makes a flow callable anywhere: a Prefect server, a place for the task cache, and a quiet terminal."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from contextvars import ContextVar, copy_context
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from functools import wraps
 from pathlib import Path
-from queue import Empty
 from typing import Any, ParamSpec, TypeVar, cast
 
 import httpx
-from prefect import Flow, get_run_logger
+from prefect import Flow
 from prefect.context import FlowRunContext
-from prefect.events.worker import EventsWorker
 from prefect.exceptions import ParameterTypeError
-from prefect.logging.handlers import PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
 from prefect.states import Cancelled as CancelledState
 from pydantic_core import to_jsonable_python
+from research.flows.logs import drop_unsent, progress_in_the_ui, quiet
 
 from research import caches, progress, server
 from research.budget.account import Account
@@ -46,16 +43,6 @@ def _leave(answer: object) -> object:
     return None if place is not None or is_deployed else answer
 
 
-def _drop_unsent() -> None:
-    """At exit, Prefect would spend seven seconds on each event that it still holds for a dead server."""
-    logging.getLogger("prefect._internal").setLevel(logging.CRITICAL)
-    for service in list(cast(Any, EventsWorker)._instances.values()):
-        with suppress(Empty):
-            while True:
-                service._queue.get_nowait()
-                service._queue.task_done()
-
-
 class _ResearchFlow(Flow[P, R]):
     @property
     def result_storage(self) -> Path:
@@ -74,13 +61,13 @@ class _ResearchFlow(Flow[P, R]):
         token = _ANSWER.set(None if kwargs.get("return_state") else answer)
         try:
             # With Prefect's five retries, a dead server would hold up each call for a minute.
-            with connected(), _quiet(), temporary_settings(set_defaults={"client.max_retries": 2}):
+            with connected(), quiet(), temporary_settings(set_defaults={"client.max_retries": 2}):
                 returned = Flow.__call__(cast(Any, self), *args, **kwargs)
             return answer[0] if answer else returned
         except ParameterTypeError as error:
             raise UsageError(str(error)) from None
         except ServerTrouble as error:
-            _drop_unsent()
+            drop_unsent()
             if not answer:
                 raise
             progress.say(f"{error} The results are stored, but Prefect still shows the flow as running.")
@@ -96,7 +83,7 @@ def flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
         @wraps(function)
         def body(*args: P.args, **kwargs: P.kwargs) -> Any:
             try:
-                with _quiet():  # A worker does not come through `__call__`.
+                with quiet():  # A worker does not come through `__call__`.
                     answer = function(*args, **kwargs)
             except Cancelled as error:
                 return CancelledState(message=str(error), data=error)
@@ -164,57 +151,8 @@ def _chosen_server() -> Iterator[None]:
         yield
 
 
-def _without_our_tracebacks(record: logging.LogRecord) -> bool:
-    """The message of a `ResearchError` says all, in a worker's log and in the UI."""
-    if record.exc_info and isinstance(record.exc_info[1], ResearchError):
-        record.exc_info = None
-    return True
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Prefect's own log still reaches the UI."""
-
-    def not_prefect(record: logging.LogRecord) -> bool:
-        return not record.name.startswith("prefect")
-
-    def says_more_than_its_state(record: logging.LogRecord) -> bool:
-        return not str(record.msg).startswith(("Finished in state Completed", "Finished in state Cached"))
-
-    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # At exit, it warns that it is still sending.
-    for name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
-        logging.getLogger(name).addFilter(
-            _without_our_tracebacks
-        )  # For good: they come after the flow's end.
-    with ExitStack() as stack:
-        task_log = logging.getLogger("prefect.task_runs")
-        task_log.addFilter(says_more_than_its_state)
-        stack.callback(task_log.removeFilter, says_more_than_its_state)
-        consoles = [h for h in logging.getLogger().handlers if isinstance(h, PrefectConsoleHandler)]
-        for handler in (*consoles, *logging.getLogger("prefect._internal").handlers):
-            handler.addFilter(not_prefect)
-            stack.callback(handler.removeFilter, not_prefect)
-        yield
-
-
 @contextmanager
 def spending(project: Project, name: str, cap: Amount | None = None) -> Iterator[Account]:
     """What every flow's body stands in: an account with the ledger, and its messages copied to the UI."""
     with progress_in_the_ui(), closing(Account(project, name, cap)) as account:
         yield account
-
-
-@contextmanager
-def progress_in_the_ui() -> Iterator[None]:
-    logger, context = get_run_logger(), copy_context()
-
-    class Forward(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            # Another thread lacks the server's address, and Prefect would start a temporary server for it.
-            context.copy().run(logger.info, "%s", record.getMessage())
-
-    progress.journal.addHandler(handler := Forward())
-    try:
-        yield
-    finally:
-        progress.journal.removeHandler(handler)

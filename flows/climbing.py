@@ -7,7 +7,8 @@ from typing import Annotated
 from prefect.runtime import deployment, flow_run
 from pydantic import Field
 from research.flows import parameters as p
-from research.flows.base import flow, progress_in_the_ui
+from research.flows.base import flow
+from research.flows.logs import progress_in_the_ui
 from research.flows.publishing import publish_run
 from research.flows.stepping import Stepper
 from research.flows.watching import Watcher, watching
