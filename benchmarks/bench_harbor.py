@@ -20,7 +20,8 @@ from bench_kit import RESEARCH, figure, private_home, run, seconds
 from research import Results
 from research.bench import stored
 
-OFFLINE = "services:\n  main:\n    network_mode: none\n"
+OFFLINE = "services:\n  main:\n    network_mode: none\n    stop_signal: SIGKILL\n"
+"""Harbor's container ignores SIGTERM, and Docker would wait ten seconds for it in each trial."""
 FEW, MANY = 2, {"harbor": 12, "research": 102}
 ROUNDS = 3
 

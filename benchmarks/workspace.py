@@ -4,7 +4,6 @@ Needs hyperfine. The Docker rows need RESEARCH_TEST_IMAGE: see overhead.py.
 """
 
 import json
-import shutil
 import statistics
 import subprocess
 import time
@@ -60,18 +59,22 @@ def accuracy(root: Path, name: str, command: list[str], **more: str | None) -> N
     for _ in range(5):
         plan(queue, rounds=10)
         results = Results(root / "research-results")
-        ours += results.reps(results.run_ids()[-1])["wall_s"].to_pylist()
+        reps = results.reps(results.run_ids()[-1])
+        assert set(reps["status"].to_pylist()) == {"ok"}, reps["error"]
+        ours += reps["wall_s"].to_pylist()
         export = root.parent / "hyperfine.json"
         words = subprocess.list2cmdline(command)
         run("hyperfine", "-N", "--runs", "20", "--export-json", export, words)
         theirs += json.loads(export.read_text())["results"][0]["times"]
     ours_s, theirs_s = statistics.median(ours), statistics.median(theirs)
-    figure(f"`wall_s` of {name}", f"{ours_s * 1e3:.1f} ms, {ours_s / theirs_s:.3f}x", "hyperfine")
+    figure(
+        f"`wall_s` of {name}", f"{ours_s * 1e3:.1f} ms, {ours_s / theirs_s:.3f}x", "hyperfine", "within 3%"
+    )
 
 
 if __name__ == "__main__":
     with private_home() as folder:
         accuracy(folder / "sleep", "a sleep, bubblewrap", ["sleep", "0.1"])
-        if IMAGE and shutil.which("busybox"):
-            accuracy(folder / "docker", "a sleep, docker", ["busybox", "sleep", "0.1"], sandboxImage=IMAGE)
+        if IMAGE:
+            accuracy(folder / "docker", "a sleep, Docker", ["sleep", "0.1"], sandboxImage=IMAGE)
         large(folder)

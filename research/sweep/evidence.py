@@ -62,14 +62,28 @@ class Record:
         return [evidence.candidate for evidence in self.evidence]
 
 
+@dataclass
+class _Part:
+    size: int | None = None
+    rows: list[dict[str, Any]] = field(default_factory=list)
+
+
 @lru_cache(maxsize=512)
-def _rows(root: Path | str, name: str, _size: int | None) -> list[dict[str, Any]]:
-    """A file only ever changes by growing, so its size tells whether it must be read again."""
-    return list(map(with_dicts, Folder(root).read_table(name, _COLUMNS).to_pylist()))
+def _part(_root: Path | str, _name: str) -> _Part:
+    return _Part()
+
+
+def _rows(root: Path | str, name: str, size: int | None) -> list[dict[str, Any]]:
+    """A file only ever changes by gaining rows, so its size tells whether there are any to read."""
+    part = _part(root, name)
+    if size is None or size != part.size:
+        new = Folder(root).read_table(name, _COLUMNS).slice(len(part.rows))
+        part.size, part.rows = size, [*part.rows, *map(with_dicts, new.to_pylist())]
+    return part.rows
 
 
 def forget() -> None:
-    _rows.cache_clear()
+    _part.cache_clear()
 
 
 def stored_rounds(sweep: Sweep) -> list[StoredRound]:
