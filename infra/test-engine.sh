@@ -21,7 +21,7 @@ start() {
 }
 stop() {
   kill "$engine" 2>/dev/null && wait "$engine" || true
-  umount "$dir/exec/netns/default" 2>/dev/null || true
+  umount "$dir/exec/netns/default" "$dir/data" 2>/dev/null || true
   rm -rf "$dir"
 }
 echo '{}' >"$dir/daemon.json"

@@ -159,7 +159,7 @@ def test_a_team_server_dies_and_stays_down(lab, under_way, tmp_path):
 
 @pytest.mark.docker
 @pytest.mark.root
-def test_the_docker_engine_dies(lab, under_way, api, pytestconfig, monkeypatch):
+def test_the_docker_engine_dies(lab, under_way, wait_until, api, pytestconfig, monkeypatch):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(
         [pytestconfig.rootpath / "infra" / "test-engine.sh", "--restartable"], **pipes
@@ -178,7 +178,9 @@ def test_the_docker_engine_dies(lab, under_way, api, pytestconfig, monkeypatch):
         assert "Docker could not" in state_in_the_ui(lab, api)["message"]
         assert state_in_the_ui(lab, api)["type"] == "FAILED"
         assert_resumes(lab)
-        assert not docker.from_env().containers.list(all=True)
+        wait_until(
+            lambda: not docker.from_env().api.containers(all=True), 30
+        )  # The engine removes the last one.
 
 
 @pytest.fixture
