@@ -175,14 +175,7 @@ class Api:
     def post(self, path, **body):
         address = server.ensure()
         login = tuple(address.login.split(":"))
-        for _ in range(
-            20
-        ):  # 503 is how the server says that SQLite is busy, and Prefect's client retries it too.
-            url = f"{address.api_url}/{path}"
-            reply = httpx.post(url, json=body, auth=login, trust_env=False, timeout=60)
-            if reply.status_code != 503:
-                break
-            time.sleep(0.5)
+        reply = httpx.post(f"{address.api_url}/{path}", json=body, auth=login, trust_env=False, timeout=60)
         return reply.raise_for_status().json()
 
     def find(self, kind, **query):

@@ -1,11 +1,13 @@
-"""The local Prefect server's process: Prefect's own app, made to lose no event and to exit when idle."""
+"""The local Prefect server's process: Prefect's own app, made to lose no event or request, and to exit when idle."""
 
 import asyncio
 import gc
 import os
+import random
 import socket
 import sys
 import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from types import FrameType
@@ -22,8 +24,46 @@ from research.server import IDLE_SECONDS, IDLE_VARIABLE
 _MOST_QUEUED = 3_000
 """Prefect drops events once 10,000 wait in one queue."""
 _DRAIN_SECONDS = 90
+_BUSY_SECONDS = 30
 _NICENESS = 5
 """Enough to yield to runs. At 10, a busy machine made every flow wait for seconds."""
+
+
+class _Busy(BaseException):
+    """No handler of Prefect's catches it."""
+
+
+def _patient(app: ASGIApp) -> ASGIApp:
+    """When two of SQLite's readers both begin to write, one fails at once, and Prefect answers 503.
+
+    A client waits seconds before it asks again, and soon gives up. So the request is repeated here.
+    """
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        received: list[Message] = []
+        unread: deque[Message] = deque()
+        deadline = time.monotonic() + _BUSY_SECONDS
+
+        async def replayed() -> Message:
+            if unread:
+                return unread.popleft()
+            received.append(await receive())
+            return received[-1]
+
+        async def unless_busy(message: Message) -> None:
+            if message.get("status") == 503 and time.monotonic() < deadline:
+                raise _Busy
+            await send(message)
+
+        if scope["type"] != "http":
+            return await app(scope, receive, send)
+        while True:
+            with suppress(_Busy):
+                return await app(dict(scope), replayed, unless_busy)
+            unread = deque(received)
+            await asyncio.sleep(random.uniform(0.01, 0.1))
+
+    return serve
 
 
 def _backlog() -> int:
@@ -94,4 +134,4 @@ class _Server(uvicorn.Server):
 
 if __name__ == "__main__":
     gc.set_threshold(50_000)
-    _Server(create_app()).run([socket.socket(fileno=int(sys.argv[1]))])
+    _Server(_patient(create_app())).run([socket.socket(fileno=int(sys.argv[1]))])

@@ -4,6 +4,7 @@ import json
 import socket
 import stat
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
@@ -155,3 +156,14 @@ def test_many_short_runs_share_task_runs(lab, api, wait_until):
         <= api.post("task_runs/count", flow_runs=only, task_runs={"name": {"like_": " round "}})
         < len(rows)
     )
+
+
+def test_requests_that_collide_in_sqlite_are_all_answered(api):
+    def begin(_):
+        flow_id = api.post("flows/", name="colliding")["id"]
+        return api.post("flow_runs/", flow_id=flow_id, state={"type": "PENDING"})["id"]
+
+    server.ensure()
+    with ThreadPoolExecutor(4) as threads:
+        begun = set(threads.map(begin, range(40)))
+    assert {run["id"] for run in api.find("flow_runs", flows={"name": {"any_": ["colliding"]}})} == begun

@@ -233,7 +233,9 @@ def test_the_disk_fills(lab, under_way, api, small_disk, tmp_path, place):
 def test_two_sweeps_and_a_propose_share_a_project(lab):
     lab.write(lab.entry("idea", 150), lab.entry("size", treatment={}, space={"SCORE": [200, 300]}))
     processes = [lab.start(command) for command in ("sweep", "propose", "sweep")]
-    first, proposed, second = (json.loads(finish(process)[0]) for process in processes)
+    outputs = [finish(process) for process in processes]
+    assert all(stdout for stdout, _ in outputs), outputs
+    first, proposed, second = (json.loads(stdout) for stdout, _ in outputs)
     assert [verdict["verdict"] for verdict in first] == ["winner"] * 3
     assert first == second
     assert len(proposed["appended"]) == len(json.loads(lab.queue.read_text())) - 2 == 2
