@@ -70,7 +70,8 @@ class Dispatch(Generic[T]):
         unpaid: Sequence[RunResult] | None = None
         try:
             given = give()
-            results, unpaid = given.items, given.items if given.flow_run_id == flow_run.id else ()
+            is_cached = flow_run.id and given.flow_run_id not in (None, flow_run.id)
+            results, unpaid = given.items, () if is_cached else given.items
         except FailedInTransport as error:
             results = unpaid = error.results.items
         except HostLost:

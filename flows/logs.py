@@ -33,10 +33,9 @@ def quiet() -> Iterator[None]:
         return not str(record.msg).startswith(("Finished in state Completed", "Finished in state Cached"))
 
     logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # At exit, it warns that it is still sending.
+    # This filter stays, since Prefect logs a failure after the flow's body has ended.
     for name in ("prefect.flow_runs", "prefect.task_runs", "prefect.engine"):
-        logging.getLogger(name).addFilter(
-            _without_our_tracebacks
-        )  # For good: they come after the flow's end.
+        logging.getLogger(name).addFilter(_without_our_tracebacks)
     with ExitStack() as stack:
         task_log = logging.getLogger("prefect.task_runs")
         task_log.addFilter(says_more_than_its_state)

@@ -68,7 +68,7 @@ class Project(Frozen):
             root = _enclosing_project(Path.cwd())
             path = root / QUEUE
         else:
-            path = Path(os.path.abspath(Path(queue).expanduser()))  # noqa: PTH100
+            path = _in_utf8(Path(os.path.abspath(Path(queue).expanduser())))  # noqa: PTH100
             path = path / QUEUE if path.is_dir() else path
             root = _root_of(path)
         return cls.at(root, path, results_dir, **options)
@@ -152,7 +152,14 @@ def location(results: Path | str) -> Path | str:
                 "Results go to a folder or to s3://BUCKET/PREFIX. Put credentials and AWS_ENDPOINT_URL in variables."
             )
         return f"s3://{address[2]}"
-    return Path(results).expanduser().resolve()
+    return _in_utf8(Path(results).expanduser().resolve())
+
+
+def _in_utf8(path: Path) -> Path:
+    """Arrow and Prefect take no other."""
+    if (shown := os.fsencode(path).decode(errors="backslashreplace")) != str(path):
+        raise UsageError(f"The path {shown} is not UTF-8. Rename the part with the odd bytes.")
+    return path
 
 
 def _enclosing_project(here: Path) -> Path:

@@ -123,3 +123,10 @@ def test_a_sandbox_plugs_in_by_entry_point(lab, tmp_path):
     lab.write(lab.entry("idea", 150))
     (verdict,) = json.loads(lab.cli("sweep", "--sandbox", "mine", PYTHONPATH=str(site)).stdout)
     assert (verdict["verdict"], verdict["provenance"]["sandbox"]) == ("winner", "mine")
+
+
+def test_a_project_whose_path_is_not_utf8_is_refused(lab, tmp_path):
+    lab.write(lab.entry("idea", 150))
+    lab.root = lab.root.rename(tmp_path / os.fsdecode(b"caf\xe9"))
+    done = lab.cli("sweep")
+    assert (done.returncode, r"caf\xe9/research-results is not UTF-8" in done.stderr) == (2, True)

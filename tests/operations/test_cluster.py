@@ -5,10 +5,13 @@ import signal
 import subprocess
 import sys
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from distributed import Client
+
+from research.budget.account import Account
+from research.spec.project import Project
 
 # Each worker's own PAUSE and SPEED stand for its hardware.
 SCRIPT = 'sleep $PAUSE; echo "{\\"score\\": $(($(cat value) * SPEED))}"'
@@ -83,6 +86,8 @@ def test_a_slower_worker_makes_no_winner(lab, cluster, api, wait_until):
     rows = lab.reps()
     assert_rounds_stay_on_their_hosts(rows)
     assert len({row["host"] for row in rows}) == 2
+    with closing(Account(Project.locate(lab.queue), "test")) as account:
+        assert account.ledger.totals()[0].runs == len(rows)
     assert {dict(row["metrics"])["score"] for row in rows if row["arm"] == "baseline"} == {100_000, 30_000}
     only = {"id": {"any_": [lab.results.manifest().flow_run_id]}}
     wait_until(
