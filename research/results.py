@@ -10,6 +10,7 @@ VerdictName: TypeAlias = Literal[
     "insufficient-data",
     "screened-out",
     "loser",
+    "unread",
     "failed",
     "baseline-broken",
     "transport-error",

@@ -29,6 +29,7 @@ _VERDICTS = (
     "loser",
     "neutral",
     "screened-out",
+    "unread",
     "insufficient-data",
     "failed",
     "baseline-broken",

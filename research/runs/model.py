@@ -61,6 +61,8 @@ class Readings(Frozen):
     """By benchmark, then metric."""
     unreadable: dict[str, str] = Field(default_factory=dict)
     """Why a wanted metric has no value."""
+    integers: dict[str, str] = Field(default_factory=dict)
+    """The digits of each whole number that is too large for a float to hold exactly."""
 
 
 class RunResult(Readings):
@@ -86,6 +88,8 @@ class RunResult(Readings):
     stderr_tail: str = ""
     refused: tuple[str, ...] = ()
     """Each `host:port` that it asked for and may not reach."""
+    read: tuple[str, ...] | None = None
+    """Which of the watched files the set-up or the command read. `None` if that is not known."""
     files: dict[str, bytes] = Field(default_factory=dict)
     notes: dict[str, Any] = Field(default_factory=dict)
     """Whatever else its procedure gives."""

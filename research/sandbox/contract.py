@@ -38,6 +38,8 @@ class Runtime(Frozen):
     label: str
     fingerprint: str
     """Changes whenever what commands see of the system changes. It is sealed."""
+    parts: dict[str, str] = Field(default_factory=dict)
+    """A fingerprint of each part of the system, by a name for people, to say which of them has changed."""
     image_digest: str | None = None
     site_packages: tuple[str, ...] = ()
     """The host's folders from which the sandbox's Python imports, if any."""

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from research.frozen import Frozen
 
-FORMAT = 2
-ADDED = frozenset({"explanation", "cost_usd", "refused"})
-"""Columns that format 1 lacks. They are read as null."""
+FORMAT = 3
+ADDED = frozenset({"explanation", "cost_usd", "refused", "integers", "read"})
+"""Columns that an earlier format lacks. They are read as null."""
 SWEEPS = ("sweep", "screen", "validate", "compare", "plan")
 """These flows take turns at a results folder. Any other locks only its own run."""
 OWN_VERDICTS = ("bench", "infer")
@@ -65,11 +65,11 @@ REPS = pa.schema(
         ("retried", pa.bool_()),
         ("metrics", _NUMBERS),
         *_fields(pa.map_(_TEXT, _NUMBERS), "cases", "benchmarks"),
-        ("unreadable", pa.map_(_TEXT, _TEXT)),
+        *_fields(pa.map_(_TEXT, _TEXT), "unreadable", "integers"),
         ("host", _TEXT),
         ("started_at", pa.timestamp("us", "UTC")),
         *_fields(_REAL, "elapsed_s", "wall_s", "cpu_s", "max_rss_mb", "cost_usd"),
-        ("refused", _TEXTS),
+        *_fields(_TEXTS, "refused", "read"),
         *_fields(_TEXT, "stdout_tail", "stderr_tail"),
     ]
 )

@@ -1,31 +1,22 @@
 """What can be refused without spending a sandbox."""
 
-import json
 import posixpath
-import re
 import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from research import limits
 from research.errors import Rejected
 from research.frozen import Frozen, digest
 from research.spec.hypothesis import Hypothesis, is_dockerfile
-from research.spec.problems import load_toml
+from research.sweep import syntax
 from research.sweep.questions import Batch, Question, Stopped
 from research.text import brief, printable, some
-from research.workspace.layers import File
 
 NO_CHANGE = "has the same files and variables as its baseline"
-_NEWER_SYNTAX = re.compile(
-    r"""\s*(type \w+|(async )?def \w+\[|class \w+\[|except [^(]+,)|.*\b(t|f|rf|fr)["'].*\{"""
-)
-"""Lines that Python 3.12 to 3.14 may accept. The sandbox's Python can be newer than the harness's."""
 
 
 class Ruling(Frozen):
@@ -110,13 +101,11 @@ def _check_change(question: Question, paths: Sequence[str]) -> None:
             f"the treatment changes {image}, but both arms run in one image; make the change in `setup`"
         )
     for path in paths:
-        if PurePosixPath(path).suffix.lower() not in (".py", ".json", ".toml"):
-            continue
-        problem = _syntax_problem(path, question.treatment.workspace.file(path))
+        problem = syntax.problem(question.treatment.workspace, path)
         # A file that did not parse before, such as JSON with comments, is read by something else.
         if (
             problem
-            and not _syntax_problem(path, question.baseline.workspace.file(path))
+            and not syntax.problem(question.baseline.workspace, path)
             and not _is_fixture(question, path)
         ):
             raise Rejected(f"the file {path} does not parse: {brief(problem)}")
@@ -140,25 +129,6 @@ def _shadowed(question: Question, paths: Sequence[str]) -> list[str]:
 def _is_fixture(question: Question, path: str) -> bool:
     """Commits add broken files on purpose, for their tests."""
     return question.treatment.commit is not None and bool(_matching(question.hypothesis.protected, [path]))
-
-
-def _syntax_problem(path: str, file: File | None) -> str | None:
-    if file is None or file.kind == "link" or len(file.content) > limits.PARSED_FILE_BYTES:
-        return None
-    try:
-        if path.lower().endswith(".json"):
-            json.loads(file.content)
-        elif path.lower().endswith(".toml"):
-            load_toml(file.content.decode())
-        else:
-            with warnings.catch_warnings(action="ignore"):
-                compile(file.content, path, "exec", dont_inherit=True)
-    except SyntaxError as error:
-        may_be_newer = sys.version_info < (3, 14) and _NEWER_SYNTAX.match((error.text or "")[:1000])
-        return None if may_be_newer else f"{error.msg} (line {error.lineno})"
-    except (ValueError, RecursionError, MemoryError) as error:
-        return str(error) or "it nests too deeply"
-    return None
 
 
 @lru_cache(maxsize=64)

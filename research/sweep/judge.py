@@ -15,6 +15,7 @@ _ACTIONS: dict[VerdictName, str] = {
     "neutral": "Drop it, or set `minEffect` if a smaller gain would matter.",
     "screened-out": "Drop it, or set `minEffect` if a smaller gain would matter.",
     "insufficient-data": "Sweep again to continue, with more runs or time if they were capped.",
+    "unread": "Add a `setup` that builds the changed files, or a scenario that runs them.",
     "failed": "Fix the treatment, then sweep again.",
     "baseline-broken": "Fix the baseline or its scenario, then sweep again.",
     "transport-error": "Run `research doctor`, then sweep again.",

@@ -14,7 +14,8 @@ from research.sandbox.contract import Runtime, RuntimeRequest
 from research.spec.hypothesis import Arm, Hypothesis, is_dockerfile
 from research.spec.project import CONFIG, QUEUE, Project
 from research.spec.queue import Entry, lock_path
-from research.sweep.questions import Batch, Question, Side, Stopped, seals
+from research.sweep.questions import Batch, Question, Side, Stopped
+from research.sweep.seal import seals
 from research.workspace import data, git, layers, outputs
 from research.workspace.snapshot import snapshot, snapshot_commit
 from research.workspace.trees import DELETED

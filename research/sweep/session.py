@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from research import stats
 from research.frozen import Frozen, canonical, digest
@@ -17,8 +16,8 @@ from research.store.opening import new_manifest
 from research.store.reader import Results
 from research.store.writer import Writer, new_run_id, write_manifest
 from research.sweep.attempts import Attempt, look_up
-from research.sweep.questions import Batch, Question, Stopped
-from research.workspace import layers
+from research.sweep.changes import record_changes
+from research.sweep.questions import Batch, Stopped
 
 
 class Sweep(Frozen):
@@ -106,7 +105,7 @@ def _close_killed(results: Results) -> Iterator[str]:
 def _record_questions(writer: Writer, attempts: Sequence[Attempt]) -> None:
     run_id = writer.manifest.run_id
     begun = (attempt.question for attempt in attempts if attempt.origin == run_id)
-    writer.add_table("changes", records.CHANGES, [row for question in begun for row in _changes(question)])
+    record_changes(writer, begun)
     rows = [
         attempt.question.model_dump(include={"seal", "basis", "change", "group", "repository_prefix"})
         | attempt.model_dump(include={"origin", "continues"})
@@ -122,15 +121,3 @@ def _record_questions(writer: Writer, attempts: Sequence[Attempt]) -> None:
         for attempt in attempts
     ]
     writer.add_table("questions", records.QUESTIONS, rows)
-
-
-def _changes(question: Question) -> Iterator[dict[str, Any]]:
-    baseline, treatment = question.baseline.workspace, question.treatment.workspace
-    original = layers.lay(baseline.base, files={})
-    for path in sorted({*treatment.differences(original), *treatment.differences(baseline)}):
-        files = {
-            "original": original.file(path),
-            "baseline": baseline.file(path),
-            "treatment": treatment.file(path),
-        }
-        yield {"hypothesis_id": question.id, "path": path, **files}
