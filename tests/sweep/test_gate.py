@@ -166,7 +166,7 @@ def test_every_input_is_sealed(lab, monkeypatch):
             seals.append(seal(lab))
         lab.file(name, "")
         seals.append(seal(lab))
-    monkeypatch.setattr("research.sweep.questions.__version__", "99")
+    monkeypatch.setattr("research.sweep.seal.__version__", "99")
     seals.append(seal(lab))
     assert len(set(seals)) == len(seals)
 
