@@ -7,21 +7,25 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
-from research.limits import EXTRA_METRICS, MAGNITUDE
+from research.limits import EXTRA_METRICS, KEPT_OUTPUT_BYTES, MAGNITUDE
+from research.runs import patterns, units
 from research.runs.model import Readings
 from research.spec.hypothesis import HARNESS_METRICS, Scenario
 from research.text import brief, printable, some
 
 COST = "cost_usd"
 _COST_TAIL = 2**20
-_CRITERION_LINE = re.compile(
-    r"^(\S.*?)\s+time:\s+\[\S+ \S+ ([\d.]+) (ps|ns|[uµμ]s|ms|s) \S+ \S+\]", re.MULTILINE
-)
-_CRITERION_UNITS = {"ps": 1e-12, "ns": 1e-9, "ms": 1e-3, "s": 1.0}
+_CRITERION_TIMES = re.compile(r"(?:^|\s)time:\s+\[([^\]]{0,200})\]\s*$")
+_BENCHER_NAME = re.compile(r"test (.+?) \.\.\. ")
+_BENCHER_TIME = re.compile(r"(?:^|\s)bench:\s+(\S+) (\S+)/iter")
 
 
 class _Unreadable(Exception):
     """The output as a whole holds no metrics. The message completes "printed no metric x: …"."""
+
+
+class _Repeated:
+    """Stands for the value of a key that a JSON object gives twice, with different values."""
 
 
 def read(
@@ -40,6 +44,8 @@ def read(
             return _from_object(_object(text, str(scenario.metrics_file)), wanted)
         if source.format == "regex":
             return _from_patterns(source.regex, [text] if file is not None else [stdout, stderr], wanted)
+        if file is None and len(stdout.encode(errors="replace")) >= KEPT_OUTPUT_BYTES:
+            raise _Unreadable("stdout is so long that its first benchmarks may be lost. Send logs to stderr")
         return _from_benchmarks(_BENCHMARK_READERS[source.format], text, source.format, wanted)
     except _Unreadable as error:
         return Readings(unreadable=dict.fromkeys(wanted, str(error)))
@@ -48,16 +54,16 @@ def read(
 def cost(scenario: Scenario, found: Readings, stdout: bytes) -> float | None:
     """`cost_usd` counts whether or not it is one of the metrics, and also when the run then fails."""
     value = sum(found.cases[COST].values()) if COST in found.cases else found.metrics.get(COST)
-    patterns = [p for p in (scenario.metrics_from.regex if scenario.metrics_from else ()) if f"<{COST}>" in p]
-    if value is None and (patterns or COST.encode() in stdout[-_COST_TAIL:]):
+    regex = [p for p in (scenario.metrics_from.regex if scenario.metrics_from else ()) if f"<{COST}>" in p]
+    if value is None and (regex or COST.encode() in stdout[-_COST_TAIL:]):
         tail = stdout[-_COST_TAIL:].decode(errors="replace")
-        with suppress(_Unreadable):
-            own = (
-                _from_patterns(patterns, [tail], [COST])
-                if patterns
-                else _from_object(_last_line(tail), [COST])
-            )
-            value = sum(own.cases[COST].values()) if own.cases else own.metrics.get(COST)
+        with suppress(_Unreadable, patterns.Misread):
+            if regex:  # Money was spent even if the pattern is too loose for a metric.
+                matches, group = _matches(regex, [printable(tail)], COST)
+                value = _number(patterns.quantity(matches[-1], group).value)
+            else:
+                own = _from_object(_last_line(tail), [COST])
+                value = sum(own.cases[COST].values()) if own.cases else own.metrics.get(COST)
     return value if value is not None and 0 <= value < 1e9 else None
 
 
@@ -67,9 +73,21 @@ def _number(value: object) -> float | None:
     return float(value) if abs(value) < MAGNITUDE else None  # NaN fails too.
 
 
+def _integers(values: Mapping[str, Any]) -> dict[str, str]:
+    """The digits of the whole numbers that a float would round."""
+    return {name: str(value) for name, value in values.items() if float(value) != value}
+
+
+def _keyed(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, value in pairs:
+        data[key] = _Repeated if key in data and data[key] != value else value
+    return data
+
+
 def _parse(text: str) -> Any:
     try:
-        return json.loads(text.removeprefix("\ufeff"))
+        return json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_keyed)
     except (ValueError, RecursionError):
         return None
 
@@ -108,20 +126,27 @@ def _missing(name: str, present: Iterable[str]) -> str:
 
 def _from_object(data: Mapping[str, Any], wanted: Sequence[str]) -> Readings:
     extras = [key for key, value in data.items() if key not in HARNESS_METRICS and _number(value) is not None]
-    metrics = {brief(key): float(data[key]) for key in extras[:EXTRA_METRICS]}
+    metrics = {brief(key): data[key] for key in extras[:EXTRA_METRICS]}
     cases, unreadable = {}, {}
     for name in wanted:
         value = data.get(name)
+        if isinstance(value, dict):
+            value = _keyed((printable(case), score) for case, score in value.items())
         if name not in data:
             unreadable[name] = _missing(name, data)
-        elif (number := _number(value)) is not None:
-            metrics[name] = number
+        elif _number(value) is not None:
+            metrics[name] = value
+        elif _Repeated in (value.values() if isinstance(value, dict) else [value]):
+            unreadable[name] = "its output gives it, or one of its cases, twice with different values"
         elif isinstance(value, dict) and value and None not in map(_number, value.values()):
-            cases[name] = {printable(case): float(score) for case, score in value.items()}
+            cases[name] = value
         else:
             kind = "a number for each case" if isinstance(value, dict) else "a finite number"
             unreadable[name] = f"its value is {_shown(value)}, not {kind}"
-    return Readings(metrics=metrics, cases=cases, unreadable=unreadable)
+    by_case = {f"{name}/{case}": score for name, scores in cases.items() for case, score in scores.items()}
+    return Readings(
+        metrics=metrics, cases=cases, unreadable=unreadable, integers=_integers(metrics | by_case)
+    )
 
 
 def _shown(value: object) -> str:
@@ -130,27 +155,38 @@ def _shown(value: object) -> str:
     return brief(json.dumps(value), 40)
 
 
-def _from_patterns(patterns: Sequence[str], texts: Sequence[str], wanted: Sequence[str]) -> Readings:
+def _matches(
+    regex: Sequence[str], texts: Sequence[str], name: str, *, is_alone: bool = True
+) -> tuple[Sequence[re.Match[str]], str | int]:
+    """The metric's matches and its group, from the first text and the last pattern that have any."""
+    for text in texts:
+        for pattern in reversed(regex):
+            named = re.compile(pattern).groupindex
+            group = name if named else 1
+            if (name in named or not named) and (found := patterns.matches(pattern, text, group)):
+                if not named and not is_alone:
+                    raise patterns.Misread(f"with several metrics, its group needs a name: (?P<{name}>...)")
+                return found, group
+    raise patterns.Misread("no pattern in metricsFrom matches it")
+
+
+def _from_patterns(regex: Sequence[str], texts: Sequence[str], wanted: Sequence[str]) -> Readings:
     """The last match counts, as the last line does. A group without a name is the only metric."""
-    found: dict[str, str] = {}
-    for text in map(printable, reversed(texts)):
-        for pattern in patterns:
-            for match in re.finditer(pattern, text, re.MULTILINE):
-                groups = match.groupdict() or dict.fromkeys(wanted, match[1])
-                found.update((name, value) for name, value in groups.items() if value is not None)
-    metrics, unreadable = {}, {}
+    texts = [printable(text.removeprefix("\ufeff")) for text in texts]
+    metrics, with_units, unreadable = {}, {}, {}
     for name in wanted:
         try:
-            number = _number(float(found[name]))
-        except (KeyError, ValueError):
-            number = None
-        if number is not None:
-            metrics[name] = number
-        elif name in found:
-            unreadable[name] = f"the pattern matched {brief(found[name], 40)!r}, which is not a finite number"
-        else:
-            unreadable[name] = "no pattern in metricsFrom matches it"
-    return Readings(metrics=metrics, unreadable=unreadable)
+            value, unit = patterns.last(*_matches(regex, texts, name, is_alone=len(wanted) == 1))
+        except patterns.Misread as error:
+            unreadable[name] = str(error)
+            continue
+        if _number(value) is None:
+            unreadable[name] = f"the pattern matched {brief(str(value), 40)!r}, which is not a finite number"
+            continue
+        metrics[name] = value
+        if unit:
+            with_units[units.labelled(name, unit)] = value
+    return Readings(metrics=metrics | with_units, unreadable=unreadable, integers=_integers(metrics))
 
 
 Benchmarks = list[tuple[str, Mapping[str, Any]]]
@@ -169,15 +205,30 @@ def _hyperfine(text: str) -> Benchmarks:
 
 
 def _criterion(text: str) -> Benchmarks:
-    # A long name stands on a line of its own, above its times.
-    lines = [line for line in printable(text).split("\n") if len(line) < 1000]
-    joined = (
-        before + line if line.startswith(" ") else line
-        for before, line in zip(["", *lines], lines, strict=False)
-        if "time:" in line
-    )
-    matches = filter(None, map(_CRITERION_LINE.match, joined))
-    return [(m[1], {"time": float(m[2]) * _CRITERION_UNITS.get(m[3], 1e-6)}) for m in matches]
+    """Criterion's own report, and the `bencher` format that it shares with Rust's test harness."""
+    rows: Benchmarks = []
+    above = test = ""
+    for line in printable(text.removeprefix("\ufeff")).split("\n"):
+        if started := _BENCHER_NAME.match(line):
+            test = started[1].strip()
+        if test and (bench := _BENCHER_TIME.search(line)):
+            rows.append((test, _time(test, bench[1], bench[2])))
+        elif (times := _CRITERION_TIMES.search(line)) and not re.search(r"\d%", times[1]):  # Not a change.
+            name = line[: times.start()].strip() or above  # A long name stands above its times.
+            words = times[1].split()
+            middle = words[len(words) // 3 : 2 * len(words) // 3] if len(words) % 3 == 0 else []
+            rows.append((name, _time(name, "".join(middle[:1]), " ".join(middle[1:]))))
+        above = line.strip() or above
+    return rows
+
+
+def _time(benchmark: str, digits: str, unit: str) -> dict[str, float]:
+    """In seconds. A custom measurement, such as cycles, keeps its unit."""
+    if (value := _number(patterns.number(digits))) is None:
+        raise _Unreadable(f"the time of the benchmark {brief(benchmark, 60)!r} is not a finite number")
+    if (seconds := units.convert(value, unit, "s")) is not None:
+        return {"time": seconds}
+    return {"time": value, units.labelled("time", brief(unit, 40) or "?"): value}
 
 
 _BENCHMARK_READERS = {"pytest-benchmark": _pytest_benchmark, "hyperfine": _hyperfine, "criterion": _criterion}
@@ -198,5 +249,8 @@ def _from_benchmarks(
         name: {k: n for k, v in values.items() if (n := _number(v)) is not None} for name, values in rows
     }
     unreadable = {m: _missing(m, values) for m in wanted for values in numbers.values() if m not in values}
-    kept = {name: {m: values[m] for m in wanted if m in values} for name, values in numbers.items()}
+    kept = {
+        name: {key: value for key, value in values.items() if key.partition(" [")[0] in wanted}
+        for name, values in numbers.items()
+    }
     return Readings(benchmarks=kept, unreadable=unreadable)

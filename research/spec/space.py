@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 from research.frozen import Frozen, digest
@@ -17,6 +18,8 @@ SAMPLED_POINTS = 16
 """Without a count, any other space gives this many variants."""
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _MISSES_IN_A_ROW = 10_000
+_SLACK = Fraction(1, 10**9)
+"""The share of a step that is put down to rounding, as in a step of 0.3333333333333333."""
 
 
 class Variant(Frozen):
@@ -123,13 +126,19 @@ def is_whole(span: Range) -> bool:
     return all(isinstance(number, int) for number in (span.min, span.max, span.step or 1))
 
 
+def _as_written(span: Range) -> tuple[Fraction, Fraction, Fraction]:
+    """The ends and the step as decimals, since -0.3 + 3 * 0.1 is not 0 in floats."""
+    return Fraction(str(span.min)), Fraction(str(span.max)), Fraction(str(span.step or 1))
+
+
 def _levels(dimension: Dimension) -> float:
     span = dimension.range
     if span is None:
         return len(dimension.values)
     if span.step is None and not is_whole(span):
         return math.inf
-    return math.floor((span.max - span.min) / (span.step or 1) + 1e-9) + 1
+    low, high, step = _as_written(span)
+    return math.floor((high - low) / step + (0 if is_whole(span) else _SLACK)) + 1
 
 
 def _size(space: Mapping[str, Dimension]) -> float:
@@ -140,8 +149,15 @@ def _level(dimension: Dimension, index: int) -> str:
     span = dimension.range
     if span is None:
         return dimension.values[index]
-    value = min(span.min + index * (span.step or 1), span.max)
-    return str(value) if is_whole(span) else f"{value:.12g}"
+    low, high, step = _as_written(span)
+    value = min(low + index * step, high)
+    if is_whole(span):
+        return str(value)
+    if abs(value) < step * _SLACK and index:
+        return "0"
+    # Twelve digits keep a step such as 1/3 readable, unless it takes more to tell neighbours apart.
+    short = f"{float(value):.12g}"
+    return short if abs(Fraction(short) - value) <= step * _SLACK else repr(float(value))
 
 
 def quantile(dimension: Dimension, share: float) -> str:
@@ -153,7 +169,7 @@ def quantile(dimension: Dimension, share: float) -> str:
     else:
         return _level(dimension, int(share * _levels(dimension)))
     if is_whole(span):
-        return str(round(value))
+        return str(min(max(round(value), span.min), span.max))
     # Four digits of the range's width tell points apart and keep ids readable.
     digits = 4 + max(0, math.floor(math.log10(max(abs(span.min), abs(span.max)) / (span.max - span.min))))
     return repr(min(max(float(f"{value:.{digits}g}"), span.min), span.max))

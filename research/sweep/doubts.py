@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from statistics import mean
 
 from research import stats
 from research.frozen import Frozen
 from research.results import VerdictName
 from research.spec.hypothesis import HARNESS_METRICS
 from research.sweep.evidence import Evidence
+from research.sweep.samples import LargeInteger
 from research.text import count
 
 _LOPSIDED = 0.05
 """The chance, between equally reliable arms, below which a treatment's transport failures are its own doing."""
+_FEWEST_GAPS = 100
+"""A difference of fewer gaps between floats than this is wrong by over 1% after rounding."""
 
 
 class Doubt(Frozen):
@@ -27,6 +32,12 @@ def strongest(evidence: Evidence, conclusion: stats.Conclusion) -> Doubt | None:
             f"Every value of {metric} is negative, and only the scenario says lower-is-better. "
             "It may be negated already, so the better side is unknown.",
         )
+    if metric := _lost_in_rounding(evidence.candidate):
+        return Doubt(
+            verdict="insufficient-data",
+            reason=f"The arms differ in {metric} only in digits that a float cannot hold.",
+            action=f"Print {metric} less a constant, or make it a guardrail if it is a checksum.",
+        )
     if conclusion.outcome != "winner":
         return None
     if (failure := evidence.attempt.failure) and failure.same_inputs:
@@ -41,14 +52,7 @@ def strongest(evidence: Evidence, conclusion: stats.Conclusion) -> Doubt | None:
             reason=f"{_transport(evidence)} Its remaining runs are not a fair sample.",
             action="Make the command exit with 75 only for failures that the treatment has no part in.",
         )
-    for effect in _undirected_guardrails(evidence, conclusion.effects):
-        tolerance = effect.measure.guardrail
-        if tolerance and abs(effect.mean_diff or 0) > tolerance.absolute(effect.mean_baseline or 0):
-            name = effect.measure.metric
-            return _ask_direction(
-                name, f"The guardrail {name} moved by more than its tolerance, and has no direction."
-            )
-    return None
+    return _moved_guardrail(evidence)
 
 
 def warnings(evidence: Evidence, conclusion: stats.Conclusion) -> Iterator[str]:
@@ -64,6 +68,59 @@ def warnings(evidence: Evidence, conclusion: stats.Conclusion) -> Iterator[str]:
             yield f"The same change failed in the sweep {failure.run_id}."
         if evidence.transport.treatment_failures:
             yield _transport(evidence)
+
+
+def _pairs(observations: Sequence[stats.Observation], index: int) -> Iterator[tuple[float, list[float]]]:
+    """A measure's value in the treatment beside those in the baseline, for each round and case."""
+    for seen in observations:
+        values = (sample[index] for sample in (seen.treatment, *seen.baseline))
+        own, *others = (value if isinstance(value, Mapping) else {"": value} for value in values)
+        yield from ((value, [other[case] for other in others]) for case, value in own.items())
+
+
+def _exact(value: float) -> Fraction:
+    return Fraction(value.exact if isinstance(value, LargeInteger) else value)
+
+
+def _differences(pairs: Sequence[tuple[float, list[float]]]) -> list[Fraction]:
+    return [_exact(own) - mean(map(_exact, others)) for own, others in pairs]
+
+
+def _rounding(pairs: Sequence[tuple[float, list[float]]]) -> float:
+    """The widest gap between floats at any whole number that was rounded. It is 0 if none was."""
+    values = (value for own, others in pairs for value in (own, *others))
+    return max((math.ulp(value) for value in values if isinstance(value, LargeInteger)), default=0)
+
+
+def _lost_in_rounding(candidate: stats.Candidate) -> str | None:
+    for index, measure in enumerate(candidate.measures):
+        pairs = list(_pairs(candidate.observations, index)) if measure.primary else []
+        if (gap := _rounding(pairs)) and 0 < max(map(abs, _differences(pairs))) < _FEWEST_GAPS * gap:
+            return measure.metric
+    return None
+
+
+def _moved_guardrail(evidence: Evidence) -> Doubt | None:
+    """Checks what the statistics cannot: the other side of a guardrail, and digits that a float lacks."""
+    for index, measure in enumerate(evidence.candidate.measures):
+        name, tolerance = measure.metric, measure.guardrail
+        if not tolerance or not (pairs := list(_pairs(evidence.candidate.rounds("confirm"), index))):
+            continue
+        differences = _differences(pairs)
+        limit = tolerance.absolute(mean(mean(map(float, others)) for _, others in pairs))
+        if name in _undirected(evidence) and not measure.primary:
+            # With no tolerance it is a checksum, whose changes in two cases or rounds must not cancel.
+            if abs(mean(differences)) > limit or (not tolerance.value and any(differences)):
+                return _ask_direction(
+                    name, f"The guardrail {name} moved by more than its tolerance, and has no direction."
+                )
+        elif _rounding(pairs) and (loss := -measure.sign * mean(differences)) > limit:
+            return Doubt(
+                verdict="loser",
+                reason=f"Breaks the guardrail on {name}, which is worse by {float(loss):,g}.",
+                action="Drop it.",
+            )
+    return None
 
 
 def _ask_direction(metric: str, reason: str) -> Doubt:
