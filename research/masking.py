@@ -1,48 +1,80 @@
 """Keeping secrets out of results and prompts."""
 
 import base64
+import html.entities
 import json
 import os
-from collections.abc import Mapping
-from itertools import takewhile
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from itertools import groupby, takewhile
 from operator import eq
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus, unquote
 
 _PIECE_BYTES = 8
 """Less of a secret than this gives little away, and occurs by chance."""
+_SHORTEST_BASE64 = 4
 _BEFORE_A_TAIL = (b"\n", b": ")
 _AFTER_A_HEAD = ("…".encode(),)
+_COLOUR = re.compile(rb"\x1b\[[0-9;?]*[ -/]*[@-~]")
+_URL_LOGIN = re.compile(r"://([^/:@\s]*:[^/\s]+)@")
+_ESCAPED = {
+    " ": [rb"\+", b"%2[bB]"],
+    "'": [b"'\"'\"'", rb"'\\''", b"''", b"&apos;"],
+    '"': [b'""'],
+    "\n": [rb"\\{1,8}n", b"\r\n"],
+    "\r": [rb"\\{1,8}r"],
+    "\t": [rb"\\{1,8}t"],
+}
+"""Spellings in forms, shells, SQL, CSV and string literals, besides those that every character has."""
+_IN_BASE64 = {
+    b"": (b"\n", b"\r", rb"\n", rb"\r"),
+    b"+": (b"-", b"%2B", b"%2b", rb"\u002B", rb"\u002b"),
+    b"/": (b"_", b"%2F", b"%2f", rb"\/"),
+}
+"""What stands for nothing, and for each of its two signs, once Base64 is wrapped or put into a URL or JSON."""
 
 
 class Masker:
     """Replaces secrets, as they are and in the encodings that logs commonly show them in."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        forms = {
-            form: f"[secret {name}]".encode()
-            for name, value in secrets.items()
-            for part in {value, value.strip(), *(line for line in value.splitlines() if len(line) > 7)}
-            for raw in [os.fsencode(part)]
-            for form in (
-                raw,
-                json.dumps(part)[1:-1].encode(),
-                quote(raw, safe="").encode(),
-                base64.b64encode(raw).rstrip(b"="),
-            )
-            if form
+        masks = {
+            part: f"[secret {name}]".encode() for name, value in secrets.items() for part in _parts(value)
         }
-        self._forms = sorted(forms.items(), key=lambda item: -len(item[0]))
+        self._parts = sorted(masks.items(), key=lambda item: -len(item[0]))
+        self._base64 = {form: mask for part, mask in self._parts for form in _base64(part)}
+        spelt = {form: mask for part, mask in self._parts for form in _spellings(part)}
+        self._forms = sorted((self._base64 | spelt).items(), key=lambda item: -len(item[0]))
 
     def raw(self, output: bytes) -> bytes:
-        for form, mask in self._forms:
-            output = output.replace(form, mask)
+        if not self._parts:
+            return output
+        plain = output
+        for sign, others in _IN_BASE64.items():
+            for other in others:
+                plain = plain.replace(other, sign)
+        for form, mask in self._base64.items():
+            if form in plain or form in output:
+                output = _replaced(_base64_pattern(form), mask, output)
+        for part, mask in self._parts:
+            raw = os.fsencode(part)
+            if max(re.findall(rb"[A-Za-z0-9]*", raw), key=len) in output:  # Quick, and never escaped.
+                output = _replaced(_pattern(part), mask, output)
+            if len(raw) >= _PIECE_BYTES:
+                output = output.replace(raw.hex().encode(), mask).replace(raw.hex().upper().encode(), mask)
         return output
 
     def __call__(self, output: bytes) -> str:
         """Also what is left of a secret where the text was shortened."""
         output, after = self.raw(output), tuple(mark[::-1] for mark in _AFTER_A_HEAD)
+        if self._parts and (plain := _COLOUR.sub(b"", output)) != output:
+            # Colours inside a secret hide it here, and are removed before the text is stored.
+            output = masked if (masked := self.raw(plain)) != plain else output
         for form, mask in self._forms:
+            if len(form) < _PIECE_BYTES:
+                continue
             if form[-_PIECE_BYTES:] in output:
                 output = _without_ends(output, form, mask, _BEFORE_A_TAIL)
             if form[:_PIECE_BYTES] in output:
@@ -59,6 +91,77 @@ class Masker:
         if isinstance(value, list | tuple):
             return [self.data(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
+
+
+def _replaced(pattern: re.Pattern[bytes], mask: bytes, output: bytes) -> bytes:
+    return pattern.sub(lambda _: mask, output)
+
+
+def _parts(value: str) -> list[str]:
+    """A secret, and what of it is sent by itself: a line of a key, or the login in a URL."""
+    logins = _URL_LOGIN.findall(value)
+    inner = (
+        part for part in (*value.splitlines(), *logins, *map(unquote, logins)) if len(part) >= _PIECE_BYTES
+    )
+    return [part for part in (value, value.strip(), *inner) if part]
+
+
+def _spellings(part: str) -> list[bytes]:
+    """The commonest whole spellings, which may then be cut short or encoded in Base64."""
+    raw = os.fsencode(part)
+    texts = (json.dumps(part)[1:-1], repr(part)[1:-1], quote(raw), quote(raw, safe=""), quote_plus(raw))
+    return list(dict.fromkeys([raw, *map(os.fsencode, texts)]))
+
+
+def _base64(part: str) -> Iterator[bytes]:
+    """Within a longer text, such as `user:secret`, a secret starts at any of three places in a group of bytes."""
+    for raw in _spellings(part):
+        yield base64.b64encode(raw).rstrip(b"=")
+        for shift in range(3):
+            # The characters at the two ends depend on the neighbouring bytes too.
+            own = base64.b64encode(bytes(shift) + raw)[(0, 2, 3)[shift] : (shift + len(raw)) * 4 // 3]
+            if len(own) >= _SHORTEST_BASE64:
+                yield own
+
+
+@lru_cache(maxsize=256)
+def _base64_pattern(form: bytes) -> re.Pattern[bytes]:
+    def either(*texts: bytes) -> bytes:
+        return b"(?:%s)" % b"|".join(map(re.escape, texts))
+
+    signs = (bytes([byte]) for byte in form)
+    wrap = either(*_IN_BASE64[b""]) + b"{0,2}"
+    return re.compile(wrap.join(either(sign, *_IN_BASE64.get(sign, ())) for sign in signs))
+
+
+@lru_cache(maxsize=1024)
+def _pattern(part: str) -> re.Pattern[bytes]:
+    """Encoders differ on which characters they escape, so each character may have any of its spellings."""
+    pieces = []
+    for character, run in groupby(part):
+        n = len(list(run))
+        if character.isascii() and character.isalnum():
+            pieces.append(character.encode() * n)
+        else:  # Each round of quoting doubles a backslash.
+            pieces.append(b"(?:%s){%d,%d}" % (_escapes(character), n, 8 * n if character == "\\" else n))
+    return re.compile(b"".join(pieces))
+
+
+def _escapes(character: str) -> bytes:
+    raw, point = os.fsencode(character), ord(character)
+    halves = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).encode().split()
+    slashes = rb"\\{1,8}"
+    coded = [
+        b"".join(b"%%(?:25)?%02x" % byte for byte in raw),
+        b"".join(slashes + b"x%02x" % byte for byte in raw),
+        b"".join(slashes + b"u" + half for half in halves),
+        slashes + b"(?:x%02x|U%08x)" % (point, point),
+        b"&#(?:0*%d|x0*%x);" % (point, point),
+    ]
+    if name := html.entities.codepoint2name.get(point):
+        coded.append(f"&{name};".encode())
+    literal = re.escape(raw) if character == "\\" else rb"\\{0,7}" + re.escape(raw)
+    return b"|".join([b"(?i:%s)" % b"|".join(coded), *_ESCAPED.get(character, ()), literal])
 
 
 def _without_ends(output: bytes, form: bytes, mask: bytes, cuts: tuple[bytes, ...]) -> bytes:
