@@ -21,7 +21,14 @@ DIMENSIONS = 256
 JOBS = 1_024
 WORKSPACE_FILES = 500_000
 WORKSPACE_BYTES = 8 * GIB
-PARSED_FILE_BYTES = 16 * MIB
+GATED_FILE_BYTES = 16 * MIB
+PARSED_FILE_BYTES = MIB // 4
+"""Python's parser takes several hundred times the memory of its text."""
+PARSER_BYTES = 384 * MIB
+PARSER_SECONDS = 60
+COMPARED_FILE_BYTES = 16 * MIB
+COMPARED_LINES = 1_000_000
+CHANGES_TABLE_BYTES = 16 * MIB
 PROPOSED_VALUE_CHARS = 10_000
 """Linux starts no program with a variable over 128 KiB."""
 

@@ -4,15 +4,20 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Self
+from functools import cache, lru_cache, partial
+from typing import Any, Generic, Self, TypeVar
 
 import pyarrow as pa
 
 from research.results import Verdict
+from research.store import contents, records
 from research.store.folder import RUNS, damaged
 from research.store.reader import Results, rows_at
 from research.workspace.layers import File
+from research.workspace.streams import Stream
+
+FileT = TypeVar("FileT", File, Stream)
+_OPEN_TABLES = 16
 
 
 @dataclass(frozen=True)
@@ -63,40 +68,39 @@ class Asked:
 
 
 @dataclass(frozen=True)
-class FileChange:
+class FileChange(Generic[FileT]):
     """A row of changes.parquet. `None` is a file that is not there."""
 
     path: str
-    original: File | None
-    baseline: File | None
-    treatment: File | None
+    original: FileT | None
+    baseline: FileT | None
+    treatment: FileT | None
 
 
 class Changes:
-    """Follows verdicts back to the sweeps that recorded their changes, and reads each of those once."""
+    """Follows verdicts back to the sweeps that recorded their changes."""
 
     def __init__(self, results: Results) -> None:
         self._results = results
         self._present = frozenset(results.run_ids())
         self.asked_in = cache(self._read_questions)
-        self._changed_in = cache(self._read_changes)
+        self._changed_in = lru_cache(_OPEN_TABLES)(self._read_changes)
 
     def asked(self, verdict: Verdict) -> Asked | None:
         """`None` if it was stopped before any run, or the sweep that decided it has been deleted."""
         seal = verdict.provenance.seal
         return self.asked_in(verdict.provenance.run_id).get(seal) if seal else None
 
-    def files(self, asked: Asked) -> list[FileChange] | None:
+    def files(self, asked: Asked) -> list[FileChange[Stream]] | None:
         """`None` if their record, in the sweep in which the attempt began, has been deleted."""
         if asked.origin not in self._present:
             return None
         table, places = self._changed_in(asked.origin)
         if asked.changes_files and asked.id not in places:
             return None
+        stream = partial(contents.stream, self._results.folder, asked.origin)
         return [
-            FileChange(
-                row["path"], *(row[arm] and File(**row[arm]) for arm in ("original", "baseline", "treatment"))
-            )
+            FileChange(row["path"], *(row[arm] and stream(row[arm]) for arm in contents.ARMS))
             for row in rows_at(table, places.get(asked.id, ()))
         ]
 
@@ -108,7 +112,7 @@ class Changes:
             raise damaged(self._results.folder.place(f"{RUNS}/{run_id}/questions.parquet"), error) from None
 
     def _read_changes(self, run_id: str) -> tuple[pa.Table, Mapping[str, list[int]]]:
-        table = self._results.changes(run_id)
+        table = self._results.table([run_id], "changes", records.CHANGES)
         places = defaultdict(list)
         for index, name in enumerate(table["hypothesis_id"].to_pylist()):
             places[name].append(index)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from research.report.changes import Asked, FileChange
 from research.workspace.layers import File
+from research.workspace.streams import Stream
 
 MOST_FILES = 30
 MOST_LINES = 300
@@ -41,20 +42,26 @@ def of_variables(asked: Asked) -> Diff | None:
     return Diff("Environment variables", "", _capped(iter(lines))) if lines else None
 
 
-def of_file(change: FileChange) -> Diff:
-    before, after = change.baseline, change.treatment
+def of_file(change: FileChange[File] | FileChange[Stream]) -> Diff:
+    sides = (change.baseline, change.treatment)
+    before, after = (Stream.holding(file) if isinstance(file, File) else file for file in sides)
     notes = []
     if before is None or after is None:
         notes.append(f"new {_KINDS[after.kind].removeprefix('plain ')}" if after else "deleted")
     elif before.kind != after.kind:
         notes.append(f"{_KINDS[before.kind]} to {_KINDS[after.kind]}")
-    contents = [file.content if file else b"" for file in (before, after)]
+    if not all(file.is_comparable() for file in (before, after) if file):
+        sizes = [file.size if file else 0 for file in (before, after)]
+        notes.append(f"too large to show, {sizes[0]:,} to {sizes[1]:,} bytes")
+        return Diff(change.path, ", ".join(notes), [])
+    files = [file.read() if file else None for file in (before, after)]
+    contents = [file.content if file else b"" for file in files]
     if any(b"\0" in content[:8000] for content in contents):
         notes.append(f"binary, {len(contents[0]):,} to {len(contents[1]):,} bytes")
         return Diff(change.path, ", ".join(notes), [])
     if (b"\r\n" in contents[0]) != (b"\r\n" in contents[1]) and all(contents):
         notes.append("line ends change to " + ("CRLF" if b"\r\n" in contents[1] else "LF"))
-    return Diff(change.path, ", ".join(notes), _capped(_hunks(before, after)))
+    return Diff(change.path, ", ".join(notes), _capped(_hunks(*files)))
 
 
 def _clipped(text: str) -> str:

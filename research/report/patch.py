@@ -1,10 +1,13 @@
 """A hypothesis's change as a patch for `git apply`."""
 
+import io
 import os
 import posixpath
 import shlex
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from research.errors import Rejected, ResearchError
 from research.report.changes import Asked, Changes, FileChange
@@ -14,6 +17,7 @@ from research.store.reader import Results, as_verdicts, no_verdict
 from research.store.records import BEST_PATCH
 from research.text import brief, printable
 from research.workspace import patches
+from research.workspace.streams import PIECE_BYTES, Stream
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,30 @@ class Patch:
     """What someone who applies it must know."""
     variables: Sequence[str]
     """Shell lines that give the treatment's environment."""
-    diff: bytes
+    diff: Callable[[], Iterable[bytes]] | None
+    """Gives the diff in pieces. `None` if no file changes."""
+
+    def pieces(self) -> Iterator[bytes]:
+        """Nothing is given until all is made, since git would apply the first half of a patch."""
+        try:
+            with tempfile.TemporaryFile() as file:
+                file.write(self._comment())
+                file.writelines(self.diff() if self.diff else ())
+                file.seek(0)
+                yield from iter(partial(file.read, PIECE_BYTES), b"")
+        except Rejected as error:
+            raise ResearchError(f"Cannot make the patch: {error}.") from None
+        except OSError as error:
+            raise ResearchError(
+                f"Cannot make the patch in {tempfile.gettempdir()}: {error.strerror}."
+            ) from None
 
     def content(self) -> bytes:
+        whole = io.BytesIO()
+        whole.writelines(self.pieces())
+        return whole.getvalue()
+
+    def _comment(self) -> bytes:
         """Git skips the comment. Each of its lines is marked, so that none can pass for part of the diff."""
         verdict = self.verdict
         lines = [
@@ -35,7 +60,7 @@ class Patch:
             *self.advice(),
         ]
         comment = "".join(f"# {part}\n" for line in lines for part in printable(line).split("\n"))
-        return comment.encode() + self.diff
+        return comment.encode()
 
     def advice(self) -> list[str]:
         lines = [*(f"WARNING: {warning}" for warning in self.verdict.warnings), *self.notes]
@@ -62,7 +87,7 @@ def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, f
             verdict,
             ["Apply it with `git apply`. For a repository, do so at its top."],
             [],
-            results.folder.read(best),
+            lambda: [results.folder.read(best)],
         )
     changes = Changes(results)
     asked = changes.asked(verdict)
@@ -75,12 +100,11 @@ def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, f
         )
     changed = [change for change in files if change.original != change.treatment]
     prefix, place = _place(asked, verdict)
-    try:
-        diff = patches.diff(
-            {c.path: c.original for c in changed}, {c.path: c.treatment for c in changed}, prefix
-        )
-    except Rejected as error:
-        raise ResearchError(f"Cannot make the patch: {error}.") from None
+    diff = (
+        partial(patches.pieces, [(c.path, c.original, c.treatment) for c in changed], prefix)
+        if changed
+        else None
+    )
     return Patch(verdict, _notes(verdict, files, place if changed else None), _variables(asked), diff)
 
 
@@ -105,7 +129,7 @@ def _place(asked: Asked, verdict: Verdict) -> tuple[str, str]:
     return "" if workspace == "." else f"{workspace}/", "in the project's folder"
 
 
-def _notes(verdict: Verdict, files: Sequence[FileChange], place: str | None) -> list[str]:
+def _notes(verdict: Verdict, files: Sequence[FileChange[Stream]], place: str | None) -> list[str]:
     source = verdict.provenance
     notes = []
     if place is None:

@@ -64,7 +64,7 @@ class Folder:
         )
 
     def read(self, name: str) -> bytes:
-        with self._fs.open_input_stream(f"{self._base}/{name}") as stream:
+        with self._fs.open_input_stream(f"{self._base}/{name}", compression=None) as stream:
             return bytes(stream.read())
 
     def write(self, name: str, data: bytes | pa.Buffer, *, durable: bool = True) -> None:

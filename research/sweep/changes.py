@@ -3,25 +3,43 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from research.store import records
+from research import limits
+from research.store import contents, records
 from research.store.writer import Writer
 from research.sweep.questions import Question
-from research.workspace import layers
+from research.workspace import layers, streams
+from research.workspace.streams import Stream
+
+_SMALL_BYTES = 1024
+"""A content up to this size is always kept in the table, where it costs less than a file of its own."""
 
 
 def record_changes(writer: Writer, questions: Iterable[Question]) -> None:
-    writer.add_table(
-        "changes", records.CHANGES, [row for question in questions for row in _changes(question)]
-    )
+    room = limits.CHANGES_TABLE_BYTES
+    written: set[str] = set()
+
+    def cell(file: Stream) -> object:
+        nonlocal room
+        if file.sha256 not in written:
+            if file.size <= max(room, _SMALL_BYTES):
+                room -= file.size
+                return file.read()
+            for name, piece in contents.packed(file):
+                writer.add_file(name, piece, durable=True)
+            written.add(file.sha256)
+        return contents.reference(file)
+
+    rows: list[dict[str, Any]] = [
+        {"hypothesis_id": question.id, "path": path}
+        | {arm: file and cell(file) for arm, file in zip(contents.ARMS, files, strict=True)}
+        for question in questions
+        for path, files in _changes(question)
+    ]
+    writer.add_table("changes", records.CHANGES, rows)
 
 
-def _changes(question: Question) -> Iterator[dict[str, Any]]:
+def _changes(question: Question) -> Iterator[tuple[str, list[Stream | None]]]:
     baseline, treatment = question.baseline.workspace, question.treatment.workspace
     original = layers.lay(baseline.base, files={})
     for path in sorted({*treatment.differences(original), *treatment.differences(baseline)}):
-        files = {
-            "original": original.file(path),
-            "baseline": baseline.file(path),
-            "treatment": treatment.file(path),
-        }
-        yield {"hypothesis_id": question.id, "path": path, **files}
+        yield path, [streams.of(workspace, path) for workspace in (original, baseline, treatment)]

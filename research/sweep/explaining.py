@@ -83,7 +83,7 @@ def _outputs(sweep: Sweep, run_ids: set[str]) -> dict[str, str]:
 
 
 def _ask(adviser: Adviser, verdict: Verdict, question: Question, outputs: Mapping[str, str]) -> Explanation:
-    diff = patches.between(question.baseline.workspace, question.treatment.workspace).decode(errors="replace")
+    diff = patches.beginning(question.baseline.workspace, question.treatment.workspace)
     before = question.baseline.workspace
     record = prompt(
         __package__,

@@ -1,38 +1,118 @@
 """Whether a changed file still parses."""
 
+import ast
 import json
-import re
+import os
+import subprocess
 import sys
+import tempfile
+import time
 import warnings
+from collections.abc import Sequence
+from importlib.util import decode_source
+
+import psutil
+from ruff import find_ruff_bin
 
 from research import limits
 from research.spec.problems import load_toml
+from research.workspace import streams
 from research.workspace.layers import Workspace
 
-_NEWER_SYNTAX = re.compile(
-    r"""\s*(type \w+|(async )?def \w+\[|class \w+\[|except [^(]+,)|.*\b(t|f|rf|fr)["'].*\{"""
+_RUFF = (
+    *("check", "--isolated", "--no-cache", "--ignore-noqa", "--output-format=json", "--target-version=py315"),
+    # These rules are errors of Python's compiler, such as `return` outside a function.
+    "--select=F404,F407,F622,F701,F702,F704,F706,F707,PLE0115,PLE0117,PLE0118,PLE1700",
+    "-",
 )
-"""Lines that Python 3.12 to 3.14 may accept. The sandbox's Python can be newer than the harness's."""
+_LOAD = """import json, sys, tomllib
+try:
+    {}
+except (ValueError, RecursionError) as error:
+    print(error)
+"""
+_LOADERS = {
+    "json": _LOAD.format("json.loads(sys.stdin.buffer.read(), object_pairs_hook=len)"),
+    "toml": _LOAD.format("tomllib.loads(sys.stdin.buffer.read().decode('utf-8-sig'))"),
+}
 
 
 def problem(workspace: Workspace, path: str) -> str | None:
     """Why this Python, JSON or TOML file does not parse, if it does not."""
     if not path.lower().endswith((".py", ".json", ".toml")):
         return None
-    file = workspace.file(path)
-    if file is None or file.kind == "link" or len(file.content) > limits.PARSED_FILE_BYTES:
+    file = streams.of(workspace, path)
+    if file is None or file.kind == "link" or file.size > limits.GATED_FILE_BYTES:
         return None
+    content, language = file.read().content, path.lower().rpartition(".")[2]
     try:
-        if path.lower().endswith(".json"):
-            json.loads(file.content)
-        elif path.lower().endswith(".toml"):
-            load_toml(file.content.decode())
+        if len(content) > limits.PARSED_FILE_BYTES:
+            return _in_large_file(content, language)
+        if language == "json":
+            json.loads(content)
+        elif language == "toml":
+            load_toml(content.decode())
         else:
-            with warnings.catch_warnings(action="ignore"):
-                compile(file.content, path, "exec", dont_inherit=True)
+            _compile(content, path)
     except SyntaxError as error:
-        may_be_newer = sys.version_info < (3, 14) and _NEWER_SYNTAX.match((error.text or "")[:1000])
-        return None if may_be_newer else f"{error.msg} (line {error.lineno})"
+        return f"{error.msg} (line {error.lineno})" if error.lineno else error.msg
     except (ValueError, RecursionError, MemoryError) as error:
         return str(error) or "it nests too deeply"
     return None
+
+
+def _compile(content: bytes, path: str) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            ast.parse(content)
+        except SyntaxError:
+            # The sandbox's Python can be newer than the harness's, and Ruff knows the newest grammar.
+            if (errors := _ruff(content)) is None or b"\0" in content:
+                raise
+            if errors:
+                raise errors[0] from None
+        else:
+            compile(content, path, "exec", dont_inherit=True)
+
+
+def _in_large_file(content: bytes, language: str) -> str | None:
+    if language == "py":
+        if errors := _ruff(content):
+            raise errors[0]
+        return None
+    return _limited([sys.executable, "-I", "-S", "-c", _LOADERS[language]], content).strip() or None
+
+
+def _ruff(content: bytes) -> list[SyntaxError] | None:
+    """The first syntax error, in a list that is empty if there is none. `None` if Ruff did not finish."""
+    report = _limited([find_ruff_bin(), *_RUFF], decode_source(content).encode())
+    if not report:
+        return None
+    if (start := report.find("{")) < 0:
+        return []
+    first = json.JSONDecoder().raw_decode(report, start)[0]
+    return [SyntaxError(first["message"], (None, first["location"]["row"], None, None))]
+
+
+def _limited(command: Sequence[str], content: bytes) -> str:
+    """The start of a parser's output, which is empty if the parser passed its limit of memory or time."""
+    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as output:
+        source.write(content)
+        source.seek(0)
+        deadline = time.monotonic() + limits.PARSER_SECONDS
+        env = {name: value for name, value in os.environ.items() if not name.startswith("RUFF_")}
+        with subprocess.Popen(
+            command, stdin=source, stdout=output, stderr=subprocess.DEVNULL, env=env
+        ) as parser:
+            try:
+                # An rlimit would count the address space that Ruff reserves and never uses.
+                while parser.poll() is None:
+                    if psutil.Process(parser.pid).memory_info().rss > limits.PARSER_BYTES:
+                        return ""
+                    if time.monotonic() > deadline:
+                        return ""
+                    time.sleep(0.005)
+            finally:
+                parser.kill()
+        output.seek(0)
+        return output.read(2**16).decode(errors="replace")

@@ -1,0 +1,56 @@
+"""Files that are read a piece at a time, since one may be larger than the memory."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+from research import limits
+from research.workspace import trees
+from research.workspace.layers import File, Workspace
+
+PIECE_BYTES = 8 * limits.MIB
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Two streams are equal if their files are."""
+
+    kind: str
+    sha256: str
+    size: int
+    pieces: Callable[[], Iterable[bytes]] = field(compare=False)
+
+    @classmethod
+    def holding(cls, file: File) -> Self:
+        def pieces() -> Iterator[bytes]:
+            return (file.content[at : at + PIECE_BYTES] for at in range(0, len(file.content), PIECE_BYTES))
+
+        return cls(file.kind, hashlib.sha256(file.content).hexdigest(), len(file.content), pieces)
+
+    def read(self) -> File:
+        return File(self.kind, b"".join(self.pieces()))
+
+    def is_comparable(self) -> bool:
+        """Whether it is small enough to be compared line by line, which takes memory for each line."""
+        if self.size <= limits.COMPARED_LINES or self.size > limits.COMPARED_FILE_BYTES:
+            return self.size <= limits.COMPARED_LINES
+        ends = (max(piece.count(b"\n"), piece.count(b"\r")) for piece in self.pieces())
+        return sum(ends) <= limits.COMPARED_LINES
+
+
+def of(workspace: Workspace, path: str) -> Stream | None:
+    if (entry := workspace.entry(path)) == trees.DELETED:
+        return None
+    kind, _, sha256 = entry.partition(":")
+    tree = workspace.layer if path in trees.listing(workspace.layer) else workspace.base
+    if kind == "link":
+        return Stream.holding(File(kind, trees.read(tree, path)))
+    place = trees.folder(tree) / path
+
+    def pieces() -> Iterator[bytes]:
+        with place.open("rb") as file:
+            while piece := file.read(PIECE_BYTES):
+                yield piece
+
+    return Stream(kind, sha256, place.stat().st_size, pieces)
