@@ -23,8 +23,10 @@ _WORD = r"%|[^\W\d_]{1,20}(?:/[^\W\d_]{1,20})?"
 _NEXT_WORD = re.compile(rf"[ \t]*({_WORD})(?![\w=:])")
 _WITH_UNIT = re.compile(rf"(.*[\d.])\s*({_WORD})")
 _PROGRESS = re.compile(
-    r"(?<![^\W_])(?:step|epoch|iter|iteration|round|trial)[ =:#\[]*\d|\d%\|", re.IGNORECASE
+    r"(?<![^\W_])(?:step|epoch|iter|iteration|round|trial)[ =:#\[]*\d|\d%\||\d/\d+ (?:\[[=>.]|━)",
+    re.IGNORECASE,
 )
+"""A count of steps, or a progress bar."""
 _NAME = re.compile(r"(?<![\w.])[^\W\d_][\w/\[\].=-]*")
 _SETTING = re.compile(r"^([^/]*)=.*|=-?\d*\.\d.*")
 _NO_NAMES = frozenset({"nan", "inf", "debug", "info", "warn", "warning"})

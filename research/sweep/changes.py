@@ -18,12 +18,12 @@ def record_changes(writer: Writer, questions: Iterable[Question]) -> None:
     room = limits.CHANGES_TABLE_BYTES
     written: set[str] = set()
 
-    def cell(file: Stream) -> object:
+    def cell(file: Stream) -> dict[str, Any]:
         nonlocal room
         if file.sha256 not in written:
             if file.size <= max(room, _SMALL_BYTES):
                 room -= file.size
-                return file.read()
+                return file.read()._asdict()
             for name, piece in contents.packed(file):
                 writer.add_file(name, piece, durable=True)
             written.add(file.sha256)

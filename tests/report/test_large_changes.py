@@ -61,17 +61,19 @@ def test_every_change_of_a_large_file_applies_and_reverses(tmp_path, small_limit
 def test_a_large_winner_is_stored_once_and_exports_whole(lab, small_limits):
     old, new = "old line\n" * 1_000, "new line\n" * 1_000
     lab.file("table.txt", old)
-    lab.write(lab.entry("big", treatment={"env": {"SCORE": 200}, "files": {"table.txt": new}}))
+    lab.write(
+        lab.entry("big", treatment={"env": {"SCORE": 200}, "files": {"a.txt": "small", "table.txt": new}})
+    )
     verdict = lab.run()["big"]
     results, run_id = Results(lab.root / "research-results"), verdict.provenance.run_id
     stored = sorted((results.path / "_runs" / run_id / "files").iterdir())
     assert len(stored) == 2
 
     table = results.table([run_id], "changes", records.CHANGES)
-    [row] = contents.filled(results.folder, run_id, table).to_pylist()
+    [_, row] = contents.filled(results.folder, run_id, table).to_pylist()
     assert [row[arm]["content"].decode() for arm in contents.ARMS] == [old, old, new]
     changes = Changes(results)
-    assert "too large to show" in diffs.of_file(changes.files(changes.asked(verdict))[0]).note
+    assert "too large to show" in diffs.of_file(changes.files(changes.asked(verdict))[1]).note
     subprocess.run(["git", "apply"], cwd=lab.root, input=patch.export(results, "big").content(), check=True)
     assert (lab.root / "table.txt").read_text() == new
 

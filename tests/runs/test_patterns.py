@@ -50,6 +50,7 @@ def test_a_number_is_read_whole_with_its_unit(pattern, stdout, value, unit):
         "step 1 loss: 3\nstep 2 (warm) loss: 2\nfinal loss: 1",
         "Epoch 1/2 train loss: 3\nEpoch 1/2 val loss: 1 (best)",
         "2027-01-04T10:00:00Z INFO lr=1e-3 eta 2 min loss: 3\n2027-01-04T10:00:09Z WARNING lr=0.1 eta 9 s loss: 1",
+        "1/9 [>...] - ETA: 0s - loss: 3\r9/9 [====] - 0s 2ms/step - loss: 1",
         "loss: 3\r\nloss: 1\r\nother loss: nan",
     ],
 )
