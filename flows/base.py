@@ -20,7 +20,8 @@ from research.flows.logs import drop_unsent, progress_in_the_ui, quiet
 from research import caches, progress, server
 from research.budget.account import Account
 from research.budget.ledger import Amount
-from research.errors import Cancelled, ResearchError, UsageError
+from research.errors import Cancelled, DiskFull, ResearchError, UsageError
+from research.sandbox import machine
 from research.spec.project import Project
 
 P = ParamSpec("P")
@@ -61,12 +62,17 @@ class _ResearchFlow(Flow[P, R]):
         token = _ANSWER.set(None if kwargs.get("return_state") else answer)
         try:
             # With Prefect's five retries, a dead server would hold up each call for a minute.
-            with connected(), quiet(), temporary_settings(set_defaults={"client.max_retries": 2}):
+            with (
+                machine.naming_a_full_disk(),
+                connected(),
+                quiet(),
+                temporary_settings(set_defaults={"client.max_retries": 2}),
+            ):
                 returned = Flow.__call__(cast(Any, self), *args, **kwargs)
             return answer[0] if answer else returned
         except ParameterTypeError as error:
             raise UsageError(str(error)) from None
-        except ServerTrouble as error:
+        except (ServerTrouble, DiskFull) as error:
             drop_unsent()
             if not answer:
                 raise
@@ -83,7 +89,8 @@ def flow(name: str) -> Callable[[Callable[P, R]], Flow[P, R]]:
         @wraps(function)
         def body(*args: P.args, **kwargs: P.kwargs) -> Any:
             try:
-                with quiet():  # A worker does not come through `__call__`.
+                with quiet(), machine.naming_a_full_disk():  # A worker does not come through `__call__`.
+                    machine.require_disk()
                     answer = function(*args, **kwargs)
             except Cancelled as error:
                 return CancelledState(message=str(error), data=error)

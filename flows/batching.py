@@ -27,6 +27,11 @@ _UNSHARED_RUNS = 50
 _MOST_SHARED = 32
 
 
+def is_paid_for(results: RunResults) -> bool:
+    """True if an earlier flow run made these runs, and they come from the task cache."""
+    return bool(flow_run.id) and results.flow_run_id not in (None, flow_run.id)
+
+
 class Dispatch(Generic[T]):
     """The task runs in flight. `T` is whatever the caller needs to know of each when it ends."""
 
@@ -70,8 +75,7 @@ class Dispatch(Generic[T]):
         unpaid: Sequence[RunResult] | None = None
         try:
             given = give()
-            is_cached = flow_run.id and given.flow_run_id not in (None, flow_run.id)
-            results, unpaid = given.items, () if is_cached else given.items
+            results, unpaid = given.items, () if is_paid_for(given) else given.items
         except FailedInTransport as error:
             results = unpaid = error.results.items
         except HostLost:

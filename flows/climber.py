@@ -53,7 +53,7 @@ class Climber(Strategy):
         """
         self.close()
         problem = problem if isinstance(problem, Problem) else Problem(problem)
-        project = Project.locate(problem.workspace, results_dir, **options)
+        project = Project.locate(problem.workspace, results_dir, **options).without_sweep_options()
         budget = budget if isinstance(budget, Budget) else Budget(budget)
         request = Request(
             project,

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
@@ -31,6 +31,11 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 15
 _POLL_SECONDS = 2
 _MESSAGE_BYTES = 32 * limits.MIB
+
+
+def _together(fingerprints: Iterable[str]) -> str:
+    distinct = sorted(set(fingerprints))
+    return digest(distinct) if distinct[1:] else distinct[0]
 
 
 class Cluster(Hosts):
@@ -106,12 +111,12 @@ class Cluster(Hosts):
                 "Some Dask workers would use Docker and others bubblewrap. Choose with --sandbox."
             )
         # With workers that are all alike, their number does not change the seal.
-        fingerprints = sorted({runtime.fingerprint for runtime in found.values()})
-        fingerprint = digest(fingerprints) if fingerprints[1:] else first.fingerprint
+        fingerprint = _together(runtime.fingerprint for runtime in found.values())
+        parts = {name: _together(each.parts.get(name, "") for each in found.values()) for name in first.parts}
         for worker, runtime in found.items():
             self._runtimes[worker][fingerprint] = runtime
         label = f"{first.backend}, on {count(len(found), 'Dask worker')}"
-        return first.model_copy(update={"fingerprint": fingerprint, "label": label})
+        return first.model_copy(update={"fingerprint": fingerprint, "parts": parts, "label": label})
 
     @contextmanager
     def serving(self, series: str, backend_names: Collection[str]) -> Iterator[None]:

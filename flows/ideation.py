@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from uuid import uuid4
 
 from research.flows.batching import Batcher, batching
 from research.flows.hosts import connect
@@ -22,7 +23,6 @@ from research.spec.project import Project
 from research.spec.queue import Queue
 from research.spec.settings import ModelSettings
 from research.spec.space import is_template
-from research.store.writer import new_run_id
 from research.sweep.judge import Judgement
 from research.sweep.session import Sweep
 from research.text import count
@@ -68,7 +68,7 @@ def ideate(
     n: int,
 ) -> tuple[list[Candidate], dict[str, str]]:
     """Every proposal that the model made, and why some requests gave none."""
-    series = new_run_id()
+    series = f"propose-{uuid4().hex}"
     with (
         caches.in_use(),
         scratch() as work,

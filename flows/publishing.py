@@ -19,7 +19,8 @@ from research.spec.project import Project
 from research.store.folder import RUNS
 from research.store.reader import Results
 from research.store.writer import Writer
-from research.sweep import drift, evidence
+from research.sweep import evidence
+from research.sweep.attempts import causes
 from research.sweep.session import Sweep
 from research.text import count, markdown
 
@@ -36,7 +37,7 @@ def announce(sweep: Sweep) -> None:
     }
     summary = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
     say(f"{count(sum(parts.values()), 'hypothesis', 'hypotheses')}: {summary}.")
-    for sentence in drift.explain(Results(sweep.results), sweep.attempts):
+    for sentence in causes(sweep.attempts):
         say(sentence)
     announce_sandboxes(sweep)
 

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task
-from research.flows.batching import KEPT
+from research.flows.batching import KEPT, is_paid_for
 from research.tasks import climb as tasks
 from research.tasks.sandbox import FailedInTransport, sandbox_rep
 
 from research.budget.account import Account
+from research.budget.ledger import Amount
 from research.budget.runs import RunMeter
 from research.climb.journal import MEASURE, Action, Node
 from research.climb.search import Search
@@ -61,17 +62,21 @@ class Stepper:
         self._local.meter = meter
         if (hold := meter.reserve([spec])) is None:
             raise meter.refusal or OverBudget("The budget allows no further run.")
-        results = None
+        unpaid = None
         try:
-            results = self._call(sandbox_rep)([spec]).items
+            given = self._call(sandbox_rep)([spec])
+            results = unpaid = given.items
+            if is_paid_for(given):
+                unpaid = ()
+                self._account.count(Amount(usd=results[0].cost_usd or 0))
         except FailedInTransport as error:
-            results = error.results.items
+            results = unpaid = error.results.items
             try:
                 backends.require_working(spec.runtime.backend)
             except TransportError as cause:
                 raise TransportError(f"{cause} {KEPT}") from None
         finally:
-            meter.settle(hold, [spec], results)
+            meter.settle(hold, [spec], unpaid)
         if results[0].refused:
             say(f"Refused {some(results[0].refused)} to {spec.name}: `network` does not list it.")
         return results[0]

@@ -1,5 +1,9 @@
 """Every error that the harness raises on purpose. Each message names the cause and the fix."""
 
+import errno
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
 
 class ResearchError(Exception):
     """The harness could not do what was asked."""
@@ -25,6 +29,13 @@ class Rejected(ResearchError):
 
 class TransportError(ResearchError):
     """The sandbox failed, rather than the command in it. Only this is ever retried."""
+
+
+class DiskFull(ResearchError):
+    """There is no room to write at a path, which is its argument."""
+
+    def __str__(self) -> str:
+        return f"The disk that holds {self.args[0]} is full. Free some space, and the same command continues."
 
 
 class Drifted(ResearchError):

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -15,13 +15,21 @@ journal = logging.getLogger("research.progress")
 journal.setLevel(logging.INFO)
 journal.propagate = False
 
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit. A flow goes on when nobody reads its progress any more."""
+        self.quiet = True
+
+
+_console = _Console(stderr=True, markup=False, highlight=False, emoji=False)
 _SECONDS_BETWEEN_LINES = 10
 
 
 def say(message: str) -> None:
     message = printable(message)
-    _console.print(message, soft_wrap=True)
+    with suppress(OSError):  # A log can be on a full disk.
+        _console.print(message, soft_wrap=True)
     journal.info("%s", message)
 
 

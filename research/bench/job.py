@@ -17,6 +17,7 @@ from research.errors import Drifted, OverBudget, ResearchError, UsageError
 from research.freezing import baselines, constraints, files, registry
 from research.freezing.files import FrozenFile
 from research.frozen import canonical, digest
+from research.progress import say
 from research.runs.model import RunResult, RunSpec, Slot
 from research.spec import differences, yamlfile
 from research.spec.project import Project
@@ -25,6 +26,7 @@ from research.store import opening
 from research.store.reader import Results
 from research.store.records import Manifest
 from research.store.writer import Writer
+from research.sweep import drift
 from research.text import count, some
 
 DEFAULT = "bench.frozen.yaml"
@@ -55,12 +57,35 @@ class Job:
                 f"{path} is a frozen queue. Pass it to `research run`, or to the sweep flow as `frozen`."
             )
         spec = spec_of(path, file)
-        project = Project.locate(queue or path, jobs=jobs or spec.concurrency, **options)
+        project = Project.locate(
+            queue or path, jobs=jobs or spec.concurrency, **options
+        ).without_sweep_options()
         same = [old for old in Results(project.results).manifests("bench") if old.seal == file.seal]
         earlier = same[0] if same and not project.options.fresh else None
-        return cls(
+        job = cls(
             path, file, spec, project, earlier, earlier.settings["repeat"] if earlier else len(same) + 1
         )
+        if earlier and (cause := job._outdated(earlier)):
+            if job.left():
+                raise Drifted(
+                    f"The run {earlier.run_id} cannot be continued, since {cause}. Undo that, or start "
+                    "another run with --fresh."
+                )
+            say(f"The score of {earlier.run_id} is not kept, since {cause}.")
+            job.earlier, job.repeat = None, len(same) + 1
+        return job
+
+    def _outdated(self, earlier: Manifest) -> str | None:
+        """Why a run under the same seal does not stand for today's. A seal covers neither host nor network."""
+        facts = stored.frozen(Results(self.project.results), earlier.run_id).get("provenance", {})
+        if before := facts.get("host_software"):
+            now = running.host_software(self.project.root)
+            if changed := some(difference.path for difference in differences.between(before, now)):
+                return f"there was a change to {changed}"
+        is_online = self.spec.network or self.spec.agent.model
+        if is_online and not drift.is_recent(earlier.finished_at or earlier.started_at) and not self.left():
+            return drift.EXPIRED
+        return None
 
     def unfrozen_edits(self, *ignored: str) -> str | None:
         """A warning, if the spec beside the frozen file says something else by now."""
@@ -139,7 +164,10 @@ class Job:
     @contextmanager
     def recording(self, pinned: Pinned, flow_run_id: str | None) -> Iterator["Recording"]:
         facts = pinned.provenance()
+        if not self.earlier and any(ready.runtime.backend == "bubblewrap" for ready in pinned.tasks):
+            facts["host_software"] = running.host_software(self.project.root)
         new = opening.new_manifest(
+            Results(self.project.results),
             "bench",
             seed=self.spec.seed,
             seal=self.frozen.seal,

@@ -101,6 +101,11 @@ class Account:
             self.ledger.settle(hold.number, amount, estimated_usd)
         return amount
 
+    def count(self, amount: Amount) -> None:
+        """Count against this flow run's cap what the ledger already holds from the run that it continues."""
+        with self._settled:
+            self.spent = self.spent.plus(amount)
+
     def price(self, model: str, usage: "Usage") -> prices.Cost:
         cost = prices.cost(model, usage, self._prices)
         if cost.is_guess and cost.usd and model not in self._guessed:

@@ -1,6 +1,7 @@
 """What a project has spent and reserved, in one SQLite file that all its processes share."""
 
 import math
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ from typing import NamedTuple, Self
 
 from filelock import FileLock
 
-from research.errors import OverBudget, ResearchError
+from research.errors import NO_ROOM, DiskFull, OverBudget, ResearchError
 from research.frozen import Frozen
+from research.limits import MIB
 from research.spec.settings import Limits
 from research.text import count
 
@@ -104,6 +106,10 @@ class Ledger:
                     connection.execute("BEGIN IMMEDIATE")
                     yield connection
         except (sqlite3.Error, OSError) as error:
+            # SQLite often calls it an I/O error.
+            folder = next(parent for parent in self.path.parents if parent.exists())
+            if getattr(error, "errno", None) in NO_ROOM or shutil.disk_usage(folder).free < MIB:
+                raise DiskFull(self.path) from None
             raise ResearchError(
                 f"Cannot use the ledger {self.path}: {getattr(error, 'strerror', None) or error}. "
                 "Nothing is spent without it: repair it, or name another folder as `ledger` in [budget]."

@@ -2,12 +2,11 @@
 
 import atexit
 import gc
-import io
 import sys
 
 import click
 
-from research import __version__
+from research import __version__, streams
 from research.cli import (
     auditing,
     benching,
@@ -22,7 +21,7 @@ from research.cli import (
     setting_up,
     unpacking,
 )
-from research.errors import ResearchError
+from research.errors import NO_ROOM, DiskFull, ResearchError
 
 _SECTIONS = {
     "Get started": (setting_up.demo, setting_up.init, setting_up.doctor),
@@ -76,8 +75,7 @@ def main() -> None:
     # more at exit, takes a quarter of a cached sweep's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that are not UTF-8.
+    streams.outlive_readers()
     try:
         code = cli.main(prog_name="research", standalone_mode=False)
     except click.ClickException as error:
@@ -89,6 +87,7 @@ def main() -> None:
     except (ResearchError, OSError) as error:
         from research.text import printable
 
-        click.echo(f"Error: {printable(str(error))}", err=True)
+        full = isinstance(error, OSError) and error.errno in NO_ROOM and error.filename
+        click.echo(f"Error: {printable(str(DiskFull(full) if full else error))}", err=True)
         code = error.exit_code if isinstance(error, ResearchError) else 1
     sys.exit(code)

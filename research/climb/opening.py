@@ -24,6 +24,7 @@ from research.sandbox import backends
 from research.store import opening, records
 from research.store.lock import is_in_use
 from research.store.reader import Results
+from research.sweep import drift
 from research.text import count
 
 
@@ -34,9 +35,8 @@ def opened(request: Request, flow_run_id: str | None) -> Iterator[Session]:
     with ExitStack() as stack:
         stack.enter_context(caches.in_use())
         terrain = Terrain(problem, project)
-        cap = Amount.at_most(
-            options.max_usd if budget.cost_usd is None else budget.cost_usd, budget.tokens, None, None
-        )
+        caps = (budget.cost_usd, project.flags.max_usd, project.climb.max_usd, options.max_usd)
+        cap = Amount.at_most(next((usd for usd in caps if usd is not None), None), budget.tokens, None, None)
         account = stack.enter_context(closing(Account(project, "climb", cap)))
         author = choosing.author(request.agent, project, account, terrain)
         if author is None and not (terrain.start and parameters.declared(terrain.start)):
@@ -46,6 +46,7 @@ def opened(request: Request, flow_run_id: str | None) -> Iterator[Session]:
             )
         chosen = {"problem": problem.id, "agent": author.name if author else None, **strategy.describe()}
         new = opening.new_manifest(
+            results,
             "climb",
             seed=options.seed,
             seal=digest([terrain.seal, chosen, options.seed]),
@@ -57,6 +58,9 @@ def opened(request: Request, flow_run_id: str | None) -> Iterator[Session]:
             flow_run_id=flow_run_id,
         )
         earlier = None if options.fresh else opening.unfinished(results, new)
+        if earlier and drift.uses_network(terrain.hypothesis) and not drift.is_recent(earlier.started_at):
+            say(f"The search {earlier.run_id} is not continued, since {drift.EXPIRED}.")
+            earlier = None
         tried = [old for old in results.manifests("climb") if old.settings.get("problem") == problem.id]
         killed = [
             old.flow_run_id

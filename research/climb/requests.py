@@ -24,7 +24,9 @@ def named(
     **options: Any,
 ) -> Request:
     is_folder = problem is not None and Path(problem).expanduser().is_dir()
-    project = Project.locate(queue or (Path(str(problem)) if is_folder else None), **options)
+    project = Project.locate(
+        queue or (Path(str(problem)) if is_folder else None), **options
+    ).without_sweep_options()
     table = project.climb
     strategy = Strategy()
     if reference := climber or table.climber:
@@ -32,8 +34,8 @@ def named(
     budget = Budget(
         max_time or table.max_time, evaluations=evaluations or table.evaluations, cost_usd=table.max_usd
     )
-    if project.options.max_usd is not None:
-        budget = budget.model_copy(update={"cost_usd": project.options.max_usd})
+    if project.flags.max_usd is not None:
+        budget = budget.model_copy(update={"cost_usd": project.flags.max_usd})
     return Request(
         project=project,
         problem=_problem(None if is_folder else problem or table.problem, project),

@@ -1,5 +1,6 @@
 """What a frozen spec must have, and in what it may differ from a baseline."""
 
+import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from pydantic.alias_generators import to_snake
 
+from research.bench.spec import AgentSpec, Sampling
 from research.errors import ConstraintBroken, UsageError
 from research.freezing import registry
 from research.frozen import Frozen
@@ -31,6 +33,15 @@ _FOLLOWS = {
     ),
 }
 """What is derived from settings. Whoever may change one of those changes it too."""
+_OPTIONAL = (
+    *(f"agent.{name}" for name in (*AgentSpec.model_fields, "binary_hash") if name != "executable"),
+    *(f"agent.sampling.{name}" for name in Sampling.model_fields),
+    *_FOLLOWS,
+)
+"""What a seal leaves out unless it is set. An executable is sealed as its `binary_hash`."""
+_NAMED_BY_USERS = re.compile(
+    r"(agent\.files|plugins)\..+|[^.]+\.((baseline|treatment)\.)?env\.\w+|tasks\.[^.]+/[^.]+"
+)
 
 
 class Constraints(Section):
@@ -63,19 +74,22 @@ def _spellings(path: str) -> tuple[str, str]:
     return path, ".".join(map(to_snake, path.split(".")))
 
 
+def _may_be_unset(path: str) -> bool:
+    """True if some spec's seal has this path. Any other is always unset, so a pin to null could never fail."""
+    return path in _OPTIONAL or bool(_NAMED_BY_USERS.fullmatch(path))
+
+
 def _unpinned(pinned: Mapping[str, Any], sealed: Mapping[str, Any]) -> Iterator[str]:
     values = dict(_flat(sealed))
     for path, wanted in _flat(pinned):
         if isinstance(wanted, Mapping) and wanted:
             continue
         name = next((name for name in _spellings(path) if name in values), None)
-        if name is None and not any(
-            fnmatchcase(n, f"{path.rpartition('.')[0]}*") for n in values if wanted is None
-        ):
-            hint = "".join(
-                f"; did you mean {near}?" for near in get_close_matches(path, values, n=1, cutoff=0.8)
-            )
-            yield f"{brief(path)} is pinned to {brief(repr(wanted), 60)}, and is not set{hint}"
+        if name is None and not (wanted is None and any(map(_may_be_unset, _spellings(path)))):
+            near = get_close_matches(path, [*values, *_OPTIONAL], n=1, cutoff=0.8)
+            hint = f"; did you mean {near[0]}?" if near and near[0] != path else ""
+            problem = "there is no such setting" if wanted is None else "is not set"
+            yield f"{brief(path)} is pinned to {brief(repr(wanted), 60)}, and {problem}{hint}"
         elif (found := values.get(name or "")) != wanted or isinstance(found, bool) != isinstance(
             wanted, bool
         ):

@@ -58,4 +58,4 @@ def _changes(before: dict[str, Any], now: dict[str, Any], batch: Batch) -> Itera
     )
     for name in before.keys() & now.keys():
         for what in drift.differences(before[name], now[name]):
-            yield f"{what} of {name}" if what in ("the treatment", "the metrics") else what
+            yield f"{what} of {name}" if what.startswith(("the treatment", "the metrics")) else what

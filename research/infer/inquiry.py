@@ -22,6 +22,7 @@ from research.sandbox import backends
 from research.sandbox.contract import RuntimeRequest
 from research.spec.project import Project
 from research.store import opening
+from research.store.reader import Results
 from research.store.records import Manifest
 from research.text import count, some
 from research.workspace import git
@@ -58,6 +59,7 @@ class Inquiry:
         sources = self.sources
         own = {"project": sources.folder.name, "project_id": sources.identity, "tree": sources.tree}
         return opening.new_manifest(
+            Results(self.project.results),
             "infer",
             seed=self.settings.seed,
             seal=self.seal,

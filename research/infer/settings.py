@@ -53,8 +53,8 @@ def locate(folder: Path, results_dir: Path | str | None, **options: Any) -> Proj
         and not project.results.exists()
     )
     if is_inside and not results_dir and not project.options.results_dir:
-        return Project.locate(results_dir=comparisons_folder(project.root), **options)
-    return project
+        project = Project.locate(results_dir=comparisons_folder(project.root), **options)
+    return project.without_sweep_options()
 
 
 def jobs(project: Project) -> int:

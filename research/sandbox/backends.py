@@ -56,8 +56,9 @@ def pin(override: str | None, request: RuntimeRequest) -> Runtime:
     runtime = choose(override, request.image).pin(request)
     if not request.gpus:
         return runtime
+    gpus = {"the GPUs or their driver": digest(machine.gpu_fingerprint())}
     return runtime.model_copy(
-        update={"fingerprint": digest([runtime.fingerprint, machine.gpu_fingerprint()])}
+        update={"fingerprint": digest([runtime.fingerprint, gpus]), "parts": runtime.parts | gpus}
     )
 
 

@@ -5,13 +5,15 @@ import platform
 import re
 import shutil
 import socket
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import psutil
 
-from research.errors import TransportError
+from research.errors import NO_ROOM, Cancelled, DiskFull, OverBudget, TransportError
 from research.frozen import digest
 from research.home import home, state_dir
 from research.limits import GIB, MIB
@@ -67,6 +69,12 @@ def hardware() -> dict[str, str]:
     }
 
 
+def parts() -> dict[str, str]:
+    """The machine's share of `Runtime.parts`."""
+    facts = hardware()
+    return {"the kernel": facts["system"], "the processor": f"{facts['cpu']}, {facts['cores']} cores"}
+
+
 def free_disk() -> int:
     return shutil.disk_usage(state_dir("scratch")).free
 
@@ -75,6 +83,26 @@ def require_disk() -> None:
     """On a full disk any command can fail, and that must not count against it."""
     if free_disk() < 32 * MIB:
         raise TransportError(f"The disk that holds {home()} is full. Free some space, as with `research gc`.")
+
+
+@contextmanager
+def naming_a_full_disk() -> Iterator[None]:
+    """Git, SQLite and Prefect each fail in their own words when the disk is full, and none of them names it."""
+    try:
+        yield
+    except (DiskFull, Cancelled, OverBudget):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            raise DiskFull(error.filename2 or error.filename or _full_folder() or home()) from None
+        if folder := _full_folder():
+            raise DiskFull(folder) from None
+        raise
+
+
+def _full_folder() -> Path | None:
+    folders = (home(), Path(tempfile.gettempdir()))
+    return next((f for f in folders if f.exists() and shutil.disk_usage(f).free < MIB), None)
 
 
 def limits_for(resources: Resources) -> Limits:

@@ -23,6 +23,7 @@ CONFIG = "research.toml"
 RESULTS = "research-results"
 _LEDGER = "_ledger/ledger.sqlite"
 _TABLES = ("sweep", "model", "budget", "prices", "climb")
+_SHARED_OPTIONS = {"results_dir", "sandbox", "jobs", "max_usd"}
 _MODEL_OPTIONS = {
     "model": "name",
     "base_url": "base_url",
@@ -51,6 +52,8 @@ class Project(Frozen):
     defaults: dict[str, Any]
     """Hypothesis keys from `research.toml`, as written."""
     options: Options
+    flags: Options
+    """The options without what research.toml says."""
     model: ModelSettings
     model_flags: ModelSettings
     """Without what research.toml says."""
@@ -78,6 +81,8 @@ class Project(Frozen):
         root = root.resolve()
         defaults, config = _read_config(root / CONFIG)
         given = {name: value for name, value in options.items() if value is not None}
+        if given.get("fresh") is False:  # A flag that is left out arrives as this.
+            del given["fresh"]
         flags = {key: given.pop(name) for name, key in _MODEL_OPTIONS.items() if name in given}
         try:
             chosen = Options.model_validate(config.sweep.model_dump(exclude_unset=True) | given)
@@ -95,6 +100,7 @@ class Project(Frozen):
             results=results,
             defaults=defaults,
             options=chosen,
+            flags=Options.model_validate(given),
             model=model,
             model_flags=ModelSettings.model_validate(flags),
             budget=config.budget,
@@ -102,6 +108,12 @@ class Project(Frozen):
             climb=config.climb,
             ledger=_ledger(root, config.budget, location(configured_place), results),
         )
+
+    def without_sweep_options(self) -> Self:
+        """The project for a flow that is no sweep. Of `[sweep]`, it takes only where to run and a cap on spending."""
+        shared = self.options.model_dump(include=_SHARED_OPTIONS, exclude_unset=True)
+        options = Options.model_validate(shared | self.flags.model_dump(exclude_unset=True))
+        return self.model_copy(update={"options": options})
 
     @property
     def local_results(self) -> list[Path]:

@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from research.errors import ResearchError
+from research.errors import NO_ROOM, DiskFull, ResearchError
 from research.files import write_atomically
 from research.text import brief
 
 RUNS = "_runs"
 PROPOSALS = "_proposals"
+_ROOM_BYTES = 2**15
 
 
 @cache
@@ -48,6 +49,8 @@ class Folder:
         try:
             yield
         except OSError as error:
+            if error.errno in NO_ROOM:
+                raise DiskFull(self.place(name)) from None
             cause = os.strerror(error.errno) if error.errno else brief(str(error), 400).rstrip(".")
             raise ResearchError(f"Cannot {verb} {self.place(name)}: {cause}.") from None
 
@@ -76,6 +79,18 @@ class Folder:
             else:
                 with self._fs.open_output_stream(f"{self._base}/{name}", compression=None) as stream:
                     stream.write(data)  # An object appears whole or not at all.
+
+    @contextmanager
+    def keeping_room(self, place: str) -> Iterator[None]:
+        """Holds some of the disk meanwhile, so that a run that fills it can still record how it ended."""
+        if isinstance(self.root, str):
+            yield
+            return
+        self.write(name := f"{place}/.room", os.urandom(_ROOM_BYTES), durable=False)
+        try:
+            yield
+        finally:
+            (self.root / name).unlink(missing_ok=True)
 
     @contextmanager
     def _parquet(self, name: str) -> Iterator[pq.ParquetFile]:

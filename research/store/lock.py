@@ -15,7 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from research.errors import ResearchError
+from research.errors import NO_ROOM, DiskFull, ResearchError
 from research.files import try_lock
 from research.frozen import digest
 from research.home import state_dir
@@ -45,6 +45,8 @@ def exclusive(folder: Folder, run_id: str = "") -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = try_lock(path)
     except OSError as error:
+        if error.errno in NO_ROOM:
+            raise DiskFull(folder.root) from None
         raise ResearchError(
             f"Cannot write results to {folder.root}: {error.strerror}. Pass --results-dir."
         ) from None

@@ -30,9 +30,11 @@ def provenance(run_id: str, seed: int, **more: object) -> Provenance:
     return Provenance.model_validate({"run_id": run_id, "seed": seed, **named, **more})
 
 
-def new_manifest(flow: str, *, run_id: str | None = None, seed: int | None, **own: Any) -> Manifest:
+def new_manifest(
+    results: Results, flow: str, *, run_id: str | None = None, seed: int | None, **own: Any
+) -> Manifest:
     """`own` has at least the seal, settings and git commit."""
-    run_id = run_id or new_run_id()
+    run_id = run_id or new_run_id(results.folder)
     own.setdefault("series", run_id)
     return Manifest(
         run_id=run_id,

@@ -1,27 +1,37 @@
 """Writing one sweep's results."""
 
+import secrets
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import pyarrow as pa
 
 from research.errors import Cancelled, OverBudget, ResearchError
 from research.results import Proposal, Verdict
+from research.sandbox import machine
 from research.spec.fields import is_id
 from research.store import records
 from research.store.folder import PROPOSALS, RUNS, Folder
 from research.store.records import Manifest, Standing
 
+_ID = "%Y%m%d-%H%M%S-%f"
 _PART_BYTES = 2 * 2**20
 """The newest part of a table is rewritten as it grows, up to this size, so that no tiny files pile up."""
 
 
-def new_run_id() -> str:
-    """Ids sort by time."""
-    return datetime.now(UTC).strftime("%Y%m%d-%H%M%S-%f")
+def new_run_id(folder: Folder, within: str = RUNS) -> str:
+    """An id that sorts after all others there. It is the time, unless a clock is wrong or once was."""
+    moment = datetime.now(UTC)
+    for name in reversed(folder.sizes(within)):
+        with suppress(ValueError):
+            last = datetime.strptime(name.removesuffix(".parquet"), _ID).replace(tzinfo=UTC)
+            if last >= moment:  # The step is random, since flows that share no lock can start together.
+                moment = last + timedelta(microseconds=1 + secrets.randbelow(10**6))
+            break
+    return moment.strftime(_ID)
 
 
 def write_manifest(folder: Folder, manifest: Manifest) -> None:
@@ -30,7 +40,7 @@ def write_manifest(folder: Folder, manifest: Manifest) -> None:
 
 def write_proposals(folder: Folder, model: str, proposals: Sequence[Proposal]) -> None:
     """Outside any sweep's folder, so that `propose` need not wait for a sweep."""
-    run_id = new_run_id()
+    run_id = new_run_id(folder, PROPOSALS)
     rows = [proposal.model_dump() | {"run_id": run_id, "model": model} for proposal in proposals]
     folder.write_table(f"{PROPOSALS}/{run_id}.parquet", pa.Table.from_pylist(rows, records.PROPOSALS))
 
@@ -46,9 +56,11 @@ class Writer:
     @contextmanager
     def recording(self) -> Iterator[None]:
         """Keep the manifest's state true, however the sweep ends."""
-        self.update()
         try:
-            yield
+            with self._folder.keeping_room(self._place):
+                self.update()
+                with machine.naming_a_full_disk():
+                    yield
         except BaseException as error:
             state = (
                 "failed"

@@ -1,15 +1,18 @@
 """What earlier sweeps mean for a question: a verdict to keep, runs to continue from, or attempts to pay for."""
 
-from collections import defaultdict
+import json
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from research.frozen import Frozen
+from research.frozen import Frozen, canonical
 from research.results import Verdict
 from research.store import records
 from research.store.reader import Results, as_verdicts
 from research.store.records import Standing
+from research.sweep import drift
 from research.sweep.questions import Question
+from research.text import count
 
 
 class Failure(Frozen):
@@ -27,8 +30,8 @@ class Attempt(Frozen):
     """The sweep in which it began."""
     continues: tuple[str, ...] = ()
     """Earlier sweeps that may hold its runs."""
-    follows: str | None = None
-    """For a new attempt, the last sweep that asked about this id."""
+    cause: str | None = None
+    """Why an id that was asked about before gets a new attempt, as the end of "Measuring it again, "."""
     failure: Failure | None = None
     """An earlier attempt at this change ended as `failed`."""
 
@@ -45,9 +48,16 @@ class _Record(NamedTuple):
     standing: Standing
     failed: bool
     has_runs: bool
+    is_recent: bool
 
 
-_NOT_RETESTED = "It was decided on an earlier workspace or under other options, and not measured again."
+class _Asked(NamedTuple):
+    """How an earlier sweep put a question, as plain JSON."""
+
+    sealed: dict[str, Any]
+    hypothesis: dict[str, Any]
+
+
 _NO_ANSWER = {"standing": "open", "verdict": None}
 """From a sweep that was killed."""
 _COLUMNS = ("run_id", "hypothesis_id", "seal", "basis", "change", "attempt", "origin", "continues")
@@ -57,7 +67,7 @@ def _latest_records(results: Results) -> Iterator[_Record]:
     """The last word on each attempt, newest first. Going back to an earlier one would be a free second try."""
     continued: set[tuple[str, str]] = set()
     for run_id in reversed(results.run_ids()):
-        results.manifest(run_id)  # Refuses a newer format.
+        is_recent = drift.is_recent(results.manifest(run_id).started_at)
         asked = results.table([run_id], "questions", records.QUESTIONS, _COLUMNS).to_pylist()
         answers = results.table(
             [run_id] if asked else [], "verdicts", records.VERDICTS, ["hypothesis_id", "standing", "verdict"]
@@ -71,7 +81,11 @@ def _latest_records(results: Results) -> Iterator[_Record]:
                 continued.add((row["hypothesis_id"], row["origin"]))
             answer = answered.get(row["hypothesis_id"], _NO_ANSWER)
             yield _Record(
-                **row, standing=answer["standing"], failed=answer["verdict"] == "failed", has_runs=has_runs
+                **row,
+                standing=answer["standing"],
+                failed=answer["verdict"] == "failed",
+                has_runs=has_runs,
+                is_recent=is_recent,
             )
 
 
@@ -80,23 +94,33 @@ def look_up(
 ) -> tuple[list[Verdict], list[Attempt]]:
     """The verdicts that stand, and an attempt for each other question.
 
-    Without `retest`, a verdict on the same change stands even if the workspace or the options have moved on.
+    Without `retest`, a verdict also stands if only the workspace or the options have moved on.
     """
     history = _History(results, questions)
     settled, attempts = [], []
     for question in questions:
         last = None if fresh else history.answer(question, retest=retest)
         if last and last.standing == "settled":
-            settled.append((question, last))
+            settled.append((question, last, history.changes(last, question)))
         else:
             attempts.append(history.attempt(question, last, run_id))
     return list(_kept_verdicts(results, settled)), attempts
+
+
+def causes(attempts: Sequence[Attempt]) -> list[str]:
+    """A sentence for each of the commonest reasons to measure again."""
+    found = Counter(attempt.cause for attempt in attempts if attempt.cause)
+    return [
+        f"Measuring {count(n, 'hypothesis', 'hypotheses')} again, {why}." for why, n in found.most_common(3)
+    ]
 
 
 class _History:
     """It keeps one record for each question, so a year of sweeps takes no more memory than a night."""
 
     def __init__(self, results: Results, questions: Sequence[Question]) -> None:
+        self._results = results
+        self._asked: dict[str, dict[str, dict[str, str]]] = {}
         by_basis: dict[str, list[Question]] = defaultdict(list)
         for question in questions:
             by_basis[question.basis].append(question)
@@ -117,13 +141,40 @@ class _History:
 
     def answer(self, question: Question, *, retest: bool) -> _Record | None:
         found, before = self._answers.get(question.id), self._last_asked.get(question.id)
-        if (
-            not (found or retest)
-            and before
-            and (before.standing, before.change) == ("settled", question.change)
-        ):
-            return before
-        return found
+        if not (found or retest) and before and self._still_answers(before, question):
+            found = before
+        return None if found is None or _has_expired(found, question) else found
+
+    def _as_asked(self, record: _Record) -> _Asked:
+        if record.run_id not in self._asked:
+            columns = ["hypothesis_id", *_Asked._fields]
+            rows = self._results.table([record.run_id], "questions", records.QUESTIONS, columns).to_pylist()
+            wanted = (row for row in rows if self._last_asked[row["hypothesis_id"]].run_id == record.run_id)
+            self._asked[record.run_id] = {row["hypothesis_id"]: row for row in wanted}
+        row = self._asked[record.run_id][record.hypothesis_id]
+        return _Asked(*(json.loads(row[name]) for name in _Asked._fields))
+
+    def _still_answers(self, record: _Record, question: Question) -> bool:
+        if (record.standing, record.change) != ("settled", question.change):
+            return False
+        then, now = self._as_asked(record), question.hypothesis
+        # Another folder or another ref is another baseline, and not a later state of the same one.
+        place = then.hypothesis.get("workspace", "."), then.hypothesis.get("baseline", {}).get("gitRef")
+        return place == (now.workspace, now.baseline.git_ref) and drift.has_only_moved_on(
+            then.sealed, json.loads(canonical(question.sealed))
+        )
+
+    def changes(self, record: _Record, question: Question) -> str:
+        """What has changed since. Under another seal, `record` must be the last one of its id."""
+        if record.seal == question.seal:
+            return ""
+        found = drift.differences(self._as_asked(record).sealed, json.loads(canonical(question.sealed)))
+        return ", ".join(dict.fromkeys(found))
+
+    def _cause(self, question: Question, before: _Record) -> str | None:
+        if changes := self.changes(before, question):
+            return f"after a change to {changes}"
+        return f"since {drift.EXPIRED}" if _has_expired(before, question) else None
 
     def attempt(self, question: Question, last: _Record | None, run_id: str) -> Attempt:
         failed_in = self._failed.get(question.basis) or self._failed.get(question.change)
@@ -132,7 +183,7 @@ class _History:
             question=question,
             number=max(self._tried[question.id], self._tried[question.change]) + 1,
             origin=run_id,
-            follows=before.run_id if before else None,
+            cause=self._cause(question, before) if before else None,
             failure=Failure(run_id=failed_in, same_inputs=question.basis in self._failed)
             if failed_in
             else None,
@@ -142,8 +193,12 @@ class _History:
         continues = (*last.continues, *([last.run_id] if last.has_runs else []))
         number = last.attempt if continues else max(last.attempt, new.number)
         return new.model_copy(
-            update={"number": number, "origin": last.origin, "continues": continues, "follows": None}
+            update={"number": number, "origin": last.origin, "continues": continues, "cause": None}
         )
+
+
+def _has_expired(record: _Record, question: Question) -> bool:
+    return drift.uses_network(question.hypothesis) and not record.is_recent
 
 
 def _answers(record: _Record, question: Question) -> bool:
@@ -154,15 +209,15 @@ def _answers(record: _Record, question: Question) -> bool:
     )
 
 
-def _kept_verdicts(results: Results, settled: Sequence[tuple[Question, _Record]]) -> Iterable[Verdict]:
+def _kept_verdicts(results: Results, settled: Sequence[tuple[Question, _Record, str]]) -> Iterable[Verdict]:
     stored = {
         (run_id, verdict.provenance.seal): verdict
-        for run_id in {record.run_id for _, record in settled}
+        for run_id in {record.run_id for _, record, _ in settled}
         for verdict in as_verdicts(results.verdicts(run_id))
     }
-    for question, record in settled:
+    for question, record, changes in settled:
         verdict = stored[record.run_id, record.seal]
-        stale = [] if record.seal == question.seal else [_NOT_RETESTED]
+        stale = [f"It was not measured again after a change to {changes}."] if changes else []
         yield verdict.model_copy(
             update={
                 "hypothesis_id": question.id,

@@ -15,6 +15,7 @@ from research.store.lock import exclusive
 from research.store.opening import new_manifest
 from research.store.reader import Results
 from research.store.writer import Writer, new_run_id, write_manifest
+from research.sweep import drift
 from research.sweep.attempts import Attempt, look_up
 from research.sweep.changes import record_changes
 from research.sweep.questions import Batch, Stopped
@@ -50,22 +51,23 @@ def open_sweep(
     options = project.options
     results = Results(project.results)
     with exclusive(results.folder):
-        run_id = new_run_id()
+        run_id = new_run_id(results.folder)
         kept, attempts = look_up(
             results,
             batch.questions,
             run_id=run_id,
             fresh=options.fresh or flow == "plan",
-            retest=options.retest,
+            retest=options.retest or flow == "compare",
         )
         # With the same seed, a resumed sweep plans the same rounds, and finds its last runs in the task cache.
         resumed = max((attempt.origin for attempt in attempts if attempt.origin != run_id), default=None)
         earlier = results.manifest(resumed) if resumed else None
         manifest = new_manifest(
+            results,
             flow,
             run_id=run_id,
             seed=earlier.seed if earlier and options.seed is None else options.seed,
-            series=earlier.series if earlier else run_id,
+            series=earlier.series if earlier and _is_recent(results, earlier.series) else run_id,
             flow_run_id=flow_run_id,
             seal=digest(sorted(question.seal for question in batch.questions)),
             settings=options.model_dump(mode="json"),
@@ -89,6 +91,11 @@ def open_sweep(
             if flow != "plan":  # It measures no change, so it is no attempt at one.
                 _record_questions(writer, attempts)
             yield sweep, writer
+
+
+def _is_recent(results: Results, series: str) -> bool:
+    """A series shares its set-ups, and what those downloaded must not outlive a verdict."""
+    return series in results.run_ids() and drift.is_recent(results.manifest(series).started_at)
 
 
 def _close_killed(results: Results) -> Iterator[str]:

@@ -44,7 +44,7 @@ def numbered(*outcomes, dataset="d"):
 def store(results, run, state="complete", **sealed):
     settings = {"name": run.name, "repeat": 1}
     manifest = opening.new_manifest(
-        "bench", run_id=run.id, seed=0, seal=f"seal-of-{run.id}", settings=settings, git_commit=None
+        results, "bench", run_id=run.id, seed=0, seal=f"seal-of-{run.id}", settings=settings, git_commit=None
     )
     tasks = {task.id: {"dataset": task.dataset, "content": task.content} for task in run.tasks}
     frozen = {"sealed": {"tasks": tasks, "attempts": run.attempts_each, **sealed}}

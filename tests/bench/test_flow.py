@@ -256,3 +256,37 @@ def test_yaml_comes_back_as_it_was_written(tmp_path):
     ]
     data = {"values": values, "on": {str(value): value for value in values}}
     assert yamlfile.parse(yamlfile.dump(data), tmp_path) == data
+
+
+@pytest.mark.parametrize(
+    ("path", "holds"),
+    [
+        *((path, True) for path in ("agent.model", "agent.maxTurns", "agent.sampling.topP", "agent.env.A")),
+        *((path, False) for path in ("agent.modle", "agent.sampling.temp", "atempts", "agent.executable")),
+    ],
+)
+def test_only_a_real_setting_can_be_pinned_to_null(path, holds):
+    rules = constraints.Constraints(pinned={path: None})
+    assert constraints.check(rules, {"agent": {"kind": "nop"}, "attempts": 1}, None).ok == holds
+
+
+def test_a_run_does_not_outlive_the_hosts_software_or_a_week_on_the_network(lab, bench):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", lab.root / ".venv"], check=True)
+    frozen = bench("network: ['localhost:9']")
+    flows.bench(frozen)
+    assert not Job.open(frozen, None).left()
+    lab.file(".venv/bin/tool", "new")
+    assert Job.open(frozen, None).repeat == 2
+
+    (lab.root / ".venv/bin/tool").unlink()
+    (manifest,) = lab.results.path.glob("_runs/*/manifest.json")
+    manifest.write_text(
+        json.dumps(json.loads(manifest.read_text()) | {"finished_at": "2020-01-01T00:00:00Z"})
+    )
+    assert Job.open(frozen, None).repeat == 2
+
+    next(lab.results.path.glob("_runs/*/attempts/*")).unlink()
+    assert Job.open(frozen, None).repeat == 1
+    lab.file(".venv/bin/tool", "new")
+    with pytest.raises(Drifted, match="a change to the Python environment's programs"):
+        Job.open(frozen, None)

@@ -35,7 +35,7 @@ def test_a_search_that_is_running_or_was_left_has_a_report(lab):
 
 def test_the_largest_search_gives_a_small_page(lab):
     settings = {"problem": "large", "higher_is_better": False}
-    manifest = opening.new_manifest("climb", seed=0, seal="", settings=settings, git_commit=None)
+    manifest = opening.new_manifest(lab.results, "climb", seed=0, seal="", settings=settings, git_commit=None)
     nodes = [
         Node(f"n{n}", "improve", f"n{n - 1}" if n else None, note="word " * 200, status="ok", val_score=-n)
         for n in range(20_000)

@@ -16,7 +16,9 @@ def made(number, verdict, **more):
 
 
 def recording(lab):
-    manifest = opening.new_manifest("infer", seed=7, seal="s", settings={"project": "x"}, git_commit=None)
+    manifest = opening.new_manifest(
+        lab.results, "infer", seed=7, seal="s", settings={"project": "x"}, git_commit=None
+    )
     return opening.recording(lab.results, manifest, None)
 
 

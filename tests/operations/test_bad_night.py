@@ -3,8 +3,10 @@
 import json
 import os
 import random
+import re
 import signal
 import subprocess
+import sys
 import time
 from collections import Counter
 
@@ -13,7 +15,8 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from research import server
+from research import ResearchError, flows, freeze, server
+from tests.infer.kit import SYSTEM
 
 
 def slow(pause):
@@ -216,7 +219,10 @@ def test_the_disk_fills(lab, under_way, api, small_disk, tmp_path, place):
     fill(filler)
     stderr = finish(process)[1]
     assert process.returncode == 1
-    assert "No space left" in stderr or "is full" in stderr
+    said = f"The disk that holds {lab.results.path if place == 'results' else tmp_path / 'home'}"
+    assert said in stderr
+    (listed,) = lab.results.runs().to_pylist()
+    assert (listed["state"], said in listed["error"]) == ("failed", True)
     assert state_in_the_ui(lab, api)["type"] == "FAILED"
 
     filler.unlink()
@@ -228,6 +234,41 @@ def test_the_disk_fills(lab, under_way, api, small_disk, tmp_path, place):
         1,
     )
     assert len(verdict["provenance"]["measured_in"]) == 2
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("place", ["results", "home"])
+def test_every_flow_names_a_disk_that_is_full(lab, small_disk, tmp_path, monkeypatch, place):
+    lab.write(lab.entry("idea", 150))
+    lab.commit(**{"research.toml": "", "p/main.p": SYSTEM.replace("MORE", "")})
+    for name in ("task.toml", "instruction.md", "tests/test.sh"):
+        lab.file(f"tasks/one/{name}", "# Nothing to do.")
+    monkeypatch.chdir(lab.root)
+    frozen = freeze(lab.file("bench.yaml", "agent: nop\ntasks: tasks")).frozen
+    server.ensure()
+    disk = lab.results.path if place == "results" else tmp_path / "home"
+    fill(small_disk(disk, "1m"))
+    if place == "home":
+        monkeypatch.setenv("RESEARCH_HOME", str(disk))
+    for flow in (
+        flows.sweep,
+        flows.plan,
+        lambda: flows.compare("main", None, ["true"]),
+        lambda: flows.climb("pack-circles"),
+        lambda: flows.bench(frozen),
+        lambda: flows.infer("p"),
+    ):
+        with pytest.raises(ResearchError, match=f"The disk that holds {re.escape(str(disk))}.* is full"):
+            flow()
+
+
+@pytest.mark.parametrize("streams", ["2>&1 | true", ">&- 2>&-", "2>/dev/full | true"])
+def test_a_sweep_goes_on_when_nobody_reads_its_output(lab, streams):
+    lab.write(lab.entry("idea", 150))
+    server.ensure()
+    script = f'set -o pipefail; "$0" -m research sweep --fail-on winner --format table {streams}'
+    assert subprocess.run(["bash", "-c", script, sys.executable], cwd=lab.root, check=False).returncode == 12
+    assert lab.results.manifest().verdict_counts == {"winner": 1}
 
 
 def test_two_sweeps_and_a_propose_share_a_project(lab):

@@ -116,6 +116,13 @@ def _recent(backend: str, image: str | None, project: Path) -> Runtime:
     return _runtime(backend, image, project, home(), time.monotonic() // _REUSED_SECONDS)
 
 
+def host_software(project: Path) -> dict[str, str]:
+    """The fingerprints of the programs and libraries that attempts in bubblewrap see now."""
+    request = RuntimeRequest(image=None, project=project, workspace=project, tree="")
+    parts = backends.backend("bubblewrap").pin(request).parts
+    return {name: value for name, value in parts.items() if name not in machine.parts()}
+
+
 def _on_host(task: Task, site: Site, project: Path) -> Pinned:
     workdir = site.settings.workdir or WORKDIR
     if Path(workdir).parts[1:2] in ((), ("usr",), ("etc",), ("bin",), ("lib",), ("proc",), ("dev",)):

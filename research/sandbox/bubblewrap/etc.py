@@ -9,6 +9,7 @@ from research.files import scratch
 from research.frozen import digest
 from research.home import state_dir
 from research.sandbox.bubblewrap.areas import HOME
+from research.workspace import data
 from research.workspace.trees import UNPRIVILEGED
 
 # The rest of /etc can hold credentials, such as a package index's in pip.conf.
@@ -39,8 +40,10 @@ def _copy_if_public(source: str, place: str) -> None:
 
 
 def folder() -> Path:
+    """The copy. Its name is a fingerprint of what it holds."""
     sources = [path for pattern in _COPIED for path in sorted(Path("/etc").glob(pattern)) if path.exists()]
-    place = state_dir("cache", "etc") / digest([_WRITTEN, [(str(p), p.stat().st_mtime_ns) for p in sources]])
+    content = {str(source): data.software(source) for source in sources}
+    place = state_dir("cache", "etc") / digest([_WRITTEN, content])
     if not place.exists():
         with scratch() as work:
             draft = work / "etc"
@@ -53,8 +56,8 @@ def folder() -> Path:
                 else:
                     _copy_if_public(str(source), str(target))
             draft.mkdir(exist_ok=True)
-            for name, content in _WRITTEN.items():
-                (draft / name).write_text(content)
+            for name, text in _WRITTEN.items():
+                (draft / name).write_text(text)
                 (draft / name).chmod(0o644)
             for parent, _, _ in os.walk(draft):
                 Path(parent).chmod(0o755)

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -24,33 +24,40 @@ _PACKAGE_LISTS = (
 )
 # A prefix can be a home or a project, so only the parts that make up an interpreter are shown.
 _PREFIX_PARTS = ("bin", "include", "lib", "lib64", "ssl", "pyvenv.cfg")
-_CODE = (".py", ".so", ".pth", "RECORD")
+_SYSTEM_SOFTWARE = {
+    "the programs in /usr": ("usr/bin", "usr/sbin", "usr/libexec", "bin", "sbin"),
+    "the libraries in /usr": ("usr/lib/*-linux-*", "usr/lib64", "lib/*-linux-*", "lib64"),
+    "the system's Python": ("usr/lib/python3*",),
+    "/usr/local": ("usr/local",),
+}
+"""Each of these files is looked at. Of the rest of the system, each folder is."""
+_MANUALS = ("/usr/share/doc", "/usr/share/info", "/usr/share/man", "/usr/local/share/man")
 _PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
 def pin(request: RuntimeRequest, *, is_trial: bool = False) -> Runtime:
     """A trial of the sandbox is spared the look at each installed file, which takes longer than the trial."""
     environment = _environment(request.project)
-    prefixes = [prefix for prefix in _prefixes(environment) if not _is_system(prefix)]
+    private = (request.project, home(), Path.home(), *request.private)
+    hidden = [path for path in private if len(path.parts) > 3 and _is_system(path) and path.is_dir()]
+    prefixes = [
+        prefix
+        for prefix in _prefixes(environment)
+        if not _is_system(prefix) or any(map(prefix.is_relative_to, hidden))
+    ]
     parts = (prefix / part for prefix in prefixes for part in _PREFIX_PARTS)
     shown = [part for part in parts if part.is_file() or (part.is_dir() and any(part.iterdir()))]
     packages = sorted(environment.glob("lib/python*/site-packages"))
     workdir = str(request.workspace) if _installed_from(request.workspace, packages) else WORKDIR
-    state = [
-        machine.hardware(),
-        _stamps(_matching(_PACKAGE_LISTS)),
-        _stamps([(environment / "bin" / "python3").resolve()]),
-        [data.fingerprint(folder, _CODE) for folder in packages if not is_trial],
-        _stamps(_matching(["usr/local/bin/*"])),
-    ]
-    private = (request.project, home(), Path.home(), *request.private)
+    state = {} if is_trial else _system_state(private) | _python_state(environment, shown, packages)
     return Runtime(
         backend="bubblewrap",
         label=f"bubblewrap, with the Python in {environment}",
         fingerprint=digest(state),
+        parts=state,
         site_packages=tuple(map(str, packages)),
         details={
-            "system": tuple(_system(private)),
+            "system": tuple(_system(hidden)),
             "interpreter": tuple(word for path in shown for word in _link_or_bind(path)),
             "installable": tuple(
                 str(part) for part in (environment / "bin", environment / "lib") if part in shown
@@ -85,10 +92,38 @@ def _matching(patterns: Iterable[str]) -> list[Path]:
     return [path for pattern in patterns for path in sorted(Path("/").glob(pattern)) if path.exists()]
 
 
-def _stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
-    return [
-        (path.parent.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths if path.exists()
-    ]
+def _software(paths: Iterable[Path], without: Iterable[Path | str] = ()) -> str:
+    """Links such as /bin and lib64 lead to folders that are there under another name too."""
+    left_out = frozenset(map(str, without))
+    return digest([data.software(path, left_out) for path in dict.fromkeys(map(Path.resolve, paths))])
+
+
+def _system_state(private: Iterable[Path]) -> dict[str, str]:
+    """A project and its results can lie under /usr, and are not its software."""
+    without = [*_MANUALS, *(str(path) for path in private if _is_system(path))]
+    software = {name: _matching(patterns) for name, patterns in _SYSTEM_SOFTWARE.items()}
+    covered = {*without, *(str(path) for paths in software.values() for path in paths)}
+    rest = [path for path in map(Path, _SYSTEM) if path.is_dir() and not path.is_symlink()]
+    return {
+        **machine.parts(),
+        "the system's packages": _software(_matching(_PACKAGE_LISTS)),
+        **{name: _software(paths, without) for name, paths in software.items()},
+        "other files in /usr": digest([data.outline(path, covered) for path in rest]),
+        "the settings in /etc": etc.folder().name,
+    }
+
+
+def _python_state(environment: Path, shown: Sequence[Path], packages: Sequence[Path]) -> dict[str, str]:
+    """An environment that lies in the system's folders is part of their state."""
+    own = [part for part in shown if part.parent.resolve() == environment.resolve()]
+    programs = [part for part in own if part.name == "bin"]
+    installed = [folder.resolve() for folder in packages]
+    return {
+        "the Python environment's programs": _software(programs),
+        "the Python environment's packages": _software(installed),
+        "the Python environment's libraries": _software((p for p in own if p not in programs), installed),
+        "the base interpreter": _software(part for part in shown if part not in own),
+    }
 
 
 def _is_system(path: Path) -> bool:
@@ -102,16 +137,15 @@ def _link_or_bind(path: Path) -> tuple[str, ...]:
     return bind(path, path)
 
 
-def _system(private: Iterable[Path]) -> Iterator[str]:
+def _system(hidden: Iterable[Path]) -> Iterator[str]:
     for folder in map(Path, _SYSTEM):
         if folder.is_dir():
             yield from _link_or_bind(folder)
     yield from bind(etc.folder(), "/etc")
     if Path(_TOPOLOGY).is_dir():
         yield from bind(_TOPOLOGY, _TOPOLOGY)
-    for path in private:
-        if len(path.parts) > 3 and _is_system(path) and path.is_dir():
-            yield from ("--size", "4096", "--tmpfs", str(path))
+    for path in hidden:
+        yield from ("--size", "4096", "--tmpfs", str(path))
 
 
 def _environment(project: Path) -> Path:

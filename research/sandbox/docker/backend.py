@@ -16,6 +16,7 @@ from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 from research.errors import TransportError
 from research.files import is_running
 from research.frozen import digest
+from research.sandbox import machine
 from research.sandbox.backends import DEFAULT_IMAGE
 from research.sandbox.contract import (
     WORKDIR,
@@ -83,10 +84,18 @@ class Docker(Backend):
         info = self._info()
         image = request.image or DEFAULT_IMAGE
         image_id = images.provide(self.api, image, request.tree)
+        is_local = self.api.base_url == "http+docker://localhost"  # What docker-py calls a Unix socket.
+        model = machine.hardware()["cpu"] if is_local else info["Architecture"]
+        parts = {
+            "the image": image_id,
+            "the kernel": f"{info['KernelVersion']} {info['Architecture']}",
+            "the processor": f"{model}, {info['NCPU']} cores",
+        }
         return Runtime(
             backend=self.name,
             label=f"docker, with the image {image}",
-            fingerprint=digest([image_id, info["KernelVersion"], info["Architecture"], info["NCPU"]]),
+            fingerprint=digest(parts),
+            parts=parts,
             image_digest=image_id,
             details={"cpus": str(info["NCPU"] if info.get("CPUSet") else 0)},
         )

@@ -1,0 +1,37 @@
+"""The command's stdout and stderr. A sweep goes on when nobody reads them any more."""
+
+import io
+import os
+import sys
+from typing import Any, TextIO
+
+
+class _Forgiving(io.FileIO):
+    """A file that drops what it cannot write for one reason."""
+
+    def __init__(self, descriptor: int, forgiven: type[OSError]) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self._forgiven = forgiven
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except self._forgiven:
+            return len(data)
+        except OSError as error:
+            self._forgiven = OSError  # Python would report it again as it exits.
+            raise OSError(error.errno, error.strerror, "stdout") from None
+
+
+def _reopened(stream: TextIO | None, descriptor: int, forgiven: type[OSError]) -> TextIO:
+    if stream is None:  # The shell closed it, as with `>&-`.
+        return open(os.devnull, "w")  # noqa: PTH123
+    raw = io.BufferedWriter(_Forgiving(descriptor, forgiven))
+    # The escapes are for terminals that are not UTF-8.
+    return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
+
+
+def outlive_readers() -> None:
+    """Progress may be lost for any reason. Results may be lost only if their reader has left."""
+    sys.stdout = _reopened(sys.stdout, 1, BrokenPipeError)
+    sys.stderr = _reopened(sys.stderr, 2, OSError)
