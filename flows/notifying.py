@@ -17,7 +17,7 @@ from research.results import Verdict
 from research.sweep.session import Sweep
 from research.text import brief, markdown
 
-FAILURES = ("failed", "baseline-broken", "transport-error")
+FAILURES = ("unread", "failed", "baseline-broken", "transport-error")
 _MOST_EVENTS = 500
 _MOST_LINES = 15
 
@@ -68,7 +68,8 @@ def send(
         f"- {v.hypothesis_id}: {v.verdict}. {markdown(brief(explanation(v), 300))}"
         for v in news[:_MOST_LINES]
     ]
-    lines += [f"- and {len(news) - _MOST_LINES} more"] * (len(news) > _MOST_LINES)
+    if len(news) > _MOST_LINES:
+        lines.append(f"- and {len(news) - _MOST_LINES} more")
     body = "\n".join([summary, *lines, f"Results: {place}"])
     try:
         with block.raise_on_failure():

@@ -33,6 +33,12 @@ class Estimate(Frozen):
     bootstrap_ci: tuple[float, float] | None = None
     cohens_d: float | None = None
     p_value: float | None = None
+    scale: Literal["ratio", "rate", "percent", "share", "difference"] | None = None
+    """How the arms were compared. Formats 1 and 2 did not record it."""
+    ratio: float | None = None
+    """Treatment over baseline on the scale `ratio`. Over several scenarios, it is the geometric mean."""
+    ratio_lower: float | None = None
+    ratio_upper: float | None = None
 
 
 class MetricEffect(Estimate):
@@ -108,6 +114,8 @@ class Screening(Frozen):
     hypothesis_id: str
     mean_delta: float | None
     """The estimated improvement in the first metric: positive is better, whatever its direction."""
+    change: str = ""
+    """The same in words, such as "2.1x as fast"."""
     n_scenarios: int
     n_errors: int
     n_reps: int

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +62,12 @@ class Noise:
     """Candidates that do nothing take turns to have these multiples of the baseline's noise."""
     idle: Sampler | None = None
     """The noise of candidates that do nothing, if it is not the baseline's."""
+    level: float = 0.0
+    """The baseline's mean, which makes a quantity positive."""
+    sign: int = 1
+    """-1 for a quantity of which less is better."""
+    scaled_by_seed: float = 0.0
+    """The standard deviation of the log of a factor that a round's seed gives all of its arms."""
 
     def draw(self, effects: Sequence[float], rng: np.random.Generator) -> Callable[[int | None, int], float]:
         def stream(sample: Sampler, effect: float) -> Iterator[float]:
@@ -76,8 +82,8 @@ class Noise:
             nonlocal machine, load
             if self.drift:
                 machine += self.drift * (next(steps) - 1)
-            if self.seeded and round_index not in seeds:
-                seeds[round_index] = self.seeded * next(steps)
+            if (self.seeded or self.scaled_by_seed) and round_index not in seeds:
+                seeds[round_index] = next(steps)
             if candidate is None or effects[candidate]:
                 value = next(streams[0.0 if candidate is None else effects[candidate]])
             else:
@@ -86,13 +92,32 @@ class Noise:
                 effect = 0.0 if candidate is None else effects[candidate]
                 load = self.memory * load + math.sqrt(1 - self.memory**2) * (value - effect)
                 value = effect + load
-            return value + machine + seeds.get(round_index, 0.0)
+            seed = seeds.get(round_index, 0.0)
+            factor = math.exp(self.scaled_by_seed * seed - self.scaled_by_seed**2 / 2)
+            return factor * (self.level + self.sign * (value + machine + self.seeded * seed))
 
         return draw
 
 
 def _stalls_rarely(rng: np.random.Generator, effect: float, size: int) -> Floats:
     return effect + rng.normal(1, 1, size) - 20 * (rng.random(size) < 0.05)
+
+
+def proportional(name: str, sign: int, spread: float, shape: Sampler | None = None, **more: Any) -> Noise:
+    """A positive quantity whose standard deviation is `spread` of its mean. By default it is log-normal."""
+    level, sigma = 1 / spread, math.sqrt(math.log1p(spread**2))
+
+    def sample(rng: np.random.Generator, effect: float, size: int) -> Floats:
+        lognormal = rng.lognormal(-(sigma**2) / 2, sigma, size)
+        factors = 1 + sign * spread * shape(rng, 0, size) if shape else lognormal
+        return sign * ((level + sign * effect) * factors - level)
+
+    return Noise(name, sample, level=level, sign=sign, **more)
+
+
+def _counts(rng: np.random.Generator, effect: float, size: int) -> Floats:
+    """Poisson counts about a mean of 2, which is left out. One in seven is zero."""
+    return rng.poisson(2 + effect * math.sqrt(2), size) - 2.0
 
 
 NORMAL = Noise("normal", normal)
@@ -108,6 +133,17 @@ PROMISED = (
     Noise("busy", normal, memory=0.6),
     Noise("seeded", normal, seeded=5),
     Noise("unequal variance", normal, spreads=(3, 1, 0.3, 1, 10, 1)),
+)
+POSITIVE = (
+    proportional("times, 5%", -1, 0.05),
+    proportional("times, 30%", -1, 0.3),
+    proportional("rates, 30%", 1, 0.3),
+    proportional("rates, 100%", 1, 1.0),
+    proportional("times with stalls", -1, 0.2, spiky),
+    proportional("times, scaled by the seed", -1, 0.05, scaled_by_seed=0.7),
+    Noise("times, unequal variance", normal, spreads=(3, 1, 0.3, 1, 10, 1), level=50, sign=-1),
+    Noise("rates, unequal variance", normal, spreads=(3, 1, 0.3, 1, 10, 1), level=50),
+    Noise("counts with zeros", _counts, unit=math.sqrt(2), level=2),
 )
 ONE_ARM_SKEWED = (
     Noise("only the change is long-tailed", normal, idle=long_tailed),

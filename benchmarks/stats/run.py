@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import geometric_mean, median
 from typing import TypeAlias
 
-from noises import NORMAL, ONE_ARM_SKEWED, PROMISED, Noise
-from sweeps import Tally, tally
+from noises import NORMAL, ONE_ARM_SKEWED, POSITIVE, PROMISED, Noise
+from sweeps import Tally, tally, tally_scenarios
 from yardstick import Yardstick
 
 from research.stats import simulate
@@ -65,6 +65,46 @@ def by_noise(sweeps: int) -> Rows:
             coverage(results),
             sum(result.contradictions for result in results),
             *ratios(noise, real, 20, results[-1])[1],
+        )
+
+
+def positive(sweeps: int) -> Rows:
+    """Positive quantities, as in `by_noise`. Coverage also counts a change that is 5 times as good."""
+    coverages = ("lowest coverage: ratio", "difference")
+    yield ("noise", "1", "4", "20", "18 + 2 real", *coverages, "contradictions", "power", "runs")
+    for noise in POSITIVE:
+        results = [*(tally(noise, (), size, sweeps) for size in (1, 4, 20)), tally(noise, (2, 2), 20, sweeps)]
+        fivefold = noise.level * (4 if noise.sign > 0 else 0.8) / noise.unit
+        every = [*results, tally(noise, (fivefold,), 1, sweeps)]
+        yield (
+            noise.name,
+            *(percent(result.false_winners, sweeps) for result in results),
+            percent(min(result.ratios_covered / result.ratios for result in every)),
+            coverage(every),
+            sum(result.contradictions for result in every),
+            percent(results[-1].power),
+            f"{results[-1].mean_runs:.0f}",
+        )
+
+
+def scenarios(sweeps: int) -> Rows:
+    """The geometric mean of several log-normal times, for one change."""
+    yield ("ratios", "noise", "false winners", "coverage", "power", "runs")
+    for times, spreads in (
+        ((1, 1), (0.05, 0.05)),
+        ((1, 1, 1, 1), (0.01, 0.05, 0.1, 0.5)),
+        ((0.34, 1), (0.05, 0.05)),
+        ((0.01, 1), (0.3, 0.05)),
+        ((0.9, 0.9, 0.9, 0.9), (0.1, 0.1, 0.1, 0.1)),
+    ):
+        result = tally_scenarios(times, spreads, sweeps)
+        yield (
+            ", ".join(map(str, times)),
+            ", ".join(f"{spread:.0%}" for spread in spreads),
+            percent(result.false_winners, sweeps),
+            percent(result.ratios_covered, result.ratios),
+            percent(result.power) if result.real else "",
+            f"{result.mean_runs:.0f}",
         )
 
 
@@ -153,7 +193,8 @@ def speed(sweeps: int) -> Rows:
 
 
 SECTIONS: dict[str, Callable[[int], Rows]] = {
-    section.__name__: section for section in (by_noise, by_queue, large, special, skewed, nights, speed)
+    section.__name__: section
+    for section in (by_noise, positive, scenarios, by_queue, large, special, skewed, nights, speed)
 }
 
 

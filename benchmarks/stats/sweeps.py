@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 from noises import Noise
 
-from research.stats import simulate
+from research.stats import Candidate, Measure, Round, Sample, Settings, conclude, simulate
+from research.stats.simulation import drive
 
 
 @dataclass
@@ -19,6 +21,8 @@ class Tally:
     false_losers: int = 0
     intervals: int = 0
     covered: int = 0
+    ratios: int = 0
+    ratios_covered: int = 0
     contradictions: int = 0
     real: int = 0
     found: int = 0
@@ -39,7 +43,14 @@ def tally(
     rng, total = np.random.default_rng([seed, size, len(real)]), Tally(sweeps=sweeps)
     for _ in range(sweeps):
         effects = rng.permutation([*real, *[0.0] * (size - len(real))]).tolist()
-        result = simulate(noise.draw(effects, rng), size, int(rng.integers(2**31)), **settings)
+        draw = noise.draw(effects, rng)
+        result = simulate(draw, size, int(rng.integers(2**31)), higher_is_better=noise.sign > 0, **settings)
+        for effect, ends in zip(effects, result.ratios, strict=True):
+            if ends and noise.level:
+                total.ratios += 1
+                total.ratios_covered += (
+                    ends[0] <= 1 + noise.sign * effect * noise.unit / noise.level <= ends[1]
+                )
         rows = list(zip(effects, result.verdicts, result.intervals, strict=True))
         total.runs += result.runs
         total.false_winners += any(verdict == "winner" and effect <= 0 for effect, verdict, _ in rows)
@@ -50,4 +61,28 @@ def tally(
             total.contradictions += (lower > 0, upper < 0) != (verdict == "winner", verdict == "loser")
             total.real += effect > 0
             total.found += effect > 0 and verdict == "winner"
+    return total
+
+
+def tally_scenarios(times: Sequence[float], spreads: Sequence[float], sweeps: int) -> Tally:
+    """One change that multiplies each scenario's log-normal time. `spreads` are the sigmas."""
+    rng, total, truth = np.random.default_rng(len(times)), Tally(sweeps=sweeps), geometric_mean(times)
+    measures = tuple(Measure(str(n), "ms", higher_is_better=False) for n in range(len(times)))
+    sizes = 10.0 ** np.arange(len(times))
+
+    def run(arm: str | None, _: Round) -> Sample:
+        return tuple((sizes * (times if arm else 1) * rng.lognormal(0, spreads)).tolist())
+
+    for seed in range(sweeps):
+        candidates, runs = drive([Candidate("change", "all", measures)], Settings(), run, seed=seed)
+        found = conclude(candidates, Settings(), seed=seed)["change"]
+        assert found.overall
+        total.runs += runs
+        total.false_winners += found.outcome == "winner" and round(truth, 9) >= 1
+        total.real += round(truth, 9) < 1
+        total.found += found.outcome == "winner" and round(truth, 9) < 1
+        total.ratios += 1
+        total.ratios_covered += (
+            (found.overall.ratio_lower or 0) <= truth <= (found.overall.ratio_upper or np.inf)
+        )
     return total

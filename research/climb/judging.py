@@ -15,6 +15,7 @@ from research.sweep.questions import Question
 from research.sweep.samples import Unusable
 
 Fields = dict[str, Any]
+_UNBOUNDED = dict.fromkeys(("ci_lower", "ci_upper", "ratio_lower", "ratio_upper"))
 _OWN_NUMBERS = ("score", "n_runs", "n_reps", "mean_treatment", "mean_baseline", "estimate")
 
 
@@ -31,7 +32,10 @@ def conclude(confirmation: Confirmation, question: Question | None = None) -> Fi
     if fault:
         return _fault(*fault) | {"n_runs": len(search.confirmations), "n_errors": 1}
     conclusion = stats.conclude([candidate], confirmation.settings(), seed=search.state.seed)["best"]
-    found = findings.numbers(conclusion) | {"n_runs": len(search.confirmations), "score": _score(conclusion)}
+    found: Fields = findings.numbers(conclusion) | {
+        "n_runs": len(search.confirmations),
+        "score": _score(conclusion),
+    }
     if start is best:
         found = {name: found[name] for name in _OWN_NUMBERS}
         return found | {"verdict": "neutral", "reason": f"Nothing beat the starting point, {best.id}."}
@@ -47,7 +51,8 @@ def conclude(confirmation: Confirmation, question: Question | None = None) -> Fi
             "insufficient-data",
             "scores vary so much that its fresh runs may be a lucky streak.",
         )
-        found |= dict.fromkeys(("ci_lower", "ci_upper", "q_value", "guaranteed_gain")) | {"metrics": ()}
+        found |= _UNBOUNDED | dict.fromkeys(("q_value", "guaranteed_gain"))
+        found["metrics"] = tuple(effect.model_copy(update=_UNBOUNDED) for effect in found["metrics"])
     found |= {"verdict": verdict, "reason": f"{best.id} against {against}: {reason}"}
     return found | (_doubts(search, question, candidate, conclusion) if question else {})
 

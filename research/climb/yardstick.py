@@ -1,11 +1,15 @@
 """From an evaluation's metrics to the one number that steers a search."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 from research import stats
 from research.climb.workshop import Rows, by_scenario
 from research.stats.series import mean, primaries, score_in, shared_cases
+from research.stats.units import full_marks
 from research.sweep.samples import Layout, Unusable
+
+_LEAST_RATIO = 1e-3
 
 
 class Yardstick:
@@ -52,8 +56,25 @@ class Yardstick:
 
 
 def combined(scenarios: Sequence[tuple[stats.Measure, float, float]]) -> float:
-    """Of each one's measure, value and start. Several count alike, by their relative change, and the start scores 1."""
+    """One score from each scenario's measure, value and start. Several count alike, and the start scores 1.
+
+    The starts alone choose the scale, so that all the nodes of a search are on the same one.
+    """
     if len(scenarios) == 1:
         return scenarios[0][1]
-    changes = [measure.sign * (value - start) / (abs(start) or 1) for measure, value, start in scenarios]
-    return 1 + scenarios[0][0].sign * mean(changes)
+    sign = scenarios[0][0].sign
+    marks = {full_marks(measure.metric, [start]) for measure, _, start in scenarios}
+    if marks in ({1}, {100}):
+        return 1 + sign * mean([m.sign * (value - start) for m, value, start in scenarios]) / (
+            marks.pop() or 1
+        )
+    if all(start > 0 for _, _, start in scenarios):
+        return math.exp(sign * mean([m.sign * _log(value / start) for m, value, start in scenarios]))
+    return 1 + sign * mean([m.sign * (value - start) / (abs(start) or 1) for m, value, start in scenarios])
+
+
+def _log(ratio: float) -> float:
+    """A logarithm that goes on falling through zero, so that one scenario at zero does not hide the others."""
+    if ratio >= _LEAST_RATIO:
+        return math.log(ratio)
+    return math.log(_LEAST_RATIO / (2 - ratio / _LEAST_RATIO))

@@ -12,6 +12,7 @@ _NEED_A_PERSON = (
     "baseline-broken",
     "transport-error",
     "insufficient-data",
+    "unread",
     "failed",
     "malformed",
     "rejected",
@@ -66,9 +67,15 @@ def _headline(record: Record, counts: Counter[str], winners: Sequence[Entry]) ->
     if winners:
         return f"{len(winners):,} of {total:,} changes are winners"
     measured = sum(
-        entry.verdict is not None and entry.verdict.n_reps > 0 and entry.outcome not in FAULTS
+        entry.verdict is not None and entry.verdict.n_reps > 0 and entry.outcome not in (*FAULTS, "unread")
         for entry in record.entries
     )
+    if counts["unread"] == total:
+        return (
+            f"Nothing read the files that {record.entries[0].id} changes"
+            if total == 1
+            else "Nothing read the changed files"
+        )
     if not measured:
         return "The baseline is broken" if counts["baseline-broken"] else "Nothing could be judged"
     if manifest.flow == "screen":
@@ -76,6 +83,10 @@ def _headline(record: Record, counts: Counter[str], winners: Sequence[Entry]) ->
     if undecided := counts["insufficient-data"]:
         return f"No winner yet: {undecided:,} of {total:,} undecided"
     if total == 1:
-        finding = "is worse" if counts["loser"] else "was not shown to help"
+        finding = "was not shown to help"
+        if counts["loser"]:
+            finding = "is worse" if (record.verdicts[0].gain or 0) < 0 else "breaks a guardrail"
         return f"{record.entries[0].id} {finding}"
+    if measured < total:
+        return f"No winner: {measured:,} of {total:,} changes could be judged"
     return f"None of {total:,} changes was shown to help"

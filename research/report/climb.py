@@ -13,6 +13,7 @@ _HEADLINES = {
     "neutral": "no program was shown to be better",
     "loser": "the best program is worse on fresh runs",
     "insufficient-data": "no gain is confirmed",
+    "unread": "nothing read the files that the best program changes",
     "failed": "the best program failed on fresh runs",
     "baseline-broken": "the starting point is broken",
     "transport-error": "the sandbox failed",

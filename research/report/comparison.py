@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from research.report import gains
 from research.report.tables import Table, explanation, number
 from research.results import Comparison, MetricEffect
+from research.stats.change import Change
 from research.text import markdown, printable
 
 _STYLES = {
@@ -26,7 +28,7 @@ class ComparisonView:
     @property
     def _headline(self) -> str:
         answer = "Could not judge" if self.result.answer == "unknown" else self.result.answer.capitalize()
-        return f"{answer}{', within the tolerance' * self.result.within_tolerance}."
+        return f"{answer}, within the tolerance." if self.result.within_tolerance else f"{answer}."
 
     @property
     def _commits(self) -> str:
@@ -36,7 +38,11 @@ class ComparisonView:
     @property
     def _table(self) -> Table | None:
         header = ("scenario", "metric", "baseline", "treatment", "change", "interval")
-        rows = [_row(effect) for effect in self.result.metrics if effect.mean_diff is not None]
+        result = self.result
+        rows = [_row(effect, change) for effect in result.metrics if (change := gains.of_effect(effect))]
+        if gains.deciding(result)[1:] and (overall := gains.of_verdict(result)):
+            average = "geometric mean" if overall.scale == "ratio" else "mean"
+            rows.append((average, gains.deciding(result)[0].metric, "", "", overall.words, overall.interval))
         return Table(header, rows, numeric=header[2:5]) if rows else None
 
     def markdown(self) -> str:
@@ -52,22 +58,6 @@ class ComparisonView:
         return Group(answer, *table, Text(self._commits))
 
 
-def _row(effect: MetricEffect) -> tuple[str, ...]:
-    def share(difference: float | None) -> str:
-        if difference is None:
-            return "unbounded"
-        return (
-            f"{difference / abs(effect.mean_baseline):+.1%}"
-            if effect.mean_baseline
-            else number(difference, "+")
-        )
-
+def _row(effect: MetricEffect, change: Change) -> tuple[str, ...]:
     means = number(effect.mean_baseline), number(effect.mean_treatment)
-    scenario = effect.scenario.removeprefix("command/")
-    return (
-        scenario,
-        effect.metric,
-        *means,
-        share(effect.mean_diff),
-        f"{share(effect.ci_lower)} to {share(effect.ci_upper)}",
-    )
+    return effect.scenario.removeprefix("command/"), effect.metric, *means, change.words, change.interval

@@ -1,81 +1,104 @@
-"""Effects on one scale: a share of the baseline, positive when better, whatever the metric's direction."""
+"""Stored effects as changes, which know their own words."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from statistics import fmean
 
-from research.results import MetricEffect, Verdict
-
-
-def percent(share: float, sign: str = "+", *, decimals: int = 0) -> str:
-    value = 100 * share + 0.0
-    if not value:
-        return "0%"
-    digits = f",.{decimals}f" if 9.95 <= abs(value) < 1e7 else f".{2 + decimals}g"
-    return f"{value:{sign}{digits}}%".replace("-", "\N{MINUS SIGN}")
-
-
-@dataclass(frozen=True)
-class Gain:
-    """An end of the interval is infinite where the runs do not bound it."""
-
-    value: float
-    low: float
-    high: float
-
-    @property
-    def size(self) -> str:
-        return percent(self.value)
-
-    @property
-    def words(self) -> str:
-        if not self.value:
-            return "no change"
-        return f"{percent(abs(self.value), '')} {'better' if self.value > 0 else 'worse'}"
-
-    @property
-    def interval(self) -> str:
-        if math.isinf(self.low):
-            return "unbounded" if math.isinf(self.high) else f"at most {percent(self.high)}"
-        if math.isinf(self.high):
-            return f"at least {percent(self.low)}"
-        ends = percent(self.low), percent(self.high)
-        if self.low != self.high and ends[0] == ends[1]:
-            ends = percent(self.low, decimals=2), percent(self.high, decimals=2)
-        return " to ".join(ends)
+from research.results import Estimate, MetricEffect, Verdict
+from research.stats.change import Change
+from research.stats.model import ScaleName
+from research.stats.units import is_speed
 
 
 def deciding(verdict: Verdict) -> list[MetricEffect]:
     return [effect for effect in verdict.metrics if effect.role == "primary"]
 
 
-def _gain(difference: float, lower: float | None, upper: float | None, factor: float) -> Gain:
-    ends = (-math.inf if lower is None else lower, math.inf if upper is None else upper)
-    return Gain(difference * factor, *sorted(end * factor for end in ends))
+def _sign(effect: MetricEffect) -> int:
+    return 1 if effect.direction == "higher-is-better" else -1
 
 
-def of_effect(effect: MetricEffect) -> Gain | None:
-    """`None` where the baseline is zero, so that a share of it means nothing."""
-    if effect.mean_diff is None or not effect.mean_baseline:
+def _log(ratio: float) -> float:
+    return math.log(ratio) if ratio > 0 else -math.inf
+
+
+def _ends(lower: float | None, upper: float | None) -> tuple[float, float]:
+    return -math.inf if lower is None else lower, math.inf if upper is None else upper
+
+
+def _change(scale: ScaleName, values: Sequence[float], factor: float, of: Sequence[MetricEffect]) -> Change:
+    """`values` are the estimate and its ends, and `factor` turns them into gains."""
+    value, *ends = (factor * value + 0.0 for value in values)
+    speed = all(is_speed(effect.metric, higher_is_better=_sign(effect) > 0) for effect in of)
+    return Change(scale, value, min(ends), max(ends), _sign(of[0]), speed)
+
+
+def _is_positive(estimate: Estimate) -> bool:
+    return min(estimate.mean_baseline or 0, estimate.mean_treatment or 0) > 0
+
+
+def _of_ratio(estimate: Estimate, effects: Sequence[MetricEffect]) -> Change:
+    ratios = (estimate.ratio or 1.0, *_ends(estimate.ratio_lower, estimate.ratio_upper))
+    return _change("ratio", list(map(_log, ratios)), _sign(effects[0]), effects)
+
+
+def _of_one(estimate: Estimate, effect: MetricEffect) -> Change | None:
+    if estimate.mean_diff is None:
         return None
-    sign = 1 if effect.direction == "higher-is-better" else -1
-    return _gain(effect.mean_diff, effect.ci_lower, effect.ci_upper, sign / abs(effect.mean_baseline))
+    if estimate.scale == "ratio":
+        return _of_ratio(estimate, [effect])
+    differences = (estimate.mean_diff, *_ends(estimate.ci_lower, estimate.ci_upper))
+    size, sign = abs(estimate.mean_baseline or 0), _sign(effect)
+    if estimate.scale is None and _is_positive(estimate) and estimate.mean_diff > -size:
+        # Formats 1 and 2 hold only the difference, whose interval may reach below zero.
+        return _change("ratio", [_log(1 + value / size) for value in differences], sign, [effect])
+    if estimate.scale in (None, "share") and size:
+        return _change("share", differences, sign / size, [effect])
+    return _change(
+        estimate.scale if estimate.scale in ("rate", "percent") else "difference", differences, sign, [effect]
+    )
 
 
-def of_verdict(verdict: Verdict) -> Gain | None:
-    if verdict.gain is None or verdict.mean_diff is None:
-        return None
-    if verdict.gain and verdict.mean_diff:
-        factor = verdict.gain / verdict.mean_diff
-    elif len(effects := deciding(verdict)) == 1:
-        return of_effect(effects[0]) or Gain(0.0, -math.inf, math.inf)
-    else:
-        factor = 1.0  # The combination of several scenarios is a gain already.
-    return _gain(verdict.mean_diff, verdict.ci_lower, verdict.ci_upper, factor)
+def of_effect(effect: MetricEffect) -> Change | None:
+    return _of_one(effect, effect)
 
 
-def is_share(verdict: Verdict) -> bool:
-    """Whether its gain reads as a percentage of the baseline, which it does not where that is about zero."""
+def of_verdict(verdict: Verdict) -> Change | None:
+    """The change that decided, if its numbers can be trusted."""
     effects = deciding(verdict)
-    if len(effects) != 1 or not verdict.gain or verdict.mean_diff is None:
-        return len(effects) != 1 or bool(verdict.mean_baseline)
-    return math.isclose(abs(verdict.mean_diff / verdict.gain), abs(verdict.mean_baseline or 0), rel_tol=1e-6)
+    if verdict.gain is None or verdict.mean_diff is None or not effects:
+        return None
+    differences = (verdict.mean_diff, *_ends(verdict.ci_lower, verdict.ci_upper))
+    if len(effects) == 1:
+        if verdict.scale is None and not math.isclose(unit(verdict), abs(verdict.mean_baseline or 0)):
+            return _change("difference", differences, _sign(effects[0]), effects)
+        return _of_one(verdict, effects[0])
+    if verdict.scale == "ratio":
+        return _of_ratio(verdict, effects)
+    if verdict.scale is None and all(map(_is_positive, effects)):
+        # Formats 1 and 2 averaged differences. Their means give the geometric mean, but not its interval.
+        gain = fmean(_sign(e) * _log((e.mean_treatment or 0) / (e.mean_baseline or 1)) for e in effects)
+        return _change("ratio", (gain, -math.inf, math.inf), 1, effects)
+    return _change(verdict.scale or "share", differences, 1, effects)
+
+
+def unit(verdict: Verdict) -> float:
+    """What the verdict's `gain` is a fraction of."""
+    if verdict.gain and verdict.mean_diff:
+        return abs(verdict.mean_diff / verdict.gain)
+    return abs(verdict.mean_baseline or 0) or 1.0
+
+
+def interval(verdict: Verdict) -> str:
+    change = of_verdict(verdict)
+    if change and verdict.scale is None and change.scale == "ratio" and deciding(verdict)[1:]:
+        return "not stored"
+    return change.interval if change else ""
+
+
+def words(verdict: Verdict) -> str:
+    """For a table's cell. A tilde marks a screening estimate."""
+    change = of_verdict(verdict)
+    if change is None:
+        return ""
+    return f"~{change.words}" if verdict.estimate == "screening" else change.words

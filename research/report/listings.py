@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from research.report import tables, wording
+from research.report import gains, tables, wording
 from research.report.tables import Table
 from research.results import Verdict
 from research.store.reader import Results, as_verdicts
@@ -61,7 +61,7 @@ def history(results: Results, hypothesis_id: str) -> tuple[list[dict[str, Any]],
             night["run_id"],
             str(verdict.provenance.attempt or ""),
             verdict.verdict,
-            tables.change(verdict),
+            gains.words(verdict),
             wording.commit(verdict.provenance.treatment_commit or verdict.provenance.git_commit),
             _source(night["run_id"], verdict),
             f"As in {verdict.provenance.run_id}." if night["kept"] else tables.explanation(verdict),
@@ -72,8 +72,8 @@ def history(results: Results, hypothesis_id: str) -> tuple[list[dict[str, Any]],
         night | {"source": _source(night["run_id"], verdict)} | verdict.model_dump()
         for night, verdict in nights
     ]
-    header = ("run", "attempt", "verdict", "gain", "commit", "source", "reason")
-    return data, Table(header, rows, numeric=("attempt", "gain"))
+    header = ("run", "attempt", "verdict", "change", "commit", "source", "reason")
+    return data, Table(header, rows, numeric=("attempt", "change"))
 
 
 def _source(run_id: str, verdict: Verdict) -> str:

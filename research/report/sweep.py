@@ -14,7 +14,7 @@ def render(results: Results, run_id: str) -> str:
         manifest=record.manifest,
         record=record,
         answer=top,
-        forest=forest.draw(record.entries),
+        forests=forest.draw(record.entries),
         timeline=timeline.draw(record),
         spending=spending.draw(record),
         groups=groups,

@@ -21,6 +21,7 @@ _STYLES = {
     "baseline-broken": "yellow",
     "transport-error": "yellow",
     "malformed": "yellow",
+    "unread": "yellow",
 }
 
 
@@ -85,15 +86,6 @@ def number(value: float | None, sign: str = "") -> str:
     return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e12 else f"{value:{sign}.3g}"
 
 
-def change(verdict: Verdict) -> str:
-    """The gain, positive when better: a share of the baseline, unless that is zero."""
-    if verdict.gain is None:
-        return ""
-    mark = "~" if verdict.estimate == "screening" else ""
-    size = gains.percent(verdict.gain) if gains.is_share(verdict) else number(verdict.gain, "+")
-    return mark + size.replace("\N{MINUS SIGN}", "-")
-
-
 def explanation(verdict: Verdict) -> str:
     parts = [*(f"WARNING: {warning}" for warning in verdict.warnings), verdict.reason]
     if (opinion := verdict.explanation) and not opinion.gaming:
@@ -102,24 +94,22 @@ def explanation(verdict: Verdict) -> str:
 
 
 def verdicts(items: Sequence[Verdict]) -> Table:
-    rows = [(v.hypothesis_id, v.verdict, change(v), str(v.n_runs or ""), explanation(v)) for v in items]
-    return Table(("hypothesis", "verdict", "gain", "runs", "reason"), rows, numeric=("gain", "runs"))
+    rows = [(v.hypothesis_id, v.verdict, gains.words(v), str(v.n_runs or ""), explanation(v)) for v in items]
+    return Table(("hypothesis", "verdict", "change", "runs", "reason"), rows, numeric=("change", "runs"))
 
 
 def screenings(items: Sequence[Screening]) -> Table:
     rows = [
         (
             s.hypothesis_id,
-            number(s.mean_delta, "+"),
+            s.change,
             str(s.n_reps or ""),
             "promising" if s.promising and s.verdict != "winner" else s.verdict,
             s.reason,
         )
         for s in items
     ]
-    return Table(
-        ("hypothesis", "better by", "reps", "verdict", "reason"), rows, numeric=("better by", "reps")
-    )
+    return Table(("hypothesis", "change", "reps", "verdict", "reason"), rows, numeric=("change", "reps"))
 
 
 def plans(items: Sequence[Plan]) -> Table:

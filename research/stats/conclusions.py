@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import repeat
 
-from research.stats.confirm import Judgement, Reading, read_measure
+from research.stats.confirm import Judgement
 from research.stats.describe import bootstrap_each, cohens_d
-from research.stats.interval import estimate, p_value
+from research.stats.interval import p_value
 from research.stats.model import Candidate, Conclusion, Effect, Measure, Settings, Stage
 from research.stats.reasons import reason
-from research.stats.series import Series, mean, primaries, series_of
+from research.stats.series import Series, mean, primaries
+from research.stats.summary import Summary, summarise, summarise_overall
 from research.stats.verdicts import Verdict, verdicts
 
 COMBINED = Measure("all scenarios", "relative gain")
@@ -20,56 +21,47 @@ def _finite(value: float) -> float | None:
     return value + 0.0 if math.isfinite(value) else None
 
 
-def _effects(measures: Sequence[Measure], readings: Sequence[Reading], seed: int) -> tuple[Effect, ...]:
-    """The readings are of the same rounds."""
-    pairs = list(zip(measures, readings, strict=True))
-    ours = [[m.sign * x for x in reading.series.treatment] for m, reading in pairs]
-    theirs = [[m.sign * x for x in reading.series.baseline] for m, reading in pairs]
+def _effects(measures: Sequence[Measure], summaries: Sequence[Summary], seed: int) -> tuple[Effect, ...]:
+    """The summaries are of the same rounds."""
+    pairs = list(zip(measures, summaries, strict=True))
+    arms = [
+        Series([m.sign * x for x in s.values.treatment], [m.sign * x for x in s.values.baseline])
+        for m, s in pairs
+    ]
+    ours, theirs = [arm.treatment for arm in arms], [arm.baseline for arm in arms]
     intervals = bootstrap_each(ours, theirs, seed=seed) if len(ours[0]) > 1 else repeat(None)
-    return tuple(map(_effect, measures, readings, ours, theirs, intervals))
+    return tuple(map(_effect, measures, summaries, arms, intervals))
 
 
 def _effect(
-    measure: Measure,
-    reading: Reading,
-    ours: list[float],
-    theirs: list[float],
-    bootstrap: tuple[float, float] | None,
+    measure: Measure, summary: Summary, arms: Series, bootstrap: tuple[float, float] | None
 ) -> Effect:
-    series, bounds, sign = reading.series, reading.estimate, measure.sign
+    bounds, sign = summary.difference, measure.sign
     lower, upper = sorted((sign * bounds.lower, sign * bounds.upper))
+    ratio, ratio_lower, ratio_upper = map(_finite, summary.ratios) if summary.ratios else (None, None, None)
     return Effect(
         measure=measure,
-        n=len(ours),
-        mean_treatment=_finite(mean(ours)),
-        mean_baseline=_finite(mean(theirs)),
+        n=len(arms.treatment),
+        mean_treatment=_finite(mean(arms.treatment)),
+        mean_baseline=_finite(mean(arms.baseline)),
         mean_diff=_finite(sign * bounds.gain),
         ci_lower=_finite(lower),
         ci_upper=_finite(upper),
         bootstrap_ci=bootstrap,
-        cohens_d=cohens_d(ours, theirs),
-        p_value=p_value(series),
+        cohens_d=cohens_d(arms.treatment, arms.baseline),
+        p_value=p_value(summary.values),
+        scale=summary.change.scale,
+        ratio=ratio,
+        ratio_lower=ratio_lower,
+        ratio_upper=ratio_upper,
     )
-
-
-def _reading(candidate: Candidate, index: int, stage: Stage, settings: Settings) -> Reading:
-    if stage == "screen":
-        series = series_of(candidate, index, stage)
-        return Reading(series, estimate(series, Series([], []), settings.alpha / 2).including_zero())
-    return read_measure(candidate, index, settings)
-
-
-def _relative_to(reading: Reading) -> float:
-    """The size of the baseline or, where its mean is zero, of the treatment."""
-    sizes = (mean([abs(x) for x in arm]) for arm in (reading.series.baseline, reading.series.treatment))
-    return next(filter(None, sizes), 1.0)
 
 
 def _conclusion(candidate: Candidate, verdict: Verdict, settings: Settings, seed: int) -> Conclusion:
     measures, decided = candidate.measures, verdict.overall
     blank = Conclusion(
         outcome=verdict.outcome,
-        reason=reason(replace(verdict, overall=None), measures, [], settings),
+        reason=reason(replace(verdict, overall=None), None, [], settings),
         stage=None,
         overall=None,
         effects=(),
@@ -83,23 +75,24 @@ def _conclusion(candidate: Candidate, verdict: Verdict, settings: Settings, seed
     confirmed = isinstance(verdict.basis, Judgement)
     stage: Stage = "confirm" if confirmed else "screen"
     deciding = primaries(measures)
-    readings = [
-        decided if deciding == [index] else _reading(candidate, index, stage, settings)
+    headline = summarise_overall(candidate, decided, stage, settings)
+    summaries = [
+        headline if deciding == [index] else summarise(candidate, index, stage, settings)
         for index in range(len(measures))
     ]
-    effects = _effects(measures, readings, seed)
-    overall = effects[deciding[0]] if len(deciding) == 1 else _effects([COMBINED], [decided], seed)[0]
-    unit = _relative_to(decided) if len(deciding) == 1 else 1.0
+    effects = _effects(measures, summaries, seed)
+    overall = effects[deciding[0]] if len(deciding) == 1 else _effects([COMBINED], [headline], seed)[0]
+    gain, guaranteed_gain = headline.shares
     adjusted = settings.alpha * decided.estimate.tail
     return replace(
         blank,
-        reason=reason(verdict, measures, readings, settings),
+        reason=reason(verdict, headline, summaries, settings),
         stage=stage,
         overall=overall,
         effects=effects,
         q_value=min(1.0, adjusted) if math.isfinite(adjusted) else None,
-        gain=_finite(decided.estimate.gain / unit),
-        guaranteed_gain=_finite(decided.estimate.lower / unit),
+        gain=_finite(gain),
+        guaranteed_gain=_finite(guaranteed_gain),
         promising=verdict.promising,
     )
 

@@ -11,7 +11,8 @@ from typing import Literal, TypeAlias
 
 from research.stats.interval import Estimate, estimate, t_quantile
 from research.stats.model import MIN_ROUNDS, Candidate, Settings
-from research.stats.series import Series, combine, mean, min_effect, primaries, series_of, variance, weights
+from research.stats.scales import Contrast
+from research.stats.series import Series, mean, primaries, variance
 
 Finding: TypeAlias = Literal[
     "better",
@@ -31,6 +32,8 @@ GIVE_UP = 2.0
 """The log odds against that gain at which a candidate is called neutral."""
 GIVE_UP_IF_SCREENED = 4.0
 """Most candidates that screening promotes are real, so it takes more to give one up."""
+_AT_THE_LIMIT = 1e-12
+"""Rounding must not break a guardrail whose tolerance is met exactly."""
 PATIENCE = 30
 """The most rounds for which a scenario that merely looks worse holds up a win."""
 
@@ -39,8 +42,12 @@ PATIENCE = 30
 class Reading:
     """One measure, or the combination of the scenarios, with its interval."""
 
-    series: Series
+    contrast: Contrast
     estimate: Estimate
+
+    @property
+    def series(self) -> Series:
+        return self.contrast.series
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,19 +63,22 @@ class Judgement:
         return len(self.overall.series.treatment)
 
 
-def _read(
-    candidate: Candidate, series: Series, earlier: Series, settings: Settings, among: int = 1
-) -> Reading:
+def _read(candidate: Candidate, contrast: Contrast, settings: Settings, among: int = 1) -> Reading:
     level = (candidate.level or settings.alpha / 2) / among
-    only_look = len(series.treatment) == settings.reps
-    return Reading(series, estimate(series, earlier, level, only_look=only_look))
+    only_look = len(contrast.series.treatment) == settings.reps
+    return Reading(contrast, estimate(contrast, level, only_look=only_look))
 
 
-def read_measure(candidate: Candidate, index: int, settings: Settings) -> Reading:
+def read_measure(candidate: Candidate, index: int, settings: Settings, *, ratios: bool = True) -> Reading:
     """The scenarios share the level, so that having many does not veto a real gain by chance."""
     among = len(primaries(candidate.measures)) if candidate.measures[index].primary else 1
-    series, earlier = series_of(candidate, index, "confirm"), series_of(candidate, index, "screen")
-    return _read(candidate, series, earlier, settings, among)
+    return _read(candidate, Contrast.of(candidate, [index], "confirm", ratios=ratios), settings, among)
+
+
+def read_guardrail(candidate: Candidate, index: int, settings: Settings) -> Reading:
+    """A tolerance in the metric's unit is about the difference, and a percentage about the ratio."""
+    tolerance = candidate.measures[index].guardrail
+    return read_measure(candidate, index, settings, ratios=not tolerance or tolerance.relative)
 
 
 def _effect_size(gains: list[float]) -> float:
@@ -90,7 +100,7 @@ def _hopeless(overall: Reading, wanted: float | None, lead: float) -> bool:
         return True
     if wanted is not None and bounds.upper >= wanted:
         return False
-    sizes = _effect_size(gains), _effect_size(_without_spikes(gains))
+    sizes = _effect_size(gains), _effect_size(_without_spikes(overall.contrast.plain.gains))
     size = max(math.copysign(1, lead) * size if lead else abs(size) for size in sizes)
     enough = GIVE_UP_IF_SCREENED if lead else GIVE_UP
     return n * SOUGHT * (SOUGHT / 2 - size) > enough or (bounds.constant and not size)
@@ -108,10 +118,11 @@ def _guardrails(candidate: Candidate, settings: Settings) -> tuple[int | None, i
     for index, measure in enumerate(candidate.measures):
         if measure.guardrail is None:
             continue
-        reading = read_measure(candidate, index, settings)
-        bounds, limit = reading.estimate, -measure.guardrail.absolute(mean(reading.series.baseline))
+        reading = read_guardrail(candidate, index, settings)
+        bounds, limit = reading.estimate, reading.contrast.gain_of(measure.guardrail, loss=True)
+        limit *= 1 + _AT_THE_LIMIT
         # No number of rounds bounds an unchanged pass rate at a tolerance of zero.
-        unchanged = not any(reading.series.gains)
+        unchanged = not any(reading.contrast.plain.gains)
         if bounds.upper < limit:
             broken = index
         elif (bounds.gain if bounds.constant or unchanged else bounds.lower) < limit:
@@ -122,18 +133,15 @@ def _guardrails(candidate: Candidate, settings: Settings) -> tuple[int | None, i
 def judge(candidate: Candidate, settings: Settings) -> Judgement:
     """Judge a candidate that has at least one confirmation round."""
     deciding = primaries(candidate.measures)
-    parts = [series_of(candidate, index, "confirm") for index in deciding]
-    factors = weights([part.treatment + part.baseline for part in parts])
-    earlier = combine([series_of(candidate, index, "screen") for index in deciding], factors)
-    overall = _read(candidate, combine(parts, factors), earlier, settings)
-    wanted = min_effect(candidate.measures, [mean(part.baseline) for part in parts], factors)
+    contrast = Contrast.of(candidate, deciding, "confirm")
+    overall, wanted = _read(candidate, contrast, settings), contrast.min_effect
     n = len(overall.series.treatment)
 
     def found(finding: Finding, culprit: int | None = None) -> Judgement:
         return Judgement(finding=finding, overall=overall, min_effect=wanted, culprit=culprit)
 
     if n < max(MIN_ROUNDS, settings.reps or 0):
-        unproven = Reading(overall.series, overall.estimate.including_zero())
+        unproven = Reading(contrast, overall.estimate.including_zero())
         return Judgement(finding="open", overall=unproven, min_effect=wanted)
     broken, unproven_guardrail = _guardrails(candidate, settings)
     if broken is not None:
@@ -154,7 +162,7 @@ def judge(candidate: Candidate, settings: Settings) -> Judgement:
         return found("better")
     answered = wanted is None or overall.estimate.upper < wanted or settings.reps is not None
     # Screening sends a candidate on as promising or, if every run was bad, as harmful.
-    lead = max(earlier.gains, default=0.0) if settings.screening else 0.0
+    lead = max(contrast.plain_earlier.gains, default=0.0) if settings.screening else 0.0
     if (last and answered) or _hopeless(overall, wanted, lead):
         return found("no-difference")
     return found("open")

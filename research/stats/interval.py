@@ -8,9 +8,9 @@ in a random place, and for symmetric noise of unequal variance. No variance is b
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from research.stats.model import MIN_ROUNDS
+from research.stats.scales import Contrast
 from research.stats.series import Series, mean, variance
 
 ROUNDING = 1e-13
@@ -34,6 +34,9 @@ class Estimate:
     """More rounds cannot narrow it: only more cases can."""
     stalled: bool = False
     """A bad run that was seen, and could recur, is all that keeps the lower bound from a win."""
+
+    def within(self, least: float, most: float) -> "Estimate":
+        return replace(self, lower=max(self.lower, least), upper=min(self.upper, most))
 
     def including_zero(self) -> "Estimate":
         """For runs that may estimate a gain but not prove one."""
@@ -62,30 +65,20 @@ def look_level(level: float, n: int, *, only_look: bool = False) -> float:
     return 3 * first if only_look else first * MIN_ROUNDS / n
 
 
-def _t_margin(series: Series, gains: Sequence[float], tail: float) -> tuple[float, float]:
+def _t_margin(contrast: Contrast, gains: Sequence[float], tail: float) -> tuple[float, float]:
     """The narrower of the paired and Welch's margin, with its degrees of freedom.
 
     Pairing cancels what a round's seed and moment do to both arms; without that it only halves the
     degrees of freedom.
     """
-    n = len(gains)
-    paired = t_quantile(tail, n - 1) * math.sqrt(variance(gains) / n), n - 1.0
+    series, n, paired_df = contrast.series, len(gains), contrast.effective_rounds - 1
+    paired = t_quantile(tail, paired_df) * math.sqrt(variance(gains) / n), paired_df
     ours, theirs = variance(series.treatment), variance(series.baseline)
     if not ours + theirs:
         return paired
     share = ours / (ours + theirs)
     df = (n - 1) / (share**2 + (1 - share) ** 2)
     return min(paired, (t_quantile(tail, df) * math.sqrt((ours + theirs) / n), df))
-
-
-def grid_step(arms: Sequence[Sequence[float]]) -> float:
-    """The resolution of a metric that repeats its values, or else zero."""
-    if all(len(set(arm)) == len(arm) for arm in arms):
-        return 0.0
-    values = sorted({value for arm in arms for value in arm})
-    if len(values) == 1:
-        return 1.0 if abs(values[0]) in (0, 1) else 0.0  # It may be pass/fail.
-    return min(high - low for low, high in pairwise(values))
 
 
 def grid_margin(step: float, n: int, level: float) -> float:
@@ -114,21 +107,44 @@ def _recurrence(n: int) -> float:
     return float(betaincinv(2, n - 1, 0.95))
 
 
-def _bounds(series: Series, earlier: Series, level: float, tail: float) -> Estimate:
+def _reach(contrast: Contrast, margin: float) -> tuple[float, float]:
+    """How far below and above the gain a t margin reaches.
+
+    An arm's mean is uncertain by the same amount either way, and so its logarithm is not. Where one arm has
+    all the noise, this makes the test that of the difference. Where both have their part, it changes nothing.
+    """
+    if contrast.scale != "ratio":
+        return margin, margin
+    ours, theirs = variance(contrast.series.treatment), variance(contrast.series.baseline)
+    if ours == theirs:
+        return margin, margin
+    bend = mean([measure.sign for measure in contrast.measures]) * (ours - theirs) / (ours + theirs)
+
+    def bent(by: float) -> float:
+        if not by:
+            return margin
+        return math.log1p(by * margin) / by if by * margin > -1 else math.inf
+
+    return bent(-bend), bent(bend)
+
+
+def _bounds(contrast: Contrast, level: float, tail: float) -> Estimate:
+    series = contrast.series
     gains = series.gains
     n, gain = len(gains), mean(gains)
-    by_rounds, df = _t_margin(series, gains, tail)
+    by_rounds, df = _t_margin(contrast, gains, tail)
     # Noisy cases give a new estimate at every look. Fixed ones are looked at only once, in effect.
     by_cases = case_margin(series, variance(gains) / n, level / 3 if by_rounds else 0.8 * level)
-    margin = max(math.hypot(by_rounds, by_cases), ROUNDING * abs(series.baseline[0]) * bool(gain))
-    below = above = margin
-    arms = [series.treatment, series.baseline]
-    if not series.cases:
-        arms = [series.treatment + earlier.treatment, series.baseline]
-        margin = max(margin, grid_margin(grid_step(arms), n, level))
-        seen = gains + earlier.gains
-        rate = _recurrence(len(seen))
-        below, above = max(margin, rate * (gain - min(seen))), max(margin, rate * (max(seen) - gain))
+    least = ROUNDING * abs(contrast.plain.baseline[0]) if gain else 0.0
+    if series.cases:
+        reach = [math.hypot(side, by_cases) for side in _reach(contrast, by_rounds)]
+        worst = best = gain
+    else:
+        reach = list(_reach(contrast, by_rounds))
+        least = max(least, grid_margin(contrast.step, n, level))
+        worst, best = contrast.recurring(_recurrence(n + len(contrast.earlier[0].treatment)))
+    margin = max(least, reach[0])
+    below, above = max(margin, gain - worst), max(least, reach[1], best - gain)
     facing_zero = below if gain > 0 else above
     t = t_quantile(tail, df) * abs(gain) / facing_zero if facing_zero else 0.0
     return Estimate(
@@ -136,50 +152,50 @@ def _bounds(series: Series, earlier: Series, level: float, tail: float) -> Estim
         lower=gain - below,
         upper=gain + above,
         tail=t_tail(t, df) / tail,
-        constant=all(len(set(arm)) == 1 for arm in arms),
+        constant=contrast.is_constant,
         limited_by_cases=by_rounds < by_cases / 4,
         stalled=margin < gain <= below,
     )
 
 
-def _without_windfalls(series: Series, side: int) -> Series | None:
-    """The series without up to three rounds whose gain lies far out on that side, if there are any."""
-    gains = [side * gain for gain in series.gains]
+def _without_windfalls(contrast: Contrast, side: int) -> Contrast | None:
+    """The contrast without up to three rounds whose gain lies far out on that side, if there are any."""
+    gains = [side * gain for gain in contrast.plain.gains]
     ordered = sorted(gains)
     for count in range(max(MIN_ROUNDS, len(gains) - 3), len(gains)):
         rest = ordered[:count]
         if ordered[count] - rest[-1] > WINDFALL * (rest[-1] - rest[0]) > 0:
-            kept = [place for place, gain in enumerate(gains) if gain <= rest[-1]]
-            return Series(
-                [series.treatment[i] for i in kept], [series.baseline[i] for i in kept], series.cases
-            )
+            return contrast.only([place for place, gain in enumerate(gains) if gain <= rest[-1]])
     return None
 
 
-def estimate(series: Series, earlier: Series, level: float, *, only_look: bool = False) -> Estimate:
+def estimate(contrast: Contrast, level: float, *, only_look: bool = False) -> Estimate:
     """Each bound is wrong with a chance of at most `level`, whenever the rounds stop.
 
-    The `earlier` rounds, which selected the candidate, can only widen the interval. A spike in the
+    The earlier rounds, which selected the candidate, can only widen the interval. A spike in the
     baseline inflates the variance, but a gain that holds without that round holds with it, so each
     bound may leave out the spikes that speak for it. It never leaves out one that speaks against it.
     """
-    n = len(series.treatment)
+    n = len(contrast.series.treatment)
     if n < 2:
-        return Estimate(gain=mean(series.gains))
+        return Estimate(gain=mean(contrast.series.gains)).within(*contrast.limits)
     tail = look_level(level, max(n, MIN_ROUNDS), only_look=only_look)
-    result = _bounds(series, earlier, level, tail)
+    result = _bounds(contrast, level, tail)
     if n < MIN_ROUNDS:
-        return result.including_zero()
+        return result.including_zero().within(*contrast.limits)
     for side in (1, -1):
-        if rest := _without_windfalls(series, side):
-            other = _bounds(rest, earlier, level, tail)
-            if side > 0 and other.lower > result.lower:
-                result = replace(result, lower=other.lower)
-            elif side < 0 and other.upper < result.upper:
-                result = replace(result, upper=other.upper)
-            if side * other.gain > 0:
-                result = replace(result, tail=min(result.tail, other.tail))
-    return result
+        if rest := _without_windfalls(contrast, side):
+            other = _bounds(rest, level, tail)
+            # Leaving out a large round can move a ratio either way, and a bound must not pass the estimate.
+            if side > 0 and result.lower < other.lower <= result.gain:
+                result = replace(result, lower=other.lower, tail=_surer(result, other, side))
+            elif side < 0 and result.gain <= other.upper < result.upper:
+                result = replace(result, upper=other.upper, tail=_surer(result, other, side))
+    return result.within(*contrast.limits)
+
+
+def _surer(result: Estimate, other: Estimate, side: int) -> float:
+    return min(result.tail, other.tail) if side * other.gain > 0 else result.tail
 
 
 def p_value(series: Series) -> float | None:

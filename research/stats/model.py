@@ -6,6 +6,9 @@ from typing import Literal, TypeAlias
 
 Stage: TypeAlias = Literal["screen", "confirm"]
 Outcome: TypeAlias = Literal["winner", "loser", "neutral", "screened-out", "insufficient-data"]
+ScaleName: TypeAlias = Literal["ratio", "rate", "percent", "share", "difference"]
+"""How arms are compared: as a ratio; in points of a pass rate out of 1 or of 100; or by their difference, which
+is shown as a share of the baseline unless that is about zero."""
 Value: TypeAlias = float | Mapping[str, float]
 """One number, or a score per case."""
 Sample: TypeAlias = tuple[Value, ...]
@@ -130,6 +133,11 @@ class Effect:
     bootstrap_ci: tuple[float, float] | None
     cohens_d: float | None
     p_value: float | None
+    scale: ScaleName
+    ratio: float | None
+    """Treatment over baseline, on the scale `ratio`."""
+    ratio_lower: float | None
+    ratio_upper: float | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -141,7 +149,7 @@ class Conclusion:
     stage: Stage | None
     """Whose rounds the estimates come from. A `screen` estimate confirms nothing."""
     overall: Effect | None
-    """What decided: the primary measure or, with several scenarios, their scale-free combination."""
+    """What decided: the primary measure or, with several scenarios, their combination."""
     effects: tuple[Effect, ...]
     q_value: float | None
     gain: float | None

@@ -2,54 +2,40 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from research.stats.confirm import Judgement, Reading
-from research.stats.model import MIN_ROUNDS, Measure, Settings
-from research.stats.series import mean, primaries
+from research.stats.change import Change
+from research.stats.confirm import Judgement
+from research.stats.model import MIN_ROUNDS, Amount, Settings
+from research.stats.summary import Summary
 from research.stats.verdicts import Place, Verdict
 
 
-@dataclass(frozen=True, slots=True)
-class Scale:
-    """Writes gains as percentages of the baseline or, where that is about zero, in the metric's unit."""
-
-    baseline: float | None
-
-    @classmethod
-    def of(cls, reading: Reading, *, combined: bool = False) -> "Scale":
-        values = reading.series.baseline
-        if combined:
-            return cls(1.0)
-        return cls(abs(mean(values)) if min(values) > 0 or max(values) < 0 else None)
-
-    def size(self, gain: float, sign: str = "") -> str:
-        if self.baseline is None:
-            return f"{gain + 0.0:{sign}.3g}"
-        percent = 100 * gain / self.baseline + 0.0
-        return f"{percent:{sign},.0f}%" if abs(percent) >= 10 else f"{percent:{sign}.2g}%"
-
-    def change(self, reading: Reading) -> str:
-        bounds = reading.estimate
-        text = f"{self.size(abs(bounds.gain))} {'worse' if bounds.gain < 0 else 'better'}"
-        text = text if bounds.gain else "no change"
-        if math.isinf(bounds.upper) or bounds.lower == bounds.upper:
-            return text
-        return f"{text} (gain {self.size(bounds.lower, '+')} to {self.size(bounds.upper, '+')})"
-
-    def still_possible(self, reading: Reading) -> str:
-        upper = reading.estimate.upper
-        if math.isinf(upper):
-            return "The runs do not bound the gain yet."
-        return f"A gain of up to {self.size(upper)} is still possible." if upper > 0 else "No gain was seen."
+def _still_possible(change: Change) -> str:
+    if math.isinf(change.high):
+        return "The runs do not bound the gain yet."
+    if change.high <= 0:
+        return "No gain was seen."
+    return f"A gain of up to {change.size(change.high)} is still possible."
 
 
 def _count(n: int, noun: str) -> str:
     return f"{n} {noun}{'' if n == 1 else 's'}"
 
 
-def _screening(place: Place, reading: Reading, scale: Scale, settings: Settings) -> str:
-    seen = f"{scale.change(reading)} in {_count(len(reading.series.treatment), 'screening run')}"
+def _seen(summary: Summary, noun: str) -> str:
+    contrast = summary.reading.contrast
+    seen = f"{summary.change} in {_count(len(summary.values.treatment), noun)}"
+    if summary.values.cases:
+        seen += f" of {_count(len(summary.values.cases[0]), 'case')}"
+    if len(contrast.parts) == 1:
+        return seen
+    if contrast.scale == "share":
+        return f"{seen}, as the mean of {len(contrast.parts)} scenarios, each relative to its larger arm"
+    average = "geometric mean" if contrast.scale == "ratio" else "mean"
+    return f"{seen}, as the {average} of {len(contrast.parts)} scenarios"
+
+
+def _screening(place: Place, summary: Summary, settings: Settings) -> str:
     opening = {
         "undecided": "Screening is unfinished",
         "promising": "Promising, not yet confirmed",
@@ -57,20 +43,25 @@ def _screening(place: Place, reading: Reading, scale: Scale, settings: Settings)
         "dropped": "Not promising",
         "harmful": "Looks clearly worse, not confirmed",
     }[place]
-    return f"{opening}: {seen}. {scale.still_possible(reading)}"
+    return f"{opening}: {_seen(summary, 'screening run')}. {_still_possible(summary.change)}"
 
 
-def _culprit(judgement: Judgement, measure: Measure, reading: Reading, overall: str) -> str:
-    scale = Scale.of(reading)
-    subject = f"{measure.metric} in {measure.scenario}"
-    limit = scale.size(measure.guardrail.absolute(mean(reading.series.baseline))) if measure.guardrail else ""
+def _amount(amount: Amount | None) -> str:
+    if amount is None:
+        return ""
+    return f"{100 * amount.value:g}%" if amount.relative else f"{amount.value:g}"
+
+
+def _culprit(judgement: Judgement, summary: Summary, overall: str) -> str:
+    [measure] = summary.reading.contrast.measures
+    subject, limit = f"{measure.metric} in {measure.scenario}", _amount(measure.guardrail)
     opening = {
         "guardrail-broken": f"Breaks the guardrail of {limit} on {subject}",
         "guardrail-open": f"Not shown to keep the guardrail of {limit} on {subject}",
         "trade-off": f"A trade-off, shown worse for {subject}",
         "scenario-open": f"It may be worse for {subject}",
     }[judgement.finding]
-    return f"{opening}: {scale.change(reading)}. Overall: {overall}."
+    return f"{opening}: {summary.change}. Overall: {overall}."
 
 
 def _unfinished(judgement: Judgement, settings: Settings) -> str:
@@ -81,13 +72,14 @@ def _unfinished(judgement: Judgement, settings: Settings) -> str:
     return "Confirmation is unfinished"
 
 
-def _caveat(judgement: Judgement, scale: Scale) -> str:
+def _caveat(judgement: Judgement) -> str:
     bounds, wanted = judgement.overall.estimate, judgement.min_effect
     if bounds.constant and judgement.rounds >= MIN_ROUNDS:
         return "Each arm always gave the same value, so this holds for this seed and input only."
     if judgement.finding == "better" and wanted is not None and bounds.lower < wanted:
         verb = "is" if bounds.upper < wanted else "may be"
-        return f"That {verb} less than the minEffect of {scale.size(wanted)}."
+        asked = next(filter(None, (measure.min_effect for measure in judgement.overall.contrast.measures)))
+        return f"That {verb} less than the minEffect of {_amount(asked)}."
     if bounds.stalled:
         return "One run was so much worse that it could undo the gain if it recurs."
     if bounds.limited_by_cases and judgement.finding == "no-difference":
@@ -95,30 +87,21 @@ def _caveat(judgement: Judgement, scale: Scale) -> str:
     return ""
 
 
-def reason(
-    verdict: Verdict, measures: Sequence[Measure], readings: Sequence[Reading], settings: Settings
-) -> str:
-    """`readings` has one entry for each measure."""
-    basis, reading = verdict.basis, verdict.overall
-    if reading is None:
+def reason(verdict: Verdict, overall: Summary | None, each: Sequence[Summary], settings: Settings) -> str:
+    """`each` has one entry for each measure."""
+    basis = verdict.basis
+    if overall is None:
         if basis == "passed-over":
             return f"Not run: only the first {settings.top_k} are confirmed."
         return "Not run yet."
-    scenarios = len(primaries(measures))
-    scale = Scale.of(reading, combined=scenarios > 1)
     if not isinstance(basis, Judgement):
-        return _screening(basis, reading, scale, settings)
-    seen = scale.change(reading) + (
-        f" over {scenarios} scenarios, relative to both arms' mean," if scenarios > 1 else ""
-    )
-    seen += f" in {_count(basis.rounds, 'fresh round')}"
-    if reading.series.cases:
-        seen += f" of {_count(len(reading.series.cases[0]), 'case')}"
+        return _screening(basis, overall, settings)
+    seen = _seen(overall, "fresh round")
     if basis.culprit is not None:
-        sentences = [_culprit(basis, measures[basis.culprit], readings[basis.culprit], seen)]
+        sentences = [_culprit(basis, each[basis.culprit], seen)]
     elif basis.finding in ("better", "worse"):
         sentences = [f"{seen}."]
     else:
         opening = "Not shown different" if basis.finding == "no-difference" else _unfinished(basis, settings)
-        sentences = [f"{opening}: {seen}.", scale.still_possible(reading)]
-    return " ".join([*sentences, _caveat(basis, scale)]).strip()
+        sentences = [f"{opening}: {seen}.", _still_possible(overall.change)]
+    return " ".join([*sentences, _caveat(basis)]).strip()

@@ -6,7 +6,7 @@ a candidate that was dropped on an early guess at the noise comes back.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from research.stats.crowd import CLIP, MIN_CROWD, Fit, Floats, Runs, fit
-from research.stats.interval import grid_step
-from research.stats.model import Candidate, Settings
-from research.stats.series import bounded, min_effect, primaries, reps, weights
+from research.stats.model import Candidate, Measure, Settings
+from research.stats.scales import grid_step, log_gain
+from research.stats.series import bounded, mean, primaries, reps, weights
+from research.stats.units import full_marks
 
 Status: TypeAlias = Literal["undecided", "promising", "dropped", "harmful"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -33,14 +34,36 @@ DOUBT = 0.25
 """The chance that the crowd beats the baseline at which more baseline reps are bought."""
 SMALL_QUEUE = 16
 """Up to this many candidates, runs are cheap enough to be more patient and to prove milder harm."""
+MOST_ZEROS = 0.25
+"""A positive quantity is screened on a log scale unless more than this share of its runs gave zero."""
+
+
+@dataclass(frozen=True, slots=True)
+class Weighting:
+    """How a pool's scenarios are put on one scale. Each list has an entry for each scenario."""
+
+    factors: list[float]
+    baselines: list[float]
+    """The baseline's means, in the metric's unit."""
+    is_log: bool
+
+    def min_effect(self, measures: Sequence[Measure]) -> float | None:
+        deciding = [measure for measure in measures if measure.primary]
+        sizes = []
+        for measure, factor, baseline in zip(deciding, self.factors, self.baselines, strict=True):
+            if measure.min_effect:
+                size = measure.min_effect.absolute(baseline)
+                sizes.append(
+                    log_gain(measure, size, baseline) if self.is_log else size * factor * len(deciding)
+                )
+        return (mean(sizes) or None) if sizes else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pool:
     """What the screened candidates with one baseline and the same deciding measures have in common."""
 
-    factors: list[float]
-    """The weights of the scenarios."""
+    weighting: Weighting
     sd: float
     df: float
     step: float
@@ -74,8 +97,35 @@ def _pools(candidates: Sequence[Candidate]) -> Iterable[list[Candidate]]:
     return pools.values()
 
 
-def _gather(members: Sequence[Candidate]) -> tuple[Runs, list[float], list[float]]:
-    """The pool's runs on one scale, with each scenario's weight and baseline mean."""
+def _weighting(member: Candidate, ours: Floats, theirs: Floats) -> Weighting:
+    """`ours` and `theirs` have a row for each scenario."""
+    values, baselines = np.hstack([ours, theirs]), theirs.mean(axis=1)
+    alike = [1 / len(values)] * len(values)
+    marks = set()
+    for index, row in zip(primaries(member.measures), values, strict=True):
+        first, metric = member.observations[0].treatment[index], member.measures[index].metric
+        if isinstance(first, Mapping):
+            marks.add(full_marks(metric, list(first.values()), by_case=True))
+        else:
+            marks.add(full_marks(metric, np.unique(row).tolist()))
+    if marks in ({1}, {100}):
+        return Weighting(alike, baselines.tolist(), is_log=False)
+    if values.min() >= 0 and baselines.all() and (values == 0).mean(axis=1).max() <= MOST_ZEROS:
+        return Weighting(alike, baselines.tolist(), is_log=True)
+    factors = weights(list(zip(ours.tolist(), theirs.tolist(), strict=True)))
+    return Weighting(factors, baselines.tolist(), is_log=False)
+
+
+def _logarithms(ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
+    """A zero counts as half of the scenario's least other value."""
+    values = np.hstack([ours, theirs])
+    floor = np.where(values > 0, values, np.inf).min(axis=1, keepdims=True) / 2
+    typical = theirs.mean(axis=1, keepdims=True)
+    return np.log(np.maximum(ours, floor) / typical), np.log(np.maximum(theirs, floor) / typical)
+
+
+def _gather(members: Sequence[Candidate]) -> tuple[Runs, Weighting]:
+    """The pool's runs on one scale."""
     values: list[float] = []
     owners, rounds = [], []
     baselines: list[list[list[float]]] = []
@@ -97,8 +147,10 @@ def _gather(members: Sequence[Candidate]) -> tuple[Runs, list[float], list[float
             rounds.append(place)
     ours = np.array(values).reshape(-1, len(deciding)).T
     theirs = np.array([[x for rows in baselines for x in rows[place]] for place in range(len(deciding))])
-    factors = weights(np.hstack([ours, theirs]).tolist())
-    signed = np.array(factors) * [members[-1].measures[index].sign for index in deciding]
+    weighting = _weighting(members[-1], ours, theirs)
+    if weighting.is_log:
+        ours, theirs = _logarithms(ours, theirs)
+    signed = np.array(weighting.factors) * [members[-1].measures[index].sign for index in deciding]
     runs = Runs(
         values=signed @ ours,
         owners=np.array(owners),
@@ -106,10 +158,10 @@ def _gather(members: Sequence[Candidate]) -> tuple[Runs, list[float], list[float
         baseline=signed @ theirs,
         baseline_rounds=np.array([place for place, rows in enumerate(baselines) for _ in rows[0]]),
     )
-    return runs, factors, theirs.mean(axis=1).tolist()
+    return runs, weighting
 
 
-def _sought(members: Sequence[Candidate], model: Fit, step: float, scales: Sequence[list[float]]) -> Floats:
+def _sought(members: Sequence[Candidate], model: Fit, step: float, weighting: Weighting) -> Floats:
     """The gain to look for in each candidate, in standard deviations."""
     if not model.sd:
         return np.full(len(members), SOUGHT)
@@ -118,23 +170,24 @@ def _sought(members: Sequence[Candidate], model: Fit, step: float, scales: Seque
     for candidate in members:
         if candidate.measures is not measures:
             measures = candidate.measures
-            size = min(usual, (min_effect(measures, *scales) or math.inf) / model.sd)
+            size = min(usual, (weighting.min_effect(measures) or math.inf) / model.sd)
         sizes.append(size)
     # Noise that was overestimated from few runs would make a real gain look small.
     return np.array(sizes, dtype=np.float64) / (1 + 1 / model.df)
 
 
-def _fewest_runs(size: int, model: Fit, runs: Runs) -> int:
+def _fewest_runs(size: int, model: Fit, *, is_pass_fail: bool) -> int:
     """Before a candidate can be dropped."""
-    if size < MIN_CROWD or (not model.sd and set(np.abs(runs.values)) <= {0, 1}):
+    if size < MIN_CROWD or (not model.sd and is_pass_fail):
         return 3
     return 2 if size < 2 * MIN_CROWD or not model.sd else 1
 
 
 def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, Standing]:
-    runs, factors, baselines = _gather(members)
+    runs, weighting = _gather(members)
     model = fit(runs)
-    step = grid_step([[*runs.values.tolist(), *runs.baseline.tolist()]])
+    is_pass_fail = not weighting.is_log and set(np.abs(runs.values)) <= {0, 1}
+    step = grid_step([[*runs.values.tolist(), *runs.baseline.tolist()]]) or float(is_pass_fail)
     counts = np.bincount(runs.owners)
 
     def total(values: Floats | NDArray[np.bool_]) -> Floats:
@@ -146,12 +199,12 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, St
     far_runs = total(far)
     # One very bad run may be a spike. The next one tells.
     counted = ~far | (far_runs > 1)[runs.owners]
-    sought = _sought(members, model, step, (baselines, factors))
+    sought = _sought(members, model, step, weighting)
     each = sought[runs.owners] * (np.clip(z, -CLIP, CLIP) - sought[runs.owners] / 2)
     odds = total(counted * each / (1 + model.reference_variance))
     score = total(z) / counts
 
-    fewest = _fewest_runs(len(members), model, runs)
+    fewest = _fewest_runs(len(members), model, is_pass_fail=is_pass_fail)
     # The bar sinks with every run, so that the last few candidates do not keep a baseline busy.
     bar = math.log(max(len(members), 10)) - SINK * counts * sought**2
     spent = counts >= np.minimum(settings.max_reps, 4 + 24 / sought**2)
@@ -167,7 +220,7 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, St
     codes = np.where(promising, 1, np.where(harmful, 3, 2 * dropped))
     pool = Pool(
         needs_baseline=model.doubt > DOUBT and model.sd > 0,
-        factors=factors,
+        weighting=weighting,
         sd=model.sd,
         df=model.df,
         step=step,

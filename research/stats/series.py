@@ -6,7 +6,7 @@ by round, and never pooled into one sample.
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -28,6 +28,10 @@ class Series:
     """The mean of each round's baseline reps."""
     cases: tuple[list[float], ...] = ()
     """For each measure in it that is scored by case, every case's mean gain."""
+    case_baselines: Sequence[float] = ()
+    """The baseline's mean in each of those cases. Only the series of one measure has them."""
+    scores: Collection[float] = ()
+    """The distinct scores that its cases got, as they were reported."""
 
     @property
     def gains(self) -> list[float]:
@@ -114,15 +118,21 @@ def reps(seen: Observation, index: int, stage: Stage | None) -> list[float]:
     return _round(seen, index, stage).arms
 
 
-def _case_gains(rounds: Iterable[_Scores], sign: int) -> list[float]:
-    gains = [(r.cases, sign * (r.table[0] - _means(r.table[1:].T))) for r in rounds if r.table is not None]
-    if gains and all(cases == gains[0][0] for cases, _ in gains):
-        means: list[float] = _means(np.array([row for _, row in gains]).T).tolist()
+def _by_case(rounds: Iterable[_Scores], sign: int) -> tuple[list[float], list[float]]:
+    """Each case's mean gain, and its baseline's mean."""
+    tables = [(r.cases, r.table[0], _means(r.table[1:].T)) for r in rounds if r.table is not None]
+    gains = _case_means([(cases, sign * (ours - theirs)) for cases, ours, theirs in tables])
+    return gains, _case_means([(cases, sign * theirs) for cases, _, theirs in tables])
+
+
+def _case_means(rows: Sequence[tuple[Sequence[str], NDArray[np.float64]]]) -> list[float]:
+    if rows and all(cases == rows[0][0] for cases, _ in rows):
+        means: list[float] = _means(np.array([row for _, row in rows]).T).tolist()
         return means
     by_case: dict[str, list[float]] = {}
-    for cases, row in gains:
-        for case, gain in zip(cases, row.tolist(), strict=True):
-            by_case.setdefault(case, []).append(gain)
+    for cases, row in rows:
+        for case, value in zip(cases, row.tolist(), strict=True):
+            by_case.setdefault(case, []).append(value)
     return [mean(values) for values in by_case.values()]
 
 
@@ -133,28 +143,31 @@ def series_of(candidate: Candidate, index: int, stage: Stage) -> Series:
     part = stage if rounds and candidate.observations[0].stage == "screen" else None
     scores = [_round(seen, index, part) for seen in rounds]
     by_case = rounds and not isinstance(rounds[0].treatment[index], (float, int))
-    cases = _case_gains(scores, sign) if by_case else []
+    cases, baselines = _by_case(scores, sign) if by_case else ([], [])
+    tables = [table.ravel() for _, _, table in scores if table is not None]
     return Series(
         [sign * arms[0] for arms, _, _ in scores],
         [sign * (arms[1] if len(arms) == 2 else mean(arms[1:])) for arms, _, _ in scores],
         (cases,) if len(cases) > 1 else (),
+        baselines,
+        np.unique(np.concatenate(tables)).tolist() if tables else (),
     )
 
 
-def weights(scenarios: Sequence[Sequence[float]]) -> list[float]:
-    """What makes each scenario's values scale-free, and their sum an average.
+def weights(scenarios: Sequence[tuple[Sequence[float], Sequence[float]]]) -> list[float]:
+    """What makes each scenario's two arms scale-free, and their sum an average, where they have no ratio.
 
-    The scale is the mean magnitude of both arms: swapping the arms leaves it alone, so it cannot favour
+    The scale is the mean magnitude of the larger arm: swapping the arms leaves it alone, so it cannot favour
     one, and it exists for a baseline whose mean is zero.
     """
     if len(scenarios) == 1:
         return [1.0]
-    sizes = [mean([abs(value) for value in values]) for values in scenarios]
+    sizes = [max(mean([abs(value) for value in arm]) for arm in arms) for arms in scenarios]
     return [1 / (size * len(sizes)) if size else 0.0 for size in sizes]
 
 
 def combine(parts: Sequence[Series], factors: Sequence[float]) -> Series:
-    if len(parts) == 1:
+    if list(factors) == [1]:
         return parts[0]
 
     def total(columns: Iterable[list[float]]) -> list[float]:
@@ -169,16 +182,3 @@ def combine(parts: Sequence[Series], factors: Sequence[float]) -> Series:
             for gains in part.cases
         ),
     )
-
-
-def min_effect(
-    measures: Sequence[Measure], baselines: Sequence[float], factors: Sequence[float]
-) -> float | None:
-    """The gain that matters, on the scale of the combination. `baselines` are the scenarios' means."""
-    deciding = [measures[index] for index in primaries(measures)]
-    sizes = [
-        measure.min_effect.absolute(baseline) * factor * len(deciding)
-        for measure, baseline, factor in zip(deciding, baselines, factors, strict=True)
-        if measure.min_effect
-    ]
-    return (mean(sizes) or None) if sizes else None

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from research.stats.confirm import Judgement
 from research.stats.model import Amount, Candidate, Measure, Observation, Round, Sample, Settings, Value
 from research.stats.schedule import next_rounds
+from research.stats.summary import summarise_overall
 from research.stats.verdicts import verdicts
 
 Draw: TypeAlias = Callable[[int | None, int], Value]
@@ -16,7 +18,9 @@ Draw: TypeAlias = Callable[[int | None, int], Value]
 class Simulation:
     verdicts: list[str]
     intervals: list[tuple[float, float]]
-    """For each candidate's gain. Infinite for one that was never run."""
+    """For each candidate's gain, in the unit of the values. Infinite for one that was never run."""
+    ratios: list[tuple[float, float] | None]
+    """The interval of its mean over the baseline's, for each candidate that was judged as a ratio."""
     runs: int
     reps: list[int]
     """Each candidate's runs, in both stages."""
@@ -65,18 +69,19 @@ def simulate(
     max_runs: int | None = None,
     attempt: int = 1,
     min_effect: float | Amount | None = None,
+    higher_is_better: bool = True,
     **settings: Any,
 ) -> Simulation:
     """Run a sweep in which `draw(candidate, round)` gives each run's value, in run order.
 
-    `None` is the baseline, and higher is better. A value may also be a score per case. `settings` are
+    `None` is the baseline. A value may also be a score per case. `settings` are
     those of `Settings`, and a plain `min_effect` is in the unit of the values.
     """
     if n_candidates < 0:
         raise ValueError(f"n_candidates must not be negative, not {n_candidates!r}")
     chosen = Settings(**settings)
     wanted = min_effect if isinstance(min_effect, Amount | None) else Amount(min_effect)
-    measures = (Measure("simulated", "value", min_effect=wanted),)
+    measures = (Measure("simulated", "value", higher_is_better, min_effect=wanted),)
 
     def run(arm: str | None, planned: Round) -> Sample:
         value = draw(None if arm is None else int(arm), planned.index)
@@ -89,14 +94,19 @@ def simulate(
     queue = [Candidate(str(number), "simulated", measures, attempt=attempt) for number in range(n_candidates)]
     candidates, runs = drive(queue, chosen, run, seed=seed, max_runs=max_runs)
     results = verdicts(candidates, chosen)
+    summaries = [
+        result.overall
+        and summarise_overall(
+            candidate, result.overall, "confirm" if isinstance(result.basis, Judgement) else "screen", chosen
+        )
+        for candidate, result in zip(candidates, results, strict=True)
+    ]
     return Simulation(
         verdicts=[result.outcome for result in results],
         intervals=[
-            (result.overall.estimate.lower, result.overall.estimate.upper)
-            if result.overall
-            else (-math.inf, math.inf)
-            for result in results
+            (s.difference.lower, s.difference.upper) if s else (-math.inf, math.inf) for s in summaries
         ],
+        ratios=[s.ratios[1:] if s and s.ratios else None for s in summaries],
         runs=runs,
         reps=[len(candidate.observations) for candidate in candidates],
     )

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from research.stats.confirm import Finding, Judgement, Reading, judge
 from research.stats.interval import Estimate, case_margin, grid_margin, t_quantile
 from research.stats.model import Candidate, Outcome, Settings
+from research.stats.scales import Contrast
 from research.stats.schedule import waiting
 from research.stats.screen import Standing, standings
-from research.stats.series import combine, mean, primaries, series_of, variance
+from research.stats.series import mean, primaries, variance
 
 Place: TypeAlias = Literal["unstarted", "undecided", "promising", "passed-over", "dropped", "harmful"]
 
@@ -34,20 +35,27 @@ class Verdict:
 
 def _screening_reading(candidate: Candidate, standing: Standing, alpha: float) -> Reading:
     """The interval is wide, because a candidate is dropped or promoted just when its luck is extreme."""
-    pool = standing.pool
-    parts = [series_of(candidate, index, "screen") for index in primaries(candidate.measures)]
-    series = combine(parts, pool.factors)
+    pool, weighting = standing.pool, standing.pool.weighting
+    contrast = Contrast.of(candidate, primaries(candidate.measures), "screen", ratios=weighting.is_log)
+    if not weighting.is_log and not contrast.is_rate:
+        contrast = replace(contrast, factors=weighting.factors)
+    series = contrast.series
     gains = series.gains
     n, gain, tail = len(gains), mean(gains), alpha / 10
+    # A candidate without a ratio, such as one that always gives zero, is read in the metric's unit.
+    is_foreign = weighting.is_log and contrast.scale != "ratio"
+    unit = weighting.baselines[0] if is_foreign and len(contrast.parts) == 1 else 1.0
+    centre = gain if is_foreign else standing.gain
     own = variance(gains) / n if n > 1 else 0.0
+    is_exact = n > 1 and contrast.is_constant and not pool.sd and not contrast.is_rate
     margin = max(
-        t_quantile(tail, pool.df) * pool.sd * standing.error,
+        t_quantile(tail, pool.df) * pool.sd * standing.error * unit,
         t_quantile(alpha / 2, max(2, n - 1)) * math.sqrt(own),
-        0.0 if series.cases else min(pool.step, grid_margin(pool.step, n, tail)),
+        0.0 if series.cases or is_exact else min(pool.step, grid_margin(pool.step, n, tail)) * unit,
     )
     margin = math.hypot(margin, case_margin(series, own, tail))
-    lower, upper = min(gain, standing.gain - margin), max(gain, standing.gain + margin)
-    return Reading(series, Estimate(gain=gain, lower=lower, upper=upper).including_zero())
+    bounds = Estimate(gain=gain, lower=min(gain, centre - margin), upper=max(gain, centre + margin))
+    return Reading(contrast, bounds.including_zero().within(*contrast.limits))
 
 
 def verdicts(candidates: Sequence[Candidate], settings: Settings) -> list[Verdict]:

@@ -148,9 +148,8 @@ class Results:
             manifest = self.manifest(run_id)
             if (name := self._verdicts_file(manifest)) is None:
                 return []
-            table = self._fitted(
-                name, self.folder.read_rows(name, "hypothesis_id", hypothesis_id), records.VERDICTS
-            )
+            stored = self.folder.read_rows(name, "hypothesis_id", hypothesis_id)
+            table = self._fitted(name, stored, records.VERDICTS, records.VERDICTS)
             found = [row | {"started_at": manifest.started_at} for row in table.to_pylist()]
             return [row | {"kept": row["provenance"]["run_id"] != run_id} for row in found]
 
@@ -196,21 +195,39 @@ class Results:
         if unknown := [name for name in columns or () if name not in schema.names]:
             raise ResearchError(f"There is no column {unknown[0]!r}. Choose from {', '.join(schema.names)}.")
         wanted = pa.schema([schema.field(name) for name in columns or schema.names])
-        parts = [self._fitted(name, self.folder.read_table(name, wanted.names), wanted) for name in names]
+        read = list(dict.fromkeys([*schema.names[:2], *wanted.names]))
+        parts = [self._fitted(name, self.folder.read_table(name, read), schema, wanted) for name in names]
         return pa.concat_tables(parts) if parts else pa.Table.from_batches([], wanted)
 
-    def _fitted(self, name: str, table: pa.Table, wanted: pa.Schema) -> pa.Table:
-        """In today's format."""
-        for index, field in enumerate(wanted):
-            if field.name in records.ADDED and field.name not in table.column_names:
-                table = table.add_column(
-                    min(index, table.num_columns), field, pa.nulls(table.num_rows, field.type)
-                )
-        if not table.schema.equals(wanted):
+    def _fitted(self, name: str, table: pa.Table, schema: pa.Schema, wanted: pa.Schema) -> pa.Table:
+        """The `wanted` columns of `schema`, with null for each column or nested field that the file lacks.
+
+        Every format has a table's first two columns, so a file without them is some other table.
+        """
+        stored = dict(zip(table.column_names, table.columns, strict=True))
+        if not stored.keys() >= set(schema.names[:2]) or not all(
+            _grew_into(stored[field.name].type, field.type) for field in wanted if field.name in stored
+        ):
             raise damaged(
                 self.folder.place(name), ValueError(f"its columns are not those of format {records.FORMAT}")
             )
-        return table
+        columns = []
+        for field in wanted:
+            column = stored[field.name] if field.name in stored else pa.nulls(table.num_rows, field.type)
+            columns.append(column if column.type == field.type else pa.array(column.to_pylist(), field.type))
+        return pa.Table.from_arrays(columns, schema=wanted)
+
+
+def _grew_into(old: pa.DataType, new: pa.DataType) -> bool:
+    """True if the types differ only by fields that were added to structs."""
+    if pa.types.is_struct(old) and pa.types.is_struct(new):
+        fields = {field.name: field.type for field in new}
+        return all(field.name in fields and _grew_into(field.type, fields[field.name]) for field in old)
+    if pa.types.is_map(old) and pa.types.is_map(new):
+        return old.key_type == new.key_type and _grew_into(old.item_type, new.item_type)
+    if pa.types.is_list(old) and pa.types.is_list(new):
+        return _grew_into(old.value_type, new.value_type)
+    return bool(old == new)
 
 
 def rows_at(table: pa.Table, indices: Iterable[int]) -> list[dict[str, Any]]:

@@ -1,4 +1,8 @@
-"""What a results folder holds, with explicit Arrow schemas. Changing any of it needs a new `FORMAT`."""
+"""What a results folder holds, with explicit Arrow schemas.
+
+A column or a struct's field may be added, and is read as null from files that lack it. Any other change needs a
+new `FORMAT`.
+"""
 
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
@@ -8,8 +12,6 @@ import pyarrow as pa
 from research.frozen import Frozen
 
 FORMAT = 3
-ADDED = frozenset({"explanation", "cost_usd", "refused", "integers", "read"})
-"""Columns that an earlier format lacks. They are read as null."""
 SWEEPS = ("sweep", "screen", "validate", "compare", "plan")
 """These flows take turns at a results folder. Any other locks only its own run."""
 OWN_VERDICTS = ("bench", "infer")
@@ -79,6 +81,8 @@ _ESTIMATE = [
     *_fields(_REAL, "mean_treatment", "mean_baseline", "mean_diff", "ci_lower", "ci_upper"),
     ("bootstrap_ci", pa.list_(_REAL)),
     *_fields(_REAL, "cohens_d", "p_value"),
+    ("scale", _TEXT),
+    *_fields(_REAL, "ratio", "ratio_lower", "ratio_upper"),
 ]
 _PROVENANCE = [
     ("run_id", _TEXT),

@@ -1,5 +1,6 @@
 """`research plan`: each baseline against itself, and what its noise means for the queue."""
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +9,7 @@ from statistics import fmean, median_high
 from research import stats
 from research.report.wording import duration
 from research.results import Plan
+from research.stats.units import full_marks
 from research.sweep.attempts import Attempt
 from research.sweep.evidence import StoredRound, baselines, stored_rounds
 from research.sweep.samples import Layout, Unusable
@@ -73,7 +75,8 @@ def _plans(
         if problem:
             yield plan
             return
-        noise = stats.assess_noise([(_number(first[i]), _number(second[i])) for first, second in whole])
+        values = [(_number(first[i]), _number(second[i])) for first, second in whole]
+        noise = stats.assess_noise(values)
         forecast = stats.forecast(
             noise,
             len(attempts),
@@ -99,16 +102,26 @@ def _plans(
                 "seconds": (low * each, typical * each, high * each),
             }
         )
-        yield plan.model_copy(update={"summary": _summary(plan)})
+        yield plan.model_copy(
+            update={"summary": _summary(plan, measure, [x for pair in values for x in pair])}
+        )
 
 
 def _number(value: stats.Value) -> float:
     return fmean(value.values()) if isinstance(value, Mapping) else value
 
 
-def _summary(plan: Plan) -> str:
+def _summary(plan: Plan, measure: stats.Measure, values: Sequence[float]) -> str:
+    marks, level = full_marks(measure.metric, values), abs(plan.mean or 0)
+    room = math.inf  # The greatest gain that is possible.
+    if min(values) >= 0 and (marks or not measure.higher_is_better):
+        room = marks - level if marks and measure.higher_is_better else level
+
     def size(value: float) -> str:
-        return f"{abs(value / plan.mean):.1%}" if plan.mean else f"{abs(value):.3g}"
+        if marks:
+            return f"{100 * abs(value) / marks:.1f} points"
+        is_share = level and (min(values) >= 0 or max(values) <= 0)
+        return f"{abs(value) / level:.1%}" if is_share else f"{abs(value):.3g}"
 
     assert plan.runs
     assert plan.seconds
@@ -131,12 +144,14 @@ def _summary(plan: Plan) -> str:
         )
     if plan.smallest_effect is None:
         sentences.append("With under five rounds, nothing can win.")
+    elif plan.smallest_effect > room:
+        sentences.append("At this noise, even the greatest possible gain may be missed.")
     elif plan.smallest_effect:
         sentences.append(f"A gain of {size(plan.smallest_effect)} is found nine times in ten.")
     if (
         plan.smallest_effect
         and plan.smallest_min_effect
-        and plan.smallest_min_effect < 0.9 * plan.smallest_effect
+        and plan.smallest_min_effect < min(room, 0.9 * plan.smallest_effect)
     ):
         sentences.append(f"`minEffect` can lower that to about {size(plan.smallest_min_effect)}.")
     low, typical, high = plan.runs

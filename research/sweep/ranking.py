@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import get_args
 
+from research.report import gains
 from research.results import Screening, Verdict, VerdictName
 from research.sweep.judge import Judgement
 
@@ -31,6 +32,7 @@ def screenings(judgement: Judgement) -> Sequence[Screening]:
         Screening(
             hypothesis_id=verdict.hypothesis_id,
             mean_delta=_improvement(verdict),
+            change=gains.words(verdict),
             n_scenarios=len({effect.scenario for effect in verdict.metrics}),
             n_errors=verdict.n_errors,
             n_reps=verdict.n_reps,

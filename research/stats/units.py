@@ -1,0 +1,41 @@
+"""What a metric's name and values say about the kind of quantity that it is."""
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+_TIME = re.compile(
+    r"\b(time|runtime|walltime|latency|duration|elapsed|seconds|secs?|[mnu]s|millis|micros|nanos)\b"
+    r"|\b(milli|micro|nano)seconds\b|^(mean|median|min)$|(?<!per) s$"
+)
+_SPEED = re.compile(r"\bper (s|secs?|second|ms|min|minute|hour)\b|\b(ops|[fqrt]ps|throughput|speed)\b")
+_PERCENTAGE = re.compile(r"\b(accuracy|acc|precision|recall|f1|(pass|success|solve|win) rate)\b")
+_FRACTION = re.compile(r"\b(pass|passed|success|solved|resolved|correct)\b")
+_CASE_SCORE = re.compile(r"\b(score|reward)\b")
+
+
+@lru_cache(maxsize=256)
+def _words(metric: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", metric.replace("/", " per "))
+    return " ".join(re.findall(r"[a-z0-9]+", spaced.lower()))
+
+
+@lru_cache(maxsize=256)
+def is_speed(metric: str, *, higher_is_better: bool) -> bool:
+    """True if the metric is a time or a rate of work, so that "better" means "faster"."""
+    name = _words(metric)
+    if _SPEED.search(name):
+        return higher_is_better
+    return not higher_is_better and bool(_TIME.search(name))
+
+
+def full_marks(metric: str, values: Collection[float], *, by_case: bool = False) -> float | None:
+    """The value of a perfect score, 1 or 100, if the metric is a pass rate."""
+    name = _words(metric)
+    if not values or min(values) < 0 or max(values) > 100:
+        return None
+    if max(values) > 1:
+        return 100.0 if _PERCENTAGE.search(name) else None
+    if _PERCENTAGE.search(name) or _FRACTION.search(name) or (by_case and _CASE_SCORE.search(name)):
+        return 1.0
+    return 1.0 if set(values) <= {0, 1} and not (_TIME.search(name) or _SPEED.search(name)) else None
