@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from research.stats.model import ScaleName
 
-LARGE = math.log(1.5)
-"""From this log ratio on, a change is given as a factor."""
+LARGE = math.log(1.495)
+"""From this log ratio on, which rounds to 1.5x, a change is given as a factor."""
 
 
 def _digits(value: float, significant: int) -> str:
@@ -49,7 +49,7 @@ class Change:
         significant = 2 + extra_digits
         if self._is_factor(gain):
             factor = exp(abs(gain))
-            return f"{_digits(factor, significant + (factor < 1.1))}x"
+            return f"{_digits(factor, significant + (factor < 1.45))}x"
         if self.scale == "difference":
             return _digits(abs(gain), significant + 1)
         if self.scale in ("rate", "percent"):
@@ -67,6 +67,11 @@ class Change:
         return f"{self.size(gain, extra_digits)} {self._way(gain)}" if gain else "no change"
 
     @property
+    def is_exact(self) -> bool:
+        """True if the interval has no width, but for rounding."""
+        return math.isclose(self.low, self.high)
+
+    @property
     def words(self) -> str:
         return self.phrase(self.value)
 
@@ -77,7 +82,7 @@ class Change:
             return "unbounded" if math.isinf(high) else f"{self.phrase(high)} at best"
         if math.isinf(high):
             return f"{self.phrase(low)} at worst"
-        if low == high:
+        if self.is_exact:
             return "never varied"
         extra = next((n for n in range(4) if self.phrase(low, n) != self.phrase(high, n)), 0)
         near, far = sorted((low, high), key=abs)
@@ -87,5 +92,5 @@ class Change:
         return f"{self.phrase(low, extra)} to {self.phrase(high, extra)}"
 
     def __str__(self) -> str:
-        is_bare = self.low == self.high or (math.isinf(self.low) and math.isinf(self.high))
+        is_bare = self.is_exact or (math.isinf(self.low) and math.isinf(self.high))
         return self.words if is_bare else f"{self.words} ({self.interval})"

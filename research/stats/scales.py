@@ -39,6 +39,8 @@ def grid_step(arms: Sequence[Sequence[float]]) -> float:
 
 def marks_of(measure: Measure, ours: Collection[float], theirs: Collection[float]) -> float | None:
     """The perfect score of a pass rate. Passes and failures may also be set against one stated rate."""
+    if not measure.higher_is_better and len(set(ours)) == len(set(theirs)) == 1:
+        return None  # A cost that is always 1 or 0 is more likely a count.
     is_stated = measure.higher_is_better and len(set(theirs)) == 1 and 0 < max(theirs) < 1
     return full_marks(measure.metric, ours if is_stated and max(ours) <= 1 else [*ours, *theirs])
 

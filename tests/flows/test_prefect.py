@@ -34,7 +34,7 @@ def test_every_task_run_and_the_verdicts_reach_the_ui(lab, api, wait_until):
     assert any(name.startswith("better treatment, main, confirm round") for name in names)
     assert {"propose", "static-gate:", "rank:", "aggregate:", "judge:"} <= {name.split()[0] for name in names}
     (artifact,) = api.find("artifacts", **only, artifacts={"key": {"any_": ["sweep-verdicts"]}})
-    assert "| better | winner | +50% |" in artifact["data"]
+    assert "| better | winner | 1.5x better |" in artifact["data"]
     assert r"\<img src=x\> \| \[a\](b)" in artifact["data"]
 
 

@@ -51,7 +51,7 @@ def test_the_answer_comes_first(page):
     answer = page["answer"]
     assert answer.startswith("5 of 13 changes are winners")
     assert "false winner is at most 5%" in answer
-    assert re.search(r"renamed kept 81\d% better Interval \+8[\d.]+% to \+8[\d.]+%", answer)
+    assert re.search(r"renamed kept 9\.\dx better Interval: 9\.\d+x to 9\.\d+x better", answer)
     assert "research export renamed" in answer
     assert "retried attempt 2" in answer
     assert answer.index("Warning for both: It changes the protected tests/check.txt") < answer.index("better")
@@ -79,17 +79,17 @@ def test_effects_mark_screening_estimates_and_broken_guardrails(page):
     assert "guarded guardrail" in page["effects"]
     assert "hole large screened-out" in page.values("class")
     assert "hole large winner" not in page.values("class")
-    assert re.search(r"guardrail, at most 5% worse 1,00\d 2,00\d \N{MINUS SIGN}(100|99)%", page["changes"])
-    assert re.search(r"small .{0,60}\(lower is better\) decides 1,00\d 50\d \+50%", page["changes"])
+    assert re.search(r"guardrail, at most 5% worse 1,00\d 2,00\d 2x worse", page["changes"])
+    assert re.search(r"small .{0,60}\(lower is better\) decides 1,00\d 50\d 2x better", page["changes"])
 
 
 def test_marks_stand_where_the_axis_says(nights):
-    drawn = forest.draw(Record(nights.results, nights.full).entries)
-    places = {tick.label: tick.place for tick in drawn.ticks}
+    [drawn] = forest.draw(Record(nights.results, nights.full).entries)
+    places = {tick.label: tick.place for tick in drawn.ticks if tick.place > drawn.zero}
     dots = re.search(r'class="dot large winner" d="([^"]*)"', drawn.svg)[1]
     winners = [row.entry.id for row in drawn.rows if row.entry.outcome == "winner"]
     x, y = map(float, re.findall(r"M (\S+) (\S+)", dots)[winners.index("variables")])
-    assert x / 10 == pytest.approx(places["+100%"], abs=1)
+    assert x / 10 == pytest.approx(places["2x"], abs=1)
     assert y == pytest.approx(1000 * (winners.index("variables") + 0.5) / len(drawn.rows), abs=1)
 
 

@@ -16,6 +16,7 @@ from research.workspace.layers import File
 
 def verdict(baseline, difference, lower, upper, *, direction="higher-is-better", unit=None):
     numbers = {"mean_baseline": baseline, "mean_diff": difference, "ci_lower": lower, "ci_upper": upper}
+    numbers["mean_treatment"] = baseline + difference
     effect = MetricEffect(scenario="s", metric="m", direction=direction, role="primary", **numbers)
     gain = difference / (unit or abs(baseline)) * (1 if direction == "higher-is-better" else -1)
     return Verdict.model_construct(
@@ -23,17 +24,29 @@ def verdict(baseline, difference, lower, upper, *, direction="higher-is-better",
     )
 
 
-def test_a_gain_is_positive_when_better():
+def test_a_change_says_which_way_it_goes():
     gain = gains.of_verdict(verdict(10, -2, -3, None, direction="lower-is-better"))
-    assert (gain.words, gain.interval) == ("20% better", "at most +30%")
-    assert gains.of_verdict(verdict(-10, 2, 1, 3)).interval == "+10% to +30%"
-    assert gains.of_verdict(verdict(10, 0, -1, 3, direction="lower-is-better")).low == pytest.approx(-0.3)
+    assert (gain.words, gain.interval) == ("20% better", "30% better at best")
+    assert gains.of_verdict(verdict(-10, 2, 1, 3)).interval == "10% to 30% better"
+    unchanged = gains.of_verdict(verdict(10, 0, -1, 3, direction="lower-is-better"))
+    assert str(unchanged) == "no change (30% worse to 10% better)"
 
 
 def test_a_baseline_of_zero_has_no_percentages():
-    assert gains.is_share(verdict(10, 2, 1, 3))
-    assert not gains.is_share(verdict(0, 2, 1, 3, unit=2))
-    assert gains.of_effect(verdict(0, 2, 1, 3, unit=2).metrics[0]) is None
+    stored = verdict(0, 2, 1, 3, unit=2)
+    assert (
+        str(gains.of_verdict(stored)) == str(gains.of_effect(stored.metrics[0])) == "2 better (1 to 3 better)"
+    )
+
+
+def test_an_interval_of_an_earlier_format_is_shown_within_what_is_possible():
+    assert str(gains.of_verdict(verdict(100, -80, -109, -50))) == "5x worse (2x worse at best)"
+
+
+def test_scenarios_of_an_earlier_format_are_shown_by_their_geometric_mean():
+    effects = [verdict(100, d, d, d, direction="lower-is-better").metrics[0] for d in (-99, 0)]
+    stored = verdict(1, 0.98, 0.4, 1.6).model_copy(update={"metrics": tuple(effects)})
+    assert (gains.words(stored), gains.interval(stored)) == ("10x better", "not stored")
 
 
 @pytest.mark.parametrize(
@@ -45,12 +58,15 @@ def test_a_baseline_of_zero_has_no_percentages():
         [(1e300, 1e299, None), (1e-300, 0, 1e-299), (0.1, 0, 0.2)],
     ],
 )
-def test_every_effect_is_drawn_within_the_plot(effects):
-    drawn = forest.draw([Entry("h", "h", verdict(1, *effect), None, [], [], False) for effect in effects])
+@pytest.mark.parametrize("baseline", [1, -1])
+def test_every_effect_is_drawn_within_the_plot(effects, baseline):
+    [drawn] = forest.draw(
+        [Entry("h", "h", verdict(baseline, *effect), None, [], [], False) for effect in effects]
+    )
     places = [float(x) for x in re.findall(r"[ML] (\S+) ", drawn.svg)]
     assert all(0 <= place <= 1000 for place in places)
     assert re.search(r'"dot large neutral" d="([^"]*)', drawn.svg)[1].count("M") == len(effects)
-    assert "0%" in [tick.label for tick in drawn.ticks]
+    assert ("1x" if baseline > 0 else "0%") in [tick.label for tick in drawn.ticks]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from noises import NORMAL, PROMISED
+from noises import NORMAL, POSITIVE, PROMISED
 from scipy.special import stdtr
 from sweeps import tally
 from yardstick import Yardstick
@@ -25,6 +25,16 @@ def test_useless_changes_rarely_win_and_intervals_cover(noise):
     assert mixed.covered / mixed.intervals >= 0.95
     assert small.contradictions == mixed.contradictions == 0
     assert mixed.power >= 0.85
+
+
+@pytest.mark.parametrize("noise", POSITIVE, ids=lambda noise: noise.name)
+def test_ratios_keep_the_promises(noise):
+    useless = tally(noise, (), 3, 120)
+    fivefold = tally(noise, (noise.level * (4 if noise.sign > 0 else 0.8) / noise.unit,), 1, 40)
+    assert max(useless.false_winners, useless.false_losers) <= 0.07 * useless.sweeps
+    assert useless.ratios_covered + fivefold.ratios_covered >= 0.95 * (useless.ratios + fivefold.ratios) > 300
+    assert useless.contradictions == fivefold.contradictions == 0
+    assert fivefold.power >= 0.85
 
 
 def test_a_thousand_candidates():
