@@ -15,7 +15,7 @@ from research.text import brief, printable, some
 
 COST = "cost_usd"
 _COST_TAIL = 2**20
-_CRITERION_TIMES = re.compile(r"(?:^|\s)time:\s+\[([^\]]{0,200})\]\s*$")
+_CRITERION_TIMES = re.compile(r"(?:^|\s)time:\s+\[([^\]]{0,200})\]")
 _BENCHER_NAME = re.compile(r"test (.+?) \.\.\. ")
 _BENCHER_TIME = re.compile(r"(?:^|\s)bench:\s+(\S+) (\S+)/iter")
 

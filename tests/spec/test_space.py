@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from research.flows import propose
 
 from research import Hypothesis
@@ -59,3 +60,16 @@ def test_propose_goes_on_until_the_space_is_used_up(lab):
     done = lab.cli("propose", "-n", "1")
     assert (done.returncode, json.loads(done.stdout)) == (1, {"appended": [], "rejected": 5})
     assert set(lab.run()) == {*first.appended, *second.appended, "broken"}
+
+
+@pytest.mark.parametrize(
+    ("span", "expected"),
+    [
+        ({"min": -0.3, "max": 0.1, "step": 0.1}, ["-0.3", "-0.2", "-0.1", "0", "0.1"]),
+        ({"min": -1, "max": 0, "step": 1 / 3}, ["-1", "-0.666666666667", "-0.333333333333", "0"]),
+        ({"min": 1e12, "max": 1e12 + 1, "step": 0.5}, ["1e+12", "1000000000000.5", "1000000000001.0"]),
+        ({"min": 0, "max": 2 * 10**18 - 1, "step": 10**18}, ["0", str(10**18)]),
+    ],
+)
+def test_a_stepped_range_holds_the_numbers_as_they_were_written(lab, span, expected):
+    assert [v.treatment.env["B"] for v in variants(lab, {"B": span}).items] == expected
