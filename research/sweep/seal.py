@@ -62,7 +62,7 @@ def _change(hypothesis: Hypothesis, baseline: Side, treatment: Side) -> list[obj
     """
     arm = hypothesis.treatment
     is_branch = arm.git_ref and not (arm.files or arm.patch)
-    layer = None if is_branch else treatment.workspace.layer
+    layer = digest({}) if is_branch else treatment.workspace.layer
     own, replaced = (dict(a.env.items() - b.env.items()) for a, b in permutations((treatment, baseline)))
     return [[layer, own, treatment.commit, hypothesis.metrics[0].name], baseline.workspace.layer, replaced]
 

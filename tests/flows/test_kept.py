@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from research import flows
+from research import flows, server
 from research.results import Proposal
 from research.sandbox import backends
 from research.spec.project import Project
@@ -101,6 +101,39 @@ def test_each_part_of_the_python_environment_is_sealed_and_named(lab):
         said = next_sweep(lab, host=backends.pin)[1]
         assert said.endswith(f"again, after a change to the Python environment's {name}.")
         lab.file(path, "200")
+
+
+@pytest.mark.root
+def test_a_project_under_usr_local_has_its_own_python_and_is_not_the_systems_software(lab):
+    lab.write(lab.entry("idea", 150, script="tool"))
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", lab.root / ".venv"], check=True)
+    lab.file(".venv/bin/tool", '#!/bin/sh\necho "{\\"score\\": ${SCORE:-100}}"').chmod(0o755)
+    server.ensure()
+    script = """
+        mount -t tmpfs tmpfs /usr/local/src && cp -a . /usr/local/src/app && cd /usr/local/src/app
+        "$0" -m research sweep && "$0" -m research sweep
+        echo 1 >../table && "$0" -m research sweep --max-runs 1
+    """
+    command = ["unshare", "--mount", "sh", "-c", script, sys.executable]  # No other process sees the mount.
+    said = subprocess.run(command, cwd=lab.root, capture_output=True, text=True, check=True).stderr
+    assert "1 winner, in 0 sandbox runs" in said
+    assert "again, after a change to /usr/local." in said
+
+
+def test_a_change_is_the_same_after_the_baseline_has_moved_on(lab):
+    def change(shared):
+        treatment = {"gitRef": "idea", "env": shared | {"SCORE": 150}}
+        lab.write(lab.entry("idea", baseline={"env": shared}, treatment=treatment))
+        project = Project.locate(lab.queue)
+        return pin(project, Queue.read(project).candidates, pin_once).questions[0].change
+
+    lab.commit(lines="a\nb\nc\nd\ne\n")
+    lab.git("checkout", "-b", "idea")
+    lab.commit(lines="A\nb\nc\nd\ne\n")
+    lab.git("checkout", "main")
+    before = change({"N": 1})
+    lab.commit(lines="a\nb\nc\nd\nE\n")
+    assert change({"N": 2}) == before
 
 
 def test_a_verdict_that_used_the_network_expires(lab):

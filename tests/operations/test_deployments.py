@@ -158,7 +158,7 @@ def test_a_worker_runs_the_schedule_and_runs_on_demand_and_cancels(lab, api, pre
             prefect(lab, f"deployment run sweep/{prefix}-nightly --watch --watch-interval 1").returncode == 0
         )
         assert (len(lab.results.run_ids()), lab.reps()) == (2, [])
-        assert "earlier workspace" in lab.results.verdicts()["warnings"][0][0].as_py()
+        assert "after a change to the workspace" in lab.results.verdicts()["warnings"][0][0].as_py()
 
         done = prefect(lab, f"deployment run 'sweep/{prefix}-on-demand' --param top_k=2 --watch")
         assert done.returncode == 0, done.stdout
