@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from research.report import gains
 from research.report.failures import FAULTS
 from research.report.record import Entry, Record
 from research.text import count
@@ -85,7 +86,7 @@ def _headline(record: Record, counts: Counter[str], winners: Sequence[Entry]) ->
     if total == 1:
         finding = "was not shown to help"
         if counts["loser"]:
-            finding = "is worse" if (record.verdicts[0].gain or 0) < 0 else "breaks a guardrail"
+            finding = "is worse" if gains.is_shown_worse(record.verdicts[0]) else "breaks a guardrail"
         return f"{record.entries[0].id} {finding}"
     if measured < total:
         return f"No winner: {measured:,} of {total:,} changes could be judged"

@@ -26,7 +26,7 @@ def _headline(record: ClimbRecord) -> str:
         return f"no verdict, since the search {_ENDINGS.get(record.manifest.state, 'was interrupted')}"
     if verdict.verdict == "failed" and not record.best:
         return "no program worked"
-    if verdict.verdict == "loser" and (verdict.gain or 0) >= 0:
+    if verdict.verdict == "loser" and not gains.is_shown_worse(verdict):
         return "the best program has a drawback on fresh runs"
     return _HEADLINES[verdict.verdict]
 

@@ -43,7 +43,7 @@ class Confirmed(NamedTuple):
 
 
 def confirmed(record: ClimbRecord) -> Confirmed | None:
-    """There is none for several scenarios, which the search and the verdict combine on different scales."""
+    """There is none for several scenarios, whose verdict has no unit."""
     verdict = record.verdict
     if not verdict or len(gains.deciding(verdict)) > 1:
         return None

@@ -89,6 +89,12 @@ def unit(verdict: Verdict) -> float:
     return abs(verdict.mean_baseline or 0) or 1.0
 
 
+def is_shown_worse(verdict: Verdict) -> bool:
+    """True if the deciding metric is shown worse. Any other loser broke a guardrail."""
+    lower, upper = _ends(verdict.ci_lower, verdict.ci_upper)
+    return (verdict.gain or 0) < 0 and not lower <= 0 <= upper
+
+
 def interval(verdict: Verdict) -> str:
     change = of_verdict(verdict)
     if change and verdict.scale is None and change.scale == "ratio" and deciding(verdict)[1:]:
