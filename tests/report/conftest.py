@@ -178,6 +178,7 @@ def nights(swept, tmp_path, monkeypatch):
 @pytest.fixture
 def command(monkeypatch, capsysbinary):
     """Runs the command in this process. Gives the exit code, stdout as bytes, and stderr as text."""
+    monkeypatch.setattr("research.streams.outlive_readers", lambda: None)  # It would write past the capture.
 
     def run(*arguments):
         capsysbinary.readouterr()
