@@ -166,7 +166,9 @@ class Cluster(Hosts):
             transfer = uuid4().hex
             for pieces in trees.in_pieces(tree, _MESSAGE_BYTES):
                 self._call([worker], remote.receive, transfer, pieces)
-            self._call([worker], remote.assemble, transfer, dict(trees.listing(tree)), trees.aged(tree))
+            self._call(
+                [worker], remote.assemble, transfer, dict(trees.listing(tree)), dict(trees.dates(tree))
+            )
         self._sent.update((host, tree) for tree in unsent)
 
     def submit(self, host: str, specs: Sequence[RunSpec], finished: Finished) -> None:

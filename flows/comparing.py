@@ -28,6 +28,7 @@ def compare(
     setup_network: bool = False,
     image: str | None = None,
     timeout: float | str | None = None,
+    allow_unread: bool | None = None,
     results_dir: p.ResultsDir = None,
     sandbox: p.Sandbox = None,
     jobs: p.Jobs = None,
@@ -44,7 +45,9 @@ def compare(
     revisions = Revisions.resolve(repository or Path.cwd(), base, head, merge_base=merge_base)
     test = {"alpha": alpha, "reps": reps, "max_reps": max_reps, "seed": seed, "fresh": fresh}
     budget = {"max_runs": max_runs, "max_time": max_time, "max_usd": max_usd}
-    project = revisions.project(results_dir, sandbox=sandbox, jobs=jobs, **test, **budget)
+    project = revisions.project(
+        results_dir, sandbox=sandbox, jobs=jobs, allow_unread=allow_unread, **test, **budget
+    )
     queue = revisions.queue(
         project,
         command,

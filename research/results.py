@@ -129,7 +129,8 @@ class Comparison(Verdict):
     """The verdict on one revision against another."""
 
     answer: str
-    """`faster`, `slower` (or, of what is no time, `better`, `worse`), `no difference`, `mixed` or `unknown`."""
+    """`faster`, `slower` (or, of what is no time, `better`, `worse`), `no difference`, `mixed`,
+    `unread` or `unknown`."""
     baseline_commit: str
     treatment_commit: str | None
     """`None` for the working tree."""

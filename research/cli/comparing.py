@@ -48,6 +48,12 @@ class _WithCommand(click.Command):
 )
 @click.option("--timeout", metavar="TIME", help="Of one run. By default, 15m.")
 @click.option("--tolerance", metavar="SIZE", help="A slowdown that does not fail the check, such as 2%.")
+@click.option(
+    "--allow-unread",
+    is_flag=True,
+    default=None,
+    help="Judge even if the command reads no code in a language that the change touches.",
+)
 @fail_on
 @options("results_dir", "sandbox", "jobs", "seed", "fresh", *CONFIRMING, "max_runs", "max_time", "max_usd")
 @output_format

@@ -18,12 +18,16 @@ from research.climb.result import ClimbResult
 from research.climb.search import Search
 from research.climb.strategy import Strategy
 from research.climb.terrain import Terrain
+from research.climb.workshop import Workshop
 from research.errors import OverBudget
 from research.frozen import digest
+from research.results import Estimate
 from research.spec.project import Project
 from research.stats.series import mean, variance
 from research.store import opening, records
 from research.store.writer import Writer
+from research.sweep.doubts import Doubt
+from research.sweep.reach import Reach
 from research.sweep.samples import Unusable
 from research.workspace import layers, patches
 
@@ -79,6 +83,8 @@ class Session:
         best = confirmation.best
         found: judging.Fields = {"verdict": "insufficient-data", "reason": "The search is not finished."}
         found = judging.conclude(confirmation, self.terrain.final) if is_over else found
+        if is_over and (doubt := self._unread(found)):
+            found |= dict(doubt) | dict.fromkeys(("q_value", "gain", "guaranteed_gain"))
         if found.get("q_value") is not None and search.pace.attempt > 1:
             found["reason"] += (
                 f" This is attempt {search.pace.attempt} at the problem, so the test was stricter."
@@ -106,6 +112,16 @@ class Session:
             ),
             **found,
         )
+
+    def _unread(self, found: judging.Fields) -> Doubt | None:
+        """The verdict if no run read any file that the search may change."""
+        bench, terrain = self.search.bench, self.terrain
+        if not isinstance(bench, Workshop) or bench.reaches_files is not False or "n_reps" not in found:
+            return None
+        reach = Reach(
+            unread=terrain.question.baseline.watched, may_still_matter=bool(terrain.hypothesis.setup)
+        )
+        return reach.doubt(found["verdict"], Estimate(bootstrap_ci=found.get("bootstrap_ci")), strict=False)
 
     def _ending(self) -> Literal["done", "stalled", "over-budget"]:
         return "over-budget" if self.refusal() else "stalled" if self.search.stalled else "done"

@@ -18,7 +18,7 @@ from research.prompting import prompt
 from research.spec.hypothesis import Hypothesis, Shared
 from research.spec.problems import explain
 from research.spec.project import CONFIG, Project
-from research.sweep import gate
+from research.sweep import gate, staging
 from research.sweep.pinning import Pinner
 from research.sweep.samples import higher_is_better
 from research.workspace import layers
@@ -84,8 +84,12 @@ class Terrain:
         except Rejected as error:
             raise UsageError(f"{problem.name}: {error}.") from None
         hiding.require_held_out(*questions)
-        self.question, self.final = (hiding.without_scorers(each, problem) for each in questions)
-        self.hypothesis, self.base = hypotheses[0], self.question.baseline.workspace
+        self.hypothesis = hypotheses[0]
+        mutable = self.permitted(questions[0].baseline.workspace.paths())
+        self.question, self.final = (
+            staging.for_search(hiding.without_scorers(each, problem), mutable) for each in questions
+        )
+        self.base = self.question.baseline.workspace
         self.higher_is_better = higher_is_better(self.hypothesis.scenarios[0], self.hypothesis.metrics[0])
         scorers = [identity(problem.score), identity(problem.holdout), problem.outputs, problem.baseline]
         self.seal = digest([self.question.basis, self.final.basis, self.hypothesis.mutable, scorers])

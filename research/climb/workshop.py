@@ -46,6 +46,8 @@ class Workshop:
     terrain: Terrain
     scorer: Scorer | None
     final_scorer: Scorer | None
+    reaches_files: bool | None = None
+    """Whether any run so far has read a file that the search may change. `None` if that is not known."""
 
     def check(self, files: Mapping[str, File | None]) -> None:
         """Raises `Rejected`."""
@@ -60,7 +62,11 @@ class Workshop:
     ) -> list[RunResult]:
         terrain = self.terrain
         question = terrain.final if final else terrain.question
-        side = question.baseline.model_copy(update={"workspace": terrain.workspace(node.files)})
+        watched = tuple(dict.fromkeys((*question.baseline.watched, *node.files)))
+        is_watched = terrain.problem.workspace and len(watched) < limits.WATCHED_FILES
+        side = question.baseline.model_copy(
+            update={"workspace": terrain.workspace(node.files), "watched": watched if is_watched else ()}
+        )
         script = {
             "procedure": "research.climb.outputs:produce",
             "arguments": {"outputs": terrain.problem.outputs},
@@ -76,9 +82,12 @@ class Workshop:
                 slot=slot,
                 scenario=scenario.model_copy(update={"timeout": timeout}),
                 metrics=tuple(metric.name for metric in question.hypothesis.metrics),
+                watch_command=not self.reaches_files,
                 **(script if self.scorer else {}),
             )
             result = send(spec)
+            if result.read is not None and not self.reaches_files:
+                self.reaches_files = bool(result.read)
             if timeout < scenario.timeout and (result.error or "").startswith("timed out"):
                 result = _failed(result, "was still running when the search's time ended")
             results.append(result)

@@ -1,4 +1,4 @@
-"""Trying a proposal's set-up. The sweep that follows finds it in the cache."""
+"""Trying a proposal's set-up. The next sweep finds it in the cache, if its hypotheses change the same files."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,13 @@ from research.proposing.vetting import Candidate
 from research.runs.model import RunResult, RunSpec, Slot
 from research.spec.hypothesis import Scenario
 from research.sweep.questions import Question
+from research.sweep.staging import staged
 
 _NOTHING = Scenario(id="set-up", command=("true",))
 
 
 def spec(question: Question, series: str, *, baseline: bool = False) -> RunSpec:
+    question = staged([question])[question.id]
     return question.run_spec(
         question.baseline if baseline else question.treatment,
         name="baseline set-up" if baseline else f"{question.id} set-up",

@@ -11,6 +11,7 @@ from research.results import Comparison, MetricEffect
 from research.stats.change import Change
 from research.text import markdown, printable
 
+_HEADLINES = {"unknown": "Could not judge", "unread": "The command does not use this change"}
 _STYLES = {
     "faster": "green",
     "better": "green",
@@ -27,7 +28,7 @@ class ComparisonView:
 
     @property
     def _headline(self) -> str:
-        answer = "Could not judge" if self.result.answer == "unknown" else self.result.answer.capitalize()
+        answer = _HEADLINES.get(self.result.answer, self.result.answer.capitalize())
         return f"{answer}, within the tolerance." if self.result.within_tolerance else f"{answer}."
 
     @property

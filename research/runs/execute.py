@@ -1,21 +1,22 @@
 """Carrying out a run spec: set-up once, then its procedure."""
 
+import json
 import os
 import re
 import signal
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock
 
 from research import limits
 from research.errors import TransportError
-from research.files import try_lock
+from research.files import try_lock, write_atomically
 from research.frozen import digest
 from research.home import state_dir
 from research.masking import Masker
-from research.runs import readings
+from research.runs import access, installed, readings
 from research.runs.model import TRANSPORT_EXIT, RunResult, RunSpec
 from research.runs.procedures import Run, named, run_in
 from research.sandbox import machine
@@ -34,16 +35,21 @@ def execute(spec: RunSpec, box: SandboxSpec) -> RunResult:
     mask = Masker(secrets)
     env = spec.env | secrets
     with _gpus(spec.resources.gpus) as gpus:
-        box = box.model_copy(update={"gpus": gpus})
+        box = box.model_copy(update={"gpus": gpus, "replaced": installed.stubs(box)})
+        read: tuple[str, ...] | None = ()
         if spec.setup:
-            key = digest(
-                [box.runtime, box.workspace, box.mounts, spec.data, spec.setup, spec.env, spec.secrets]
-            )
-            if failure := _set_up(box, spec.setup, env, key, mask):
-                return failure
-            box = box.model_copy(update={"checkpoint": key})
+            inputs = [box.runtime, box.workspace, box.mounts, box.replaced, spec.data, spec.watched]
+            key = digest([*inputs, spec.setup, spec.env, spec.secrets])
+            prepared = _set_up(box, spec.setup, spec.watched, env, key, mask)
+            if isinstance(prepared, RunResult):
+                return prepared
+            box, read = box.model_copy(update={"checkpoint": key}), prepared
+        # What the set-up has read needs no second look.
+        watched = [] if read is None or not spec.watch_command else [p for p in spec.watched if p not in read]
         started_at, began = time.time(), time.monotonic()
-        done = named(spec.procedure)(Run(spec, box, env | {"RESEARCH_SEED": str(spec.slot.seed)}, mask))
+        done = named(spec.procedure)(
+            Run(spec, box, env | {"RESEARCH_SEED": str(spec.slot.seed)}, mask, watched)
+        )
     result = _result(done.outcome, mask, box.limits, spec.scenario.timeout, started_at)
     more = {
         "cost_usd": done.spent[0]
@@ -54,6 +60,8 @@ def execute(spec: RunSpec, box: SandboxSpec) -> RunResult:
         "notes": mask.data(dict(done.notes)),
         "elapsed_s": time.monotonic() - began,
     }
+    if read is not None and spec.watched and spec.watch_command and (done.read is not None or not watched):
+        more["read"] = (*read, *(done.read or ()))
     if done.transport_error:
         more |= {"status": "transport-error", "error": mask.text(done.transport_error)}
     return result.model_copy(update=dict(done.found) | more)
@@ -67,17 +75,24 @@ def _either(one: bool | tuple[str, ...], other: bool | tuple[str, ...]) -> bool 
 
 
 def _set_up(
-    box: SandboxSpec, setup: Setup, env: Mapping[str, str], key: str, mask: Masker
-) -> RunResult | None:
-    """Make the checkpoint unless it exists. A failure is returned, and not kept."""
-    maker = backend(box.runtime.backend)
+    box: SandboxSpec, setup: Setup, watched: Sequence[str], env: Mapping[str, str], key: str, mask: Masker
+) -> RunResult | tuple[str, ...] | None:
+    """Make the checkpoint unless it exists, and give the watched files that its commands read, if known.
+
+    A failure is returned, and not kept.
+    """
+    maker, note = backend(box.runtime.backend), state_dir("cache", "notes") / digest(["read", key])
     with FileLock(state_dir("cache", "locks") / key):
         if maker.has_checkpoint(key):
+            with suppress(FileNotFoundError):
+                os.utime(note)
+                return tuple(json.loads(note.read_bytes()))
             return None
         started_at = time.time()
         with maker.open(
             box.model_copy(update={"network": _either(setup.network, box.network), "for_setup": True})
         ) as sandbox:
+            was_read = access.watch(sandbox, box.workspace, watched)
             for command in setup.commands:
                 outcome = run_in(sandbox, command, setup.timeout, env)
                 if not outcome.ok:
@@ -86,8 +101,10 @@ def _set_up(
                     return result.model_copy(
                         update={"error": error, "wall_s": None, "cpu_s": None, "max_rss_mb": None}
                     )
+            if (read := was_read()) is not None:
+                write_atomically(note, json.dumps(read).encode())
             sandbox.checkpoint(key)
-    return None
+    return read
 
 
 def _result(outcome: Outcome, mask: Masker, allowed: Limits, timeout: float, started_at: float) -> RunResult:

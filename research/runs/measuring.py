@@ -1,7 +1,7 @@
 """The usual procedure: one command in a fresh sandbox, and its metrics."""
 
 from research.masking import Masker
-from research.runs import readings
+from research.runs import access, readings
 from research.runs.model import Readings, RunSpec
 from research.runs.procedures import Done, Run
 from research.sandbox.contract import Outcome
@@ -12,9 +12,12 @@ def measure(run: Run) -> Done:
     with run.open() as sandbox:
         if path:  # A copy left in the workspace must not pass for this run's.
             sandbox.run(["rm", "-f", "--", path], timeout=60)
+        was_read = access.watch(sandbox, run.box.workspace, run.watched)
         outcome = run.command(sandbox)
+        read = was_read() if outcome.ok else None
         file = next(iter(sandbox.export(path).values()), None) if path and outcome.ok else None
-    return Done(outcome, _readings(run.spec, outcome, file, run.mask) if outcome.ok else Readings())
+    found = _readings(run.spec, outcome, file, run.mask) if outcome.ok else Readings()
+    return Done(outcome, found, read=read)
 
 
 def _readings(spec: RunSpec, outcome: Outcome, file: bytes | None, mask: Masker) -> Readings:

@@ -43,6 +43,10 @@ class RunSpec(Frozen):
     mounts: dict[str, Path] = Field(default_factory=dict)
     data: dict[str, str] = Field(default_factory=dict)
     """The fingerprint of each mount, which a set-up may read."""
+    watched: tuple[str, ...] = ()
+    """The files of which the result should say whether they were read."""
+    watch_command: bool = True
+    """Whether to watch the command as well as the set-up. Once one run has read the files, others need not."""
     most_usd: float = 0
     most_tokens: int = 0
     """What its agent may spend. It is reserved, and stays counted unless the run says what was spent."""

@@ -21,6 +21,8 @@ class Run:
     env: Mapping[str, str]
     """With the secrets and `RESEARCH_SEED`."""
     mask: Masker
+    watched: Sequence[str] = ()
+    """The files of which it is still to be found out whether they are read."""
 
     def open(self, **changes: object) -> AbstractContextManager[Sandbox]:
         return backend(self.box.runtime.backend).open(self.box.model_copy(update=changes))
@@ -40,6 +42,8 @@ class Done:
     """JSON. Secrets are masked later, in these and in the files."""
     spent: tuple[float | None, int | None] | None = None
     """Dollars and tokens, each `None` if unknown. Without it, the command's `cost_usd` counts."""
+    read: tuple[str, ...] | None = None
+    """Which of the watched files the command read, if that is known."""
     transport_error: str | None = None
     """A transport failure that has had its one retry inside the run."""
 

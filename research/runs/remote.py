@@ -65,7 +65,7 @@ def receive(transfer: str, pieces: Sequence[tuple[str, bytes]]) -> None:
             file.write(piece)
 
 
-def assemble(transfer: str, listing: trees.Listing, aged: Sequence[str]) -> None:
+def assemble(transfer: str, listing: trees.Listing, times: Mapping[str, int]) -> None:
     def write(path: str, place: Path) -> None:
         kind, _, content_hash = listing[path].partition(":")
         content = (_arrivals(transfer) / content_hash).read_bytes()
@@ -74,7 +74,7 @@ def assemble(transfer: str, listing: trees.Listing, aged: Sequence[str]) -> None
         trees.put(place, kind, content)
 
     try:
-        trees.store(listing, write, frozenset(aged))
+        trees.store(listing, write, times)
     finally:
         remove_tree(_arrivals(transfer))
 

@@ -70,6 +70,8 @@ class SandboxSpec(Frozen):
     """All of it, none, or only the hosts that match these `research.hosts` patterns, through an HTTP proxy."""
     mounts: dict[str, Path] = Field(default_factory=dict)
     """Read-only host paths, by their place in the sandbox: absolute, or relative to the workspace."""
+    replaced: dict[str, str] = Field(default_factory=dict)
+    """New content for files outside the workspace, by absolute path. A set-up may replace them in turn."""
     checkpoint: str | None = None
     """Start from what `Sandbox.checkpoint` kept under this key."""
     for_setup: bool = False

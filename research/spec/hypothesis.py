@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, StrictStr, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from research import limits
 from research.spec.fields import (
@@ -43,7 +44,8 @@ class Arm(Section):
 
     description: StrictStr = ""
     files: dict[Name, StrictStr] = {}
-    env: dict[Variable, Word] = {}
+    env: dict[Variable, Word | None] = {}
+    """`None` unsets an inherited variable."""
     patch: Name | None = None
     git_ref: Name | None = None
 
@@ -258,6 +260,8 @@ class Hypothesis(Shared):
     space: dict[Variable, Dimension] = {}
     parent: Id | None = None
     proposed_by: Literal["person", "space", "model"] = "person"
+    has_project_baseline: SkipJsonSchema[bool] = False
+    """The baseline comes from `research.toml`, so the treatment is a change on top of it."""
 
     @field_validator("space")
     @classmethod

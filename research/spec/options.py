@@ -16,6 +16,7 @@ class Options(Section):
     dask: Name | None = None
     notify: Name | None = None
     retest: StrictBool = True
+    allow_unread: StrictBool = False
     jobs: Annotated[Count, Field(le=limits.JOBS)] = 1
     seed: Annotated[StrictInt, Field(ge=0, lt=2**63)] | None = None
     fresh: StrictBool = False
@@ -31,4 +32,4 @@ class Options(Section):
     @property
     def sealed(self) -> dict[str, object]:
         """Those that can change a verdict. Budgets only decide how far tonight's sweep gets."""
-        return self.model_dump(include={"seed", "alpha", "reps", "max_reps", "top_k"})
+        return self.model_dump(include={"seed", "alpha", "reps", "max_reps", "top_k", "allow_unread"})

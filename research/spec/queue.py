@@ -142,6 +142,8 @@ def _hypothesis(element: Any, by_id: Mapping[str, dict[str, Any]], defaults: dic
             inherited, {key: value for key, value in source.items() if to_snake(key) in Shared.model_fields}
         )
     _inherit(merged, inherited)
+    if "baseline" in defaults and merged["baseline"] is defaults["baseline"]:
+        merged["has_project_baseline"] = True
     if (
         is_root and "space" in defaults and not _is_models(merged)
     ):  # A variant would have variants of its own.

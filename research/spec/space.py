@@ -94,17 +94,27 @@ def _content(arm: Arm) -> dict[str, Any]:
 
 
 def _identity(hypothesis: Hypothesis, treatment: Arm) -> str:
+    if hypothesis.has_project_baseline:
+        inherited = {
+            key: getattr(hypothesis.baseline, key) | getattr(treatment, key) for key in ("env", "files")
+        }
+        treatment = treatment.model_copy(update=inherited)
     commands = [scenario.command for scenario in hypothesis.scenarios]
     return digest([_content(hypothesis.baseline), _content(treatment), commands, hypothesis.metrics])
 
 
 def _placeholders(arm: Arm) -> set[str]:
-    return {name for text in (*arm.files.values(), *arm.env.values()) for name in _PLACEHOLDER.findall(text)}
+    return {
+        name for text in (*arm.files.values(), *arm.env.values()) for name in _PLACEHOLDER.findall(text or "")
+    }
 
 
 def _variant(parent: Hypothesis, point: Mapping[str, str], ids: set[str]) -> Variant:
-    def fill(texts: Mapping[str, str]) -> dict[str, str]:
-        return {key: _PLACEHOLDER.sub(lambda m: point.get(m[1], m[0]), text) for key, text in texts.items()}
+    def fill(texts: Mapping[str, str | None]) -> dict[str, str | None]:
+        return {
+            key: text and _PLACEHOLDER.sub(lambda m: point.get(m[1], m[0]), text)
+            for key, text in texts.items()
+        }
 
     arm = parent.treatment
     blanks = _placeholders(arm)

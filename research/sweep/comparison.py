@@ -83,11 +83,12 @@ class Revisions(Frozen):
     ) -> Queue:
         """What is not given comes from `research.toml`, if there is one."""
         baseline, treatment = self.describe()
+        env = project.defaults.get("baseline", {}).get("env", {})
         element: dict[str, Any] = {
             "id": f"{slug(self.branch)[:60].strip('-') or 'head'}-{digest([self.folder, command, metric])[:6]}",
             "description": f"Compares {treatment} with {baseline}.",
-            "baseline": {"gitRef": self.baseline},
-            "treatment": {"gitRef": self.treatment},
+            "baseline": {"gitRef": self.baseline, "env": env},
+            "treatment": {"gitRef": self.treatment, "env": env},
             "parent": None,
             "space": {},
             **_given(more),
@@ -131,6 +132,7 @@ class Revisions(Frozen):
             "winner": "faster" if is_time else "better",
             "loser": "slower" if is_time else "worse",
             "neutral": "mixed" if is_mixed else "no difference",
+            "unread": "unread",
         }
         is_same = verdict.verdict == "rejected" and NO_CHANGE in verdict.reason
         return Comparison(

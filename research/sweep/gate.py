@@ -5,7 +5,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
@@ -83,11 +82,6 @@ def _check_change(question: Question, paths: Sequence[str]) -> None:
             question.treatment.commit != question.baseline.commit
         )
         raise Rejected(f"the treatment {NO_CHANGE}{unseen}")
-    if shadowed := _shadowed(question, paths):
-        raise Rejected(
-            f"runs would import the installed copy of {some(shadowed)} in both arms; "
-            "install the project in `setup`, or with `pip install -e`"
-        )
     if undecodable := [path for path in paths if printable(path) != path or "\n" in path]:
         raise Rejected(f"the name of {some(undecodable)} is not printable UTF-8; rename the file")
     image = question.hypothesis.sandbox_image
@@ -111,24 +105,9 @@ def _check_change(question: Question, paths: Sequence[str]) -> None:
             raise Rejected(f"the file {path} does not parse: {brief(problem)}")
 
 
-def _shadowed(question: Question, paths: Sequence[str]) -> list[str]:
-    """Changed modules of a src layout that the sandbox's Python has a copy of."""
-    if question.hypothesis.setup or "PYTHONPATH" in question.treatment.env:
-        return []
-    modules = [
-        path
-        for path in paths
-        if path.startswith("src/") and path.endswith(".py") and path != "src/__init__.py"
-    ]
-    folders = [Path(folder) for folder in question.runtime.site_packages]
-    return [
-        path for path in modules if any((folder / path.removeprefix("src/")).exists() for folder in folders)
-    ]
-
-
 def _is_fixture(question: Question, path: str) -> bool:
     """Commits add broken files on purpose, for their tests."""
-    return question.treatment.commit is not None and bool(_matching(question.hypothesis.protected, [path]))
+    return question.treatment.commit is not None and bool(matching(question.hypothesis.protected, [path]))
 
 
 @lru_cache(maxsize=64)
@@ -136,7 +115,7 @@ def _spec(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(patterns)
 
 
-def _matching(patterns: tuple[str, ...], paths: Sequence[str]) -> list[str]:
+def matching(patterns: tuple[str, ...], paths: Sequence[str]) -> list[str]:
     try:
         return [path for path in paths if _spec(patterns).match_file(path)]
     except ValueError as error:
@@ -159,10 +138,10 @@ def permitted(
     if own.mutable is None:
         names = [name for name in (*paths, *variables) if name in by_default]
     else:
-        names = _matching(own.mutable, paths) + [
+        names = matching(own.mutable, paths) + [
             v for v in variables if any(fnmatchcase(v, p) for p in own.mutable)
         ]
-    protected = set(_matching(own.protected, [name for name in names if name not in variables]))
+    protected = set(matching(own.protected, [name for name in names if name not in variables]))
     return [name for name in names if name not in protected]
 
 
@@ -171,7 +150,7 @@ def _check_permissions(
 ) -> None:
     """A model's candidate cannot change how it is measured. Reading the queue has checked its other keys."""
     own = question.hypothesis
-    if protected := _matching(own.protected, paths):
+    if protected := matching(own.protected, paths):
         raise Rejected(f"a model's proposal cannot change the protected {some(protected)}")
     variables = question.changed_variables
     names = mutable(parent, questions.get(parent.id)) if parent and own.mutable is None else ()
@@ -181,6 +160,6 @@ def _check_permissions(
 
 
 def _warnings(question: Question, paths: Sequence[str]) -> tuple[str, ...]:
-    if protected := _matching(question.hypothesis.protected, paths):
+    if protected := matching(question.hypothesis.protected, paths):
         return (f"It changes the protected {some(protected)}, so the two arms may not be measured alike.",)
     return ()

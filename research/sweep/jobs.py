@@ -7,9 +7,11 @@ from typing import Any
 
 from research.frozen import digest
 from research.runs.model import RunResult, RunSpec, Slot
+from research.sweep import reach
 from research.sweep.attempts import Attempt
 from research.sweep.schedule import Round
 from research.sweep.session import Sweep
+from research.sweep.staging import staged
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,17 @@ class Dispatcher:
         self._groups: dict[str, list[Attempt]] = defaultdict(list)
         for attempt in sweep.attempts:
             self._groups[attempt.question.group].append(attempt)
+        questions = [attempt.question for attempt in sweep.attempts]
+        self._staged = staged(questions, witnesses=sweep.flow == "compare")
+        self._unread = {question.id: set(reach.edits(question)) for question in questions}
+        """The changed files to watch. A treatment is left alone after a run that reads any of them."""
         self._failed: set[str] = set()
         self._without_baseline: set[str] = set()
 
     def note(self, job: Job, result: RunResult) -> None:
         for name in job.shared_by or [str(job.hypothesis_id)]:
+            if not job.shared_by and not self._unread[name].isdisjoint(result.read or ()):
+                self._unread[name].clear()
             metrics = self._attempts[name].question.hypothesis.metrics
             if result.status != "ok" or any(metric.name in result.unreadable for metric in metrics):
                 (self._without_baseline if job.shared_by else self._failed).add(name)
@@ -81,7 +89,7 @@ class Dispatcher:
 
     def _job(self, planned: Round, position: int, scenario_number: int, attempts: Sequence[Attempt]) -> Job:
         name = planned.arms[position]
-        question = attempts[0].question
+        question = self._staged[attempts[0].question.id]
         hypothesis, side = question.hypothesis, question.treatment if name else question.baseline
         scenario = hypothesis.scenarios[scenario_number]
         wanted = dict.fromkeys(metric.name for a in attempts for metric in a.question.hypothesis.metrics)
@@ -93,5 +101,6 @@ class Dispatcher:
             slot=Slot(series=self._sweep.series, round=planned.index, position=position, seed=planned.seed),
             scenario=scenario,
             metrics=tuple(wanted),
+            watch_command=any(self._unread[attempt.question.id] for attempt in attempts),
         )
         return Job(spec, planned, name, () if name else tuple(a.question.id for a in attempts))

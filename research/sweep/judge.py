@@ -4,6 +4,7 @@ from research.frozen import Frozen
 from research.results import Verdict, VerdictName
 from research.store.opening import provenance
 from research.store.records import Standing
+from research.sweep import reach
 from research.sweep.attempts import Attempt
 from research.sweep.findings import Finding, Findings
 from research.sweep.questions import Stopped
@@ -15,7 +16,6 @@ _ACTIONS: dict[VerdictName, str] = {
     "neutral": "Drop it, or set `minEffect` if a smaller gain would matter.",
     "screened-out": "Drop it, or set `minEffect` if a smaller gain would matter.",
     "insufficient-data": "Sweep again to continue, with more runs or time if they were capped.",
-    "unread": "Add a `setup` that builds the changed files, or a scenario that runs them.",
     "failed": "Fix the treatment, then sweep again.",
     "baseline-broken": "Fix the baseline or its scenario, then sweep again.",
     "transport-error": "Run `research doctor`, then sweep again.",
@@ -33,7 +33,11 @@ class Judgement(Frozen):
 
 
 def judge(sweep: Sweep, findings: Findings) -> Judgement:
-    attempts = [(attempt, findings.by_id[attempt.question.id]) for attempt in sweep.attempts]
+    reaches = reach.of_each(sweep)
+    attempts = [
+        (attempt, _as_reached(sweep, findings.by_id[attempt.question.id], reaches[attempt.question.id]))
+        for attempt in sweep.attempts
+    ]
     verdicts, standings = list(sweep.kept), {}
     for attempt, finding in attempts:
         verdicts.append(_measured(sweep, attempt, finding))
@@ -45,6 +49,15 @@ def judge(sweep: Sweep, findings: Findings) -> Judgement:
         attempt.question.id for attempt, finding in attempts if finding.promising and not finding.fault
     )
     return Judgement(verdicts=tuple(verdicts), standings=standings, promising=promising)
+
+
+def _as_reached(sweep: Sweep, finding: Finding, reached: reach.Reach) -> Finding:
+    strict = sweep.flow == "compare" and not sweep.options.allow_unread
+    if finding.fault:
+        return finding
+    if doubt := reached.doubt(finding.outcome, finding.overall, strict=strict):
+        return finding.model_copy(update={"doubt": doubt, "promising": False})
+    return finding.model_copy(update={"warnings": (*finding.warnings, *reached.warnings())})
 
 
 def _standing(sweep: Sweep, verdict: VerdictName, finding: Finding) -> Standing:

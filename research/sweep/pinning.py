@@ -2,9 +2,10 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from research import limits
 from research.errors import Rejected, TransportError
@@ -16,11 +17,16 @@ from research.spec.project import CONFIG, QUEUE, Project
 from research.spec.queue import Entry, lock_path
 from research.sweep.questions import Batch, Question, Side, Stopped
 from research.sweep.seal import seals
-from research.workspace import data, git, layers, outputs
+from research.text import some
+from research.workspace import data, git, layers, outputs, selection, trees
+from research.workspace.merge import merged
 from research.workspace.snapshot import snapshot, snapshot_commit
 from research.workspace.trees import DELETED
 
 PinRuntime = Callable[[str | None, RuntimeRequest], Runtime]
+_IN_DATA = (
+    "it changes {}, which no run would see, since `data` is mounted there; take that folder out of `data`"
+)
 
 
 def pin(project: Project, entries: Sequence[Entry], pin_runtime: PinRuntime = backends.pin) -> Batch:
@@ -72,13 +78,8 @@ class Pinner:
             *spare,
             *map(self._patch_path, patches),
         }
-        self._snapshot = cache(lambda root, data: snapshot(root, self._left_out | data))
-        self._snapshot_commit = cache(
-            lambda root, commit, data: snapshot_commit(root, commit, self._left_out | data)
-        )
-        self._plain = cache(
-            lambda base, commit: Side(workspace=layers.lay(base, files={}), env={}, commit=commit)
-        )
+        self._working_tree = cache(self._snapshot)
+        self._at_commit = cache(self._snapshot_commit)
         self._commit = cache(git.commit_of)
         self._head = cache(git.head)
         self._prefix = cache(git.prefix)
@@ -99,19 +100,8 @@ class Pinner:
         ):
             raise Rejected(f"the secret {unset[0]} is not set in the environment")
         mounts = self._mounts(hypothesis, root)
-        sources = frozenset(mounts.values())
-        baseline = self._side("baseline", hypothesis.baseline, root, sources)
-        # A model's change is made on top of the baseline as that is now, so it cannot undo an edit of it.
-        builds_on = (
-            baseline if hypothesis.proposed_by == "model" and not hypothesis.treatment.git_ref else None
-        )
-        treatment = self._side("treatment", hypothesis.treatment, root, sources, builds_on)
-        for place in mounts:
-            if file := next(
-                (p for p in map(str, PurePosixPath(place).parents) if baseline.workspace.entry(p) != DELETED),
-                None,
-            ):
-                raise Rejected(f"the data cannot be mounted at {place}, since {file} is a file")
+        baseline, treatment = self._sides(hypothesis, root, frozenset(mounts.values()))
+        _check_mounts(mounts, baseline, treatment)
         image = hypothesis.sandbox_image
         runtime = self._runtime(
             image,
@@ -143,21 +133,56 @@ class Pinner:
             else Path(self._place(name))
         )
 
-    def _side(
-        self, name: str, arm: Arm, root: Path, mounted: frozenset[Path], below: Side | None = None
-    ) -> Side:
-        try:
-            if below is None:
-                commit = self._commit(root, arm.git_ref) if arm.git_ref else None
-                base = (
-                    self._snapshot_commit(root, commit, mounted) if commit else self._snapshot(root, mounted)
+    def _snapshot(self, root: Path, mounted: frozenset[Path], **kept: bool) -> Side:
+        tree, untracked = snapshot(root, self._left_out | mounted, **kept)
+        return Side(workspace=layers.lay(tree, files={}), env={}, untracked=untracked)
+
+    def _snapshot_commit(self, root: Path, mounted: frozenset[Path], commit: str) -> Side:
+        tree = snapshot_commit(root, commit, self._left_out | mounted)
+        return Side(workspace=layers.lay(tree, files={}), env={}, commit=commit)
+
+    def _sides(self, hypothesis: Hypothesis, root: Path, mounted: frozenset[Path]) -> tuple[Side, Side]:
+        old, new = hypothesis.baseline, hypothesis.treatment
+        # A model's change is made on top of the baseline as that is now, so it cannot undo an edit of it.
+        by_model = hypothesis.proposed_by == "model"
+        inherits = by_model or hypothesis.has_project_baseline
+        # A treatment that names nothing is the workspace as it is, to compare with another commit or patch.
+        builds_on = inherits and not new.git_ref and bool(by_model or new.env or new.files or new.patch)
+        with _applying("baseline"):
+            old_commit = self._commit(root, old.git_ref) if old.git_ref else None
+        with _applying("treatment"):
+            new_commit = self._commit(root, new.git_ref) if new.git_ref else None
+            fork = _fork(root, new_commit) if new_commit and not old_commit else None
+
+        def start(commit: str | None) -> Side:
+            if commit:
+                return self._at_commit(root, mounted, commit)
+            # Beside a commit, the working tree must not have more than `git status` shows.
+            is_alone = not old_commit and (not new_commit or bool(fork))
+            return self._working_tree(
+                root, mounted, builds=is_alone and not hypothesis.setup, hidden_edits=is_alone
+            )
+
+        with _applying("baseline"):
+            baseline = self._changed(start(old_commit), old, root)
+        with _applying("treatment"):
+            if fork and new_commit:
+                _require_same_data(root, mounted, fork, new_commit)
+                base, theirs = (start(commit).workspace.base for commit in (fork, new_commit))
+                tree = merged(baseline.workspace, base=base, theirs=theirs)
+                below = baseline.model_copy(
+                    update={"workspace": layers.lay(tree, files={}), "commit": new_commit}
                 )
-                below = self._plain(base, commit)
-            patch = self._read_patch(arm.patch) if arm.patch else None
-            workspace = layers.over(below.workspace, files=arm.files, patch=patch, prefix=self._prefix(root))
-        except Rejected as error:
-            raise Rejected(f"the {name} does not apply: {error}") from None
-        return Side(workspace=workspace, env=below.env | arm.env, commit=below.commit)
+            else:
+                below = baseline if builds_on else start(new_commit)
+            below = below.model_copy(update={"env": baseline.env if inherits else {}})
+            return baseline, self._changed(below, new, root)
+
+    def _changed(self, below: Side, arm: Arm, root: Path) -> Side:
+        patch = self._read_patch(arm.patch) if arm.patch else None
+        workspace = layers.over(below.workspace, files=arm.files, patch=patch, prefix=self._prefix(root))
+        env = {name: value for name, value in (below.env | arm.env).items() if value is not None}
+        return below.model_copy(update={"workspace": workspace, "env": env})
 
     def _read_patch(self, name: str) -> bytes:
         if "\n" in name:
@@ -200,6 +225,44 @@ class Pinner:
             return self._pin(project.options.sandbox, request)
         except TransportError as error:
             return error
+
+
+@contextmanager
+def _applying(arm: str) -> Iterator[None]:
+    try:
+        yield
+    except Rejected as error:
+        raise Rejected(f"the {arm} does not apply: {error}") from None
+
+
+def _fork(root: Path, commit: str) -> str | None:
+    """Where a branch left the checkout's history. `None` for an ancestor, which has no changes of its own."""
+    try:
+        fork = git.line(root, "merge-base", "HEAD", commit)
+    except Rejected:
+        raise Rejected(
+            "its `gitRef` has no merge base with HEAD; in a shallow clone run `git fetch --unshallow`, "
+            "or give the baseline a `gitRef` too"
+        ) from None
+    return None if fork == commit else fork
+
+
+def _require_same_data(root: Path, mounted: Iterable[Path], fork: str, commit: str) -> None:
+    if folders := selection.relative(root, mounted):
+        names = ("--literal-pathspecs", "diff", "--name-only", "--no-renames", "-z", fork, commit, "--")
+        if paths := git.paths(git.git(root, *names, *folders)):
+            raise Rejected(_IN_DATA.format(some(paths)))
+
+
+def _check_mounts(mounts: Collection[str], baseline: Side, treatment: Side) -> None:
+    for place in mounts:
+        if file := next((p for p in layers.parents(place) if baseline.workspace.entry(p) != DELETED), None):
+            raise Rejected(f"the data cannot be mounted at {place}, since {file} is a file")
+    below = tuple(f"{place}/" for place in mounts)
+    for arm, side in (("baseline", baseline), ("treatment", treatment)):
+        with _applying(arm):
+            if hidden := [p for p in trees.listing(side.workspace.layer) if f"{p}/".startswith(below)]:
+                raise Rejected(_IN_DATA.format(some(hidden)))
 
 
 def _inner_place(place: str) -> str:

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
+from pydantic import Field
+
 from research.frozen import Frozen, digest
 from research.runs.model import RunSpec
 from research.sandbox import machine
@@ -20,6 +22,10 @@ class Side(Frozen):
     workspace: Workspace
     env: dict[str, str]
     commit: str | None = None
+    untracked: frozenset[str] = Field(default=frozenset(), exclude=True)
+    """The snapshot's files that git does not track."""
+    watched: tuple[str, ...] = ()
+    """The files of which a run should find out whether they are read."""
 
     @property
     def content(self) -> dict[str, Any]:
@@ -78,6 +84,7 @@ class Question(Frozen):
             runtime=self.runtime,
             workspace=side.workspace,
             env=side.env,
+            watched=side.watched,
             mounts=self.mounts,
             data=self.sealed["data"],
             **shared,

@@ -62,6 +62,10 @@ def head(folder: Path) -> str | None:
         return None
 
 
+def top(folder: Path) -> Path:
+    return Path(line(folder, "rev-parse", "--show-toplevel"))
+
+
 def prefix(folder: Path) -> str:
     """The folder's path within its repository, with a closing slash; empty at the top or outside one."""
     try:

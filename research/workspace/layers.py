@@ -32,9 +32,11 @@ class Workspace(Frozen):
     def entry(self, path: str) -> str:
         return trees.listing(self.layer).get(path) or trees.listing(self.base).get(path, trees.DELETED)
 
+    def tree_with(self, path: str) -> str:
+        return self.layer if path in trees.listing(self.layer) else self.base
+
     def file(self, path: str) -> File | None:
-        tree = self.layer if path in trees.listing(self.layer) else self.base
-        return file_in(tree, path)
+        return file_in(self.tree_with(path), path)
 
     def paths(self) -> list[str]:
         entries = {**trees.listing(self.base), **trees.listing(self.layer)}
@@ -105,8 +107,7 @@ def with_files(workspace: Workspace, files: Mapping[str, File | None]) -> Worksp
 
 def copy_to(workspace: Workspace, folder: Path) -> None:
     for path in workspace.paths():
-        if file := workspace.file(path):
-            trees.put(folder / path, *file)
+        trees.copy(trees.folder(workspace.tree_with(path)) / path, folder / path)
 
 
 def readable(workspace: Workspace, work: Path) -> Path:
@@ -116,7 +117,7 @@ def readable(workspace: Workspace, work: Path) -> Path:
     if not (folder := work / digest(workspace)).exists():
         folder.mkdir()
         for path in workspace.paths():
-            tree = workspace.layer if path in trees.listing(workspace.layer) else workspace.base
+            tree = workspace.tree_with(path)
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             os.link(trees.folder(tree) / path, folder / path, follow_symlinks=False)
     return folder
@@ -124,17 +125,17 @@ def readable(workspace: Workspace, work: Path) -> Path:
 
 @lru_cache(maxsize=8)
 def _folders(tree: str) -> frozenset[str]:
-    return frozenset(folder for path in trees.listing(tree) for folder in _parents(path))
+    return frozenset(folder for path in trees.listing(tree) for folder in parents(path))
 
 
-def _parents(path: str) -> list[str]:
+def parents(path: str) -> list[str]:
     return [path[: match.start()] for match in re.finditer("/", path)]
 
 
 def _check_place(base: str, path: str, changes: Mapping[str, File | None]) -> None:
     if path in _folders(base):
         raise Rejected(f"{path!r} is a folder in the workspace")
-    for parent in _parents(path):
+    for parent in parents(path):
         entry = trees.listing(base).get(parent, "")
         if entry.startswith("link"):
             raise Rejected(

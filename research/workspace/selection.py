@@ -23,19 +23,38 @@ _NEVER = re.compile(
 _CACHES = re.compile(r"(^|/)(__pycache__|\.(mypy|pytest|ruff)_cache|\.DS_Store)(/|$)")
 _MARKS_FOLDER = re.compile(r"(.+/)(?:_runs/[^/]+/manifest\.json|pyvenv\.cfg)")
 """A file that shows its folder to hold results or a virtual environment, whatever that is called."""
+_MARKS_BUILD = re.compile(
+    r"((?:.+/)??(?:_?build[^/]*|cmake-build[^/]*|target|out|obj)/)"
+    r"(?:CMakeCache\.txt|CACHEDIR\.TAG|\.ninja_log|lib(?:\.[^/]+)?/.+\.py|.+\.(?:o|class))"
+)
+"""A file that shows its folder to be the work of a build tool."""
 
 
 class Selection(NamedTuple):
     files: dict[str, os.stat_result]
     untracked: frozenset[str]
+    unseen: list[str]
+    """The tracked files whose state on disk git was told to ignore, as in a sparse checkout."""
 
 
-def select(root: Path, left_out: Collection[Path]) -> Selection:
-    """What git tracks or does not ignore. Outside a repository, what `.gitignore` does not ignore."""
+class _Listed(NamedTuple):
+    tracked: list[str]
+    others: list[str]
+    unseen: list[str]
+
+
+def select(root: Path, left_out: Collection[Path], *, builds: bool = True) -> Selection:
+    """What git tracks or does not ignore. Outside a repository, what `.gitignore` does not ignore.
+
+    Without `builds`, it leaves out the untracked folders that a build tool made.
+    """
     # The hidden files of a home are its credentials and caches.
     hidden = Path.home().resolve().glob(".*") if Path.home().resolve().is_relative_to(root) else ()
     skipped = relative(root, [*left_out, *hidden, *outputs.known()])
-    tracked, others = _listed_by_git(root) if _in_repository(root) else ([], _walk(root, skipped))
+    tracked, others, unseen = _listed_by_git(root) if _in_repository(root) else ([], _walk(root, skipped), [])
+    if not builds:
+        folders = tuple({match[1] for path in others if (match := _MARKS_BUILD.fullmatch(path))})
+        others = [path for path in others if not path.startswith(folders)]
     # A `prod.env` that nobody committed probably holds secrets.
     paths = tracked + [path for path in others if not path.endswith(".env")]
     links = _LinkedFolders(root)
@@ -51,7 +70,8 @@ def select(root: Path, left_out: Collection[Path]) -> Selection:
         for path, status in found.items():
             sizes[path.partition("/")[0]] += status.st_size
         raise _too_large(root, f"{limits.WORKSPACE_BYTES // limits.GIB} GiB", sizes)
-    return Selection(found, frozenset(found).difference(tracked) if tracked else frozenset())
+    untracked = frozenset(found).difference(tracked) if tracked else frozenset()
+    return Selection(found, untracked, keep(unseen, skipped))
 
 
 def relative(root: Path, places: Iterable[Path]) -> frozenset[str]:
@@ -94,22 +114,24 @@ def _in_repository(root: Path) -> bool:
         raise _unlistable(root, error) from None
 
 
-def _listed_by_git(root: Path) -> tuple[list[str], list[str]]:
-    """The tracked files, and the others that are not ignored."""
+def _listed_by_git(root: Path) -> _Listed:
     try:
-        tracked = git.paths(git.git(root, "ls-files", "-z", "--stage"))
+        entries = git.paths(git.git(root, "ls-files", "-z", "--stage", "-v"))
         others = git.paths(git.git(root, "ls-files", "-z", "--others", "--exclude-standard"))
     except Rejected as error:
         raise _unlistable(root, error) from None
-    paths = list(dict.fromkeys(entry.partition("\t")[2] for entry in tracked))
-    nested = [entry.partition("\t")[2] for entry in tracked if entry.startswith("160000")]
-    nested += [path.rstrip("/") for path in others if path.endswith("/")]
-    for folder in nested:
+    # An entry starts with a letter and a mode. S is skip-worktree, and lower case is assume-unchanged.
+    tags = {entry.partition("\t")[2]: entry[:8] for entry in entries}
+    nested = [path for path, tag in tags.items() if tag.endswith("160000")]
+    unseen = [path for path, tag in tags.items() if tag[0] in "Ssh" and path not in nested]
+    listed = _Listed(list(tags), others, unseen)
+    for folder in [*nested, *(path.rstrip("/") for path in others if path.endswith("/"))]:
         if (root / folder / ".git").exists():
-            for outer, inner in zip((paths, others), _listed_by_git(root / folder), strict=True):
-                outer.extend(f"{folder}/{path}" for path in inner)
-    _check_count(root, paths + others)
-    return paths, others
+            inner = _listed_by_git(root / folder)
+            listed.tracked.extend(f"{folder}/{path}" for path in inner.tracked)
+            listed.others.extend(f"{folder}/{path}" for path in inner.others)
+    _check_count(root, listed.tracked + listed.others)
+    return listed
 
 
 def _walk(root: Path, skipped: Collection[str]) -> list[str]:

@@ -2,13 +2,12 @@
 
 import json
 import os
-import re
-import shutil
 import stat
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from research.errors import Rejected, ResearchError
 from research.files import scratch, write_atomically
@@ -16,7 +15,7 @@ from research.frozen import digest
 from research.home import state_dir
 from research.workspace import git, selection, trees
 
-_MAKEFILE = re.compile(r"(^|/)(GNUm|M|m)akefile$")
+_WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "index.sparse=false")
 _SETTLED_NS = 2 * 10**9
 """A file changed more recently could change again without its times showing it."""
 
@@ -25,11 +24,25 @@ class _Edited(Exception):
     """A file changed between hashing and copying."""
 
 
-def snapshot(root: Path, left_out: Collection[Path] = ()) -> str:
-    """The folder as it is now. Only files that changed since the last snapshot are read."""
+class Snapshot(NamedTuple):
+    tree: str
+    untracked: frozenset[str]
+
+
+def snapshot(
+    root: Path, left_out: Collection[Path] = (), *, builds: bool = True, hidden_edits: bool = True
+) -> Snapshot:
+    """The folder as it is now, with the files that a sparse checkout lacks.
+
+    Without `builds`, it lacks the untracked folders that a build tool made. Without `hidden_edits`, a file
+    whose edits git was told to ignore is as git has it.
+    """
     for _ in range(3):
         try:
-            return _snapshot(root, left_out)
+            chosen = selection.select(root, left_out, builds=builds)
+            tree = _copied(root, chosen.files)
+            wanted = [path for path in chosen.unseen if not hidden_edits or path not in chosen.files]
+            return Snapshot(_with_staged(tree, root, wanted) if wanted else tree, chosen.untracked)
         except _Edited as error:
             restless = str(error)
         except PermissionError as error:
@@ -39,15 +52,13 @@ def snapshot(root: Path, left_out: Collection[Path] = ()) -> str:
     raise ResearchError(f"{restless} keeps changing while the workspace is copied. List it in .gitignore.")
 
 
-def _snapshot(root: Path, left_out: Collection[Path]) -> str:
-    note = state_dir("cache", "notes") / digest(["folder", str(root)])
-    last = json.loads(note.read_bytes()) if note.exists() else {"tree": None, "files": {}, "aged": []}
+def _copied(root: Path, statuses: Mapping[str, os.stat_result]) -> str:
+    """The tree of these files. Only those that changed since the last snapshot are read."""
+    note = state_dir("cache", "notes") / digest(["snapshot", str(root)])
+    last = json.loads(note.read_bytes()) if note.exists() else {"tree": None, "files": {}}
     settled = time.time_ns() - _SETTLED_NS
     files: dict[str, list[str]] = {}
-    chosen = selection.select(root, left_out)
-    # Among equally old files, make would take a stale build output for a current one.
-    aged = chosen.untracked if any(_MAKEFILE.search(path) for path in chosen.files) else frozenset()
-    for path, status in chosen.files.items():
+    for path, status in statuses.items():
         stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
         old_stamp, entry = last["files"].get(path, ("", ""))
         try:
@@ -57,31 +68,43 @@ def _snapshot(root: Path, left_out: Collection[Path]) -> str:
         files[path] = [stamp if status.st_ctime_ns < settled else "", entry]
 
     previous = trees.folder(last["tree"]) if last["tree"] else None
-    redated = aged.symmetric_difference(last["aged"])
 
     def write(path: str, place: Path) -> None:
         place.parent.mkdir(parents=True, exist_ok=True)
         entry = files[path][1]
-        if previous and last["files"].get(path, ("", ""))[1] == entry and path not in redated:
+        if previous and last["files"].get(path, ("", ""))[1] == entry:
             with suppress(OSError):
                 return os.link(previous / path, place, follow_symlinks=False)
         with suppress(FileNotFoundError):
-            if _copy(root / path, place) == entry:
+            trees.copy(root / path, place)
+            if trees.describe_file(place, place.lstat().st_mode) == entry:
                 return None
         raise _Edited(root / path)
 
-    tree = trees.store({path: entry for path, (_, entry) in files.items()}, write, aged)
-    if (state := {"tree": tree, "files": files, "aged": sorted(aged)}) != last:
+    tree = trees.store({path: entry for path, (_, entry) in files.items()}, write)
+    if (state := {"tree": tree, "files": files}) != last:
         write_atomically(note, json.dumps(state).encode())
     return tree
 
 
-def _copy(source: Path, place: Path) -> str:
-    mode = source.lstat().st_mode
-    shutil.copyfile(source, place, follow_symlinks=False)
-    if not stat.S_ISLNK(mode):
-        place.chmod(0o755 if trees.kind_of(mode) == "exec" else 0o644)
-    return trees.describe_file(place, mode)
+def _with_staged(tree: str, root: Path, paths: Collection[str]) -> str:
+    """The tree with these files as git's index has them."""
+    prefix, wanted = git.prefix(root), set(paths)
+    listed = git.paths(git.git(root, "ls-files", "-z", "--stage", "--full-name"))
+    entries = [entry for entry in listed if entry.partition("\t")[2].removeprefix(prefix) in wanted]
+
+    def make() -> str:
+        with scratch() as work:
+            top, index = git.top(root), {"GIT_INDEX_FILE": str(work / "index")}
+            rows = b"".join(os.fsencode(entry) + b"\0" for entry in entries)
+            git.git(top, *_WHOLE, "update-index", "-z", "--index-info", stdin=rows, env=index)
+            git.git(top, *_WHOLE, "checkout-index", "--all", f"--prefix={work}/files/", env=index)
+            staged = tree_of(work / "files" / prefix)
+        return trees.compose(
+            dict.fromkeys(trees.listing(tree), tree) | dict.fromkeys(trees.listing(staged), staged)
+        )
+
+    return trees.remembered(["staged", tree, prefix, entries], make)
 
 
 def snapshot_commit(root: Path, commit: str, left_out: Collection[Path] = ()) -> str:
@@ -91,18 +114,11 @@ def snapshot_commit(root: Path, commit: str, left_out: Collection[Path] = ()) ->
 
     def make() -> str:
         with scratch() as work:
-            top = Path(git.line(root, "rev-parse", "--show-toplevel"))
-            _check_out(top, commit, work / "files", work)
+            _check_out(git.top(root), commit, work / "files", work)
             source = work / "files" / prefix
             if not source.is_dir():
                 raise Rejected(f"commit {commit[:12]} has no folder {prefix}")
-            found = listing_of(source)
-
-            def write(path: str, place: Path) -> None:
-                place.parent.mkdir(parents=True, exist_ok=True)
-                _copy(source / path, place)
-
-            return trees.store({path: found[path] for path in selection.keep(found, skipped)}, write)
+            return tree_of(source, lambda found: selection.keep(found, skipped))
 
     return trees.remembered(["commit", commit, prefix, sorted(skipped)], make)
 
@@ -110,14 +126,20 @@ def snapshot_commit(root: Path, commit: str, left_out: Collection[Path] = ()) ->
 def _check_out(repository: Path, commit: str, target: Path, work: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     index = {"GIT_INDEX_FILE": str(work / f"index-{commit}")}
-    plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")
-    git.git(repository, *plain, "read-tree", commit, env=index)
-    git.git(repository, *plain, "checkout-index", "--all", f"--prefix={target}/", env=index)
-    for entry in git.paths(git.git(repository, *plain, "ls-files", "-z", "--stage", env=index)):
+    git.git(repository, *_WHOLE, "read-tree", commit, env=index)
+    git.git(repository, *_WHOLE, "checkout-index", "--all", f"--prefix={target}/", env=index)
+    for entry in git.paths(git.git(repository, *_WHOLE, "ls-files", "-z", "--stage", env=index)):
         details, _, path = entry.partition("\t")
         mode, pinned, _ = details.split()
         if mode == "160000" and (repository / path / ".git").exists():
             _check_out(repository / path, pinned, target / path, work)
+
+
+def tree_of(folder: Path, choose: Callable[[Iterable[str]], Iterable[str]] = list) -> str:
+    """The tree of a folder that the harness itself has filled."""
+    found = listing_of(folder)
+    entries = {path: found[path] for path in choose(found)}
+    return trees.store(entries, lambda path, place: trees.copy(folder / path, place))
 
 
 def listing_of(root: Path) -> Mapping[str, str]:

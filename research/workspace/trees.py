@@ -6,8 +6,10 @@ A snapshot is a tree. So is a layer: the files that an arm changes, whose listin
 import hashlib
 import json
 import os
+import shutil
 import stat
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
@@ -22,7 +24,7 @@ DELETED = "deleted"
 UNPRIVILEGED = 65534
 """Under root, sandboxed commands run as this user, who must own the files that they are to change."""
 MTIME = 946_684_800
-"""Every file in a tree has this time, so that what `make` or Python's bytecode cache do follows from content."""
+"""A tree's files have this time unless it dates them, so that what a build tool does never depends on the host."""
 
 
 def kind_of(mode: int) -> str:
@@ -58,9 +60,11 @@ def differences(one: str, other: str) -> set[str]:
     return set() if one == other else {path for path, _ in listing(one).items() ^ listing(other).items()}
 
 
-def aged(tree: str) -> list[str]:
-    present = (path for path, entry in listing(tree).items() if entry != DELETED)
-    return [path for path in present if (folder(tree) / path).lstat().st_mtime < MTIME]
+@lru_cache(maxsize=16)
+def dates(tree: str) -> Mapping[str, int]:
+    """The time of each file whose time is not `MTIME`."""
+    note = location(tree) / "dates.json"
+    return json.loads(note.read_bytes()) if note.exists() else {}
 
 
 def read(tree: str, path: str) -> bytes:
@@ -78,6 +82,14 @@ def put(place: Path, kind: str, content: bytes) -> None:
         place.chmod(0o755 if kind == "exec" else 0o644)
 
 
+def copy(source: Path, place: Path) -> None:
+    """Copy a file or a link, without holding it in memory. Of its mode, only the executable bit counts."""
+    place.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, place, follow_symlinks=False)
+    if (kind := kind_of(source.lstat().st_mode)) != "link":
+        place.chmod(0o755 if kind == "exec" else 0o644)
+
+
 def touch(tree: str) -> bool:
     """Mark a tree as in use, if it is there."""
     try:
@@ -87,12 +99,12 @@ def touch(tree: str) -> bool:
     return True
 
 
-def store(entries: Listing, write: Callable[[str, Path], None], aged: Collection[str] = ()) -> str:
-    """Make the tree with this listing unless it exists, calling `write(path, place)` for each file.
-
-    The `aged` files are dated before the others.
-    """
-    tree = digest([entries, sorted(aged)] if aged else entries)
+def store(
+    entries: Listing, write: Callable[[str, Path], None], times: Mapping[str, int] | None = None
+) -> str:
+    """Make the tree with this listing unless it exists, calling `write(path, place)` for each file."""
+    times = times or {}
+    tree = digest([entries, times] if times else entries)
     if touch(tree):
         return tree
     with scratch() as work:
@@ -101,7 +113,9 @@ def store(entries: Listing, write: Callable[[str, Path], None], aged: Collection
         for path, entry in entries.items():
             if entry != DELETED:
                 write(path, files / path)
-        hand_over(files, lambda path: MTIME - 3600 * (path.removeprefix(f"{files}/") in aged))
+        hand_over(files, lambda path: times.get(path.removeprefix(f"{files}/"), MTIME))
+        if times:
+            (work / "tree" / "dates.json").write_text(json.dumps(times))
         (work / "tree" / "listing.json").write_text(json.dumps(entries))
         try:
             (work / "tree").rename(location(tree))
@@ -109,6 +123,20 @@ def store(entries: Listing, write: Callable[[str, Path], None], aged: Collection
             if not touch(tree):  # Otherwise another process made the same tree first.
                 raise
     return tree
+
+
+def compose(sources: Mapping[str, str], times: Mapping[str, int] | None = None) -> str:
+    """The tree that takes each path from the tree that `sources` names for it."""
+
+    def write(path: str, place: Path) -> None:
+        source = sources[path]
+        if dates(source).get(path) == (times or {}).get(path):  # Hard links share their time.
+            place.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(OSError):
+                return os.link(folder(source) / path, place, follow_symlinks=False)
+        return copy(folder(source) / path, place)
+
+    return store({path: listing(tree)[path] for path, tree in sources.items()}, write, times)
 
 
 def hand_over(root: Path, mtime: Callable[[str], int] | None = None) -> None:
@@ -140,12 +168,21 @@ def in_pieces(tree: str, size: int) -> Iterator[list[tuple[str, bytes]]]:
     message: list[tuple[str, bytes]] = []
     total = 0
     for content_hash, path in paths.items():
-        content = read(tree, path)
-        for start in range(0, len(content) or 1, size):
-            message.append((content_hash, content[start : start + size]))
+        for piece in _pieces(tree, path, size):
+            message.append((content_hash, piece))
             total += len(message[-1][1])
             if total >= size:
                 yield message
                 message, total = [], 0
     if message:
         yield message
+
+
+def _pieces(tree: str, path: str, size: int) -> Iterator[bytes]:
+    """A file's content in at least one piece."""
+    place = folder(tree) / path
+    if place.lstat().st_size <= size or place.is_symlink():
+        yield read(tree, path)
+        return
+    with place.open("rb") as file:
+        yield from iter(lambda: file.read(size), b"")

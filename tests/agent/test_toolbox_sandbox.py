@@ -80,7 +80,7 @@ def test_a_cancelled_call_that_still_waits_never_runs(folder):
 
 
 def test_tools_over_an_open_sandbox_refuse_all_after_a_timeout(folder, where):
-    tree, stops = snapshot(folder), []
+    tree, stops = snapshot(folder).tree, []
     request = RuntimeRequest(image=where.get("image"), project=folder, workspace=folder, tree=tree)
     runtime = backends.pin(where.get("sandbox"), request)
     spec = SandboxSpec(runtime=runtime, workspace=lay(tree, files={}), limits=machine.limits_for(Resources()))

@@ -193,6 +193,12 @@ def test_a_repository_changes_only_what_is_mutable(lab):
     assert re.findall(r"(?m)^\+\+\+ (.*)", result.solution) == ["b/value"]
 
 
+def test_a_search_over_files_that_nothing_reads_says_so(lab):
+    lab.commit(**REPOSITORY | {"bench.sh": "echo '{\"score\": 1}'"})
+    result = flows.climb()
+    assert (result.verdict, result.gain) == ("unread", None)
+
+
 def test_our_runtime_writes_attempts_learns_and_is_charged(lab, fake_model):
     fake_model.queue(fake_model.call("write_file", path="solution.py", content=program(3)), "Wrote three.")
     fake_model.queue(f"Five is more.\n```python\n{program(5)}```")

@@ -16,7 +16,7 @@ def spec_on(name, root):
     (root / "sub").mkdir(parents=True)
     for path in ("keep.txt", "edit.txt", "gone.txt", "sub/one", "sub/two"):
         (root / path).write_text(path[-3:])
-    tree = snapshot(root)
+    tree = snapshot(root).tree
     request = RuntimeRequest(
         image=os.environ.get("RESEARCH_TEST_IMAGE"), project=root, workspace=root, tree=tree
     )

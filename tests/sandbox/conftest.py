@@ -30,7 +30,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def spec(backend, project):
-    tree = snapshot(project)
+    tree = snapshot(project).tree
     image = os.environ.get("RESEARCH_TEST_IMAGE")
     runtime = backend.pin(RuntimeRequest(image=image, project=project, workspace=project, tree=tree))
     return SandboxSpec(runtime=runtime, workspace=lay(tree, files={}), limits=LIMITS)

@@ -108,21 +108,6 @@ def test_a_model_cannot_make_its_own_rules(lab):
     assert [question.id for question in gated(lab, parent, rootless, *offspring).questions] == ["parent"]
 
 
-def test_a_change_that_an_installed_copy_would_hide_is_refused(lab):
-    for name in (
-        ".venv/bin/python3",
-        ".venv/pyvenv.cfg",
-        ".venv/lib/python3.11/site-packages/pkg/a.py",
-        "src/pkg/a.py",
-    ):
-        lab.file(name, "")
-    change = {"files": {"src/pkg/a.py": "x = 1"}}
-    batch = gated(
-        lab, lab.entry("hidden", treatment=change), lab.entry("built", treatment=change, setup=["make"])
-    )
-    assert [(entry.id, "installed copy" in entry.reason) for entry in batch.stopped] == [("hidden", True)]
-
-
 def seal(lab, change=None, **options):
     (question,) = gated(lab, lab.entry("idea", 150, data=["corpus"]) | (change or {}), **options).questions
     return question.seal

@@ -7,7 +7,8 @@ from research import limits
 from research.errors import Rejected, ResearchError
 from research.workspace import trees
 from research.workspace.layers import File, lay
-from research.workspace.snapshot import snapshot, snapshot_commit
+from research.workspace.snapshot import snapshot as take
+from research.workspace.snapshot import snapshot_commit
 
 NEVER = [
     ".env",
@@ -17,6 +18,10 @@ NEVER = [
     "venv/pyvenv.cfg",
     "venv/lib/a.py",
 ]
+
+
+def snapshot(root):
+    return take(root).tree
 
 
 def paths(tree):

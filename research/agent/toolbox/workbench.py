@@ -86,7 +86,7 @@ def open_sandbox(
         first = error.errors()[0]
         raise UsageError(f"{'.'.join(map(str, ('resources', *first['loc'])))}: {first['msg']}") from None
     with caches.in_use():
-        tree = snapshot(root)
+        tree = snapshot(root).tree
         request = RuntimeRequest(
             image=image, project=root, workspace=root, tree=tree, gpus=wanted.gpus, private=(root,)
         )

@@ -15,7 +15,7 @@ from research import limits
 from research.errors import TransportError
 from research.home import state_dir
 from research.sandbox.contract import SandboxSpec
-from research.workspace import layers, trees
+from research.workspace import dates, trees
 
 HOME = "/home/sandbox"
 
@@ -57,6 +57,11 @@ class Areas:
             # The folders are root's. An overlay takes a folder's owner from its upper layer.
             for parent, _, _ in os.walk(area.place):
                 (area.writes / os.path.relpath(parent, area.place)).mkdir(exist_ok=True)
+        self._replacements = [
+            word
+            for number, (place, content) in enumerate(spec.replaced.items())
+            for word in self._replace(place, content, work / f"replaced-{number}", is_kept=bool(kept))
+        ]
         for area in areas:
             if overlay or not kept:
                 trees.hand_over(area.writes)
@@ -78,11 +83,22 @@ class Areas:
         for path in trees.listing(layer):
             place = self._workspace.writes / path
             place.unlink(missing_ok=True)
-            if file := layers.file_in(layer, path):
-                trees.put(place, *file)
+            if trees.listing(layer)[path] != trees.DELETED:
+                trees.copy(trees.folder(layer) / path, place)
+                os.utime(place, (dates.of_changed(layer, path),) * 2, follow_symlinks=False)
             elif self._overlay:
                 place.parent.mkdir(parents=True, exist_ok=True)
                 os.mknod(place, stat.S_IFCHR, 0)  # How an overlay records a deleted file.
+
+    def _replace(self, place: str, content: str, spare: Path, *, is_kept: bool) -> tuple[str, ...]:
+        """Where a set-up can install, the new file is in its layer. Elsewhere it is mounted over the old."""
+        for area in self._environment:
+            if Path(place).is_relative_to(folder := Path(area.place).resolve()):
+                if not is_kept:
+                    trees.put(area.writes / Path(place).relative_to(folder), "file", content.encode())
+                return ()
+        trees.put(spare, "file", content.encode())
+        return "--ro-bind", str(spare), place
 
     def _mount(self, area: _Area) -> Iterator[str]:
         yield from ("--dir", area.place)
@@ -97,7 +113,7 @@ class Areas:
         return [*self._mount(self._home), *self._mount(self._workspace)]
 
     def after_interpreter(self) -> list[str]:
-        return [word for area in self._environment for word in self._mount(area)]
+        return [*(word for area in self._environment for word in self._mount(area)), *self._replacements]
 
     def written(self, path: str) -> bytes | None:
         """A regular file that a command wrote in the workspace. No command runs now, so no link can be swapped in."""

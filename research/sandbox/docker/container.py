@@ -73,6 +73,9 @@ class Container(Sandbox, Channel):
 
     def add_layer(self, layer: str) -> None:
         """Send the arm's files over stdin, which is many times faster than Docker's own copy."""
+        if self._spec.replaced:  # Only the engine can write where the image's user owns the folder.
+            with doing("replace an installed copy of the project"):
+                self._api.put_archive(self._id, "/", images.packed_texts(self._spec.replaced))
         entries = trees.listing(layer)
         deleted = [path for path, entry in entries.items() if entry == trees.DELETED]
         steps = [(["rm", "-f", "--", *deleted], b"")] if deleted else []

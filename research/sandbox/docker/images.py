@@ -5,6 +5,7 @@ import re
 import tarfile
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -20,7 +21,7 @@ from research.sandbox.contract import WORKDIR
 from research.sandbox.docker.engine import doing
 from research.spec.hypothesis import is_dockerfile
 from research.text import brief
-from research.workspace import trees
+from research.workspace import dates, trees
 
 REPOSITORY = "research-cache"
 
@@ -78,11 +79,12 @@ def _build(api: APIClient, dockerfile: str, tree: str) -> str:
         return str(api.inspect_image(tag)["Id"])
 
 
-def pack(tree: str, file: IO[bytes], *, under: str = ".", later: int = 0) -> None:
+def pack(tree: str, file: IO[bytes], *, under: str = ".", is_layer: bool = False) -> None:
     def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.uid = member.gid = 0
         member.uname = member.gname = ""
-        member.mtime = int(member.mtime) + later
+        if is_layer and not member.isdir():
+            member.mtime = dates.of_changed(tree, member.name.removeprefix(f"{under}/"))
         return member
 
     with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
@@ -91,7 +93,18 @@ def pack(tree: str, file: IO[bytes], *, under: str = ".", later: int = 0) -> Non
 
 def packed_layer(layer: str) -> bytes:
     buffer = io.BytesIO()
-    pack(layer, buffer, later=3600)
+    pack(layer, buffer, is_layer=True)
+    return buffer.getvalue()
+
+
+def packed_texts(texts: Mapping[str, str]) -> bytes:
+    """An archive of files by their absolute paths."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, text in texts.items():
+            member = tarfile.TarInfo(path.lstrip("/"))
+            member.size = len(content := text.encode())
+            archive.addfile(member, io.BytesIO(content))
     return buffer.getvalue()
 
 
