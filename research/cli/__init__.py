@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 import click
@@ -71,6 +72,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Arrow's own allocator reserves a gigabyte at once, which counts against `ulimit -d`.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Importing Prefect makes a million objects that live to the end. Scanning them again and again, and once
     # more at exit, takes a quarter of a cached sweep's time.
     gc.set_threshold(200_000)

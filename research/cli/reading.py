@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,18 +53,21 @@ def _chosen_run(results: "Results", run: str | None) -> str:
     return run_id
 
 
-def write_output(path: Path, content: bytes) -> None:
+def write_output(path: Path, content: bytes | Iterable[bytes]) -> None:
     from research.files import write_atomically
     from research.workspace import outputs
 
+    pieces = [content] if isinstance(content, bytes) else content
     if path == _STDOUT:
-        click.echo(content, nl=False)
+        for piece in pieces:
+            click.echo(piece, nl=False)
         return
     try:
         if path.exists() and not path.is_file():  # A device or a pipe must not be replaced.
-            path.write_bytes(content)
+            with path.open("wb") as file:
+                file.writelines(pieces)
         else:
-            write_atomically(path.resolve(), content)
+            write_atomically(path.resolve(), pieces)
             outputs.remember(path)
     except OSError as error:
         raise ResearchError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
@@ -171,7 +174,7 @@ def export(hypothesis_id: str, run: str | None, output: Path, force: bool, **pla
     from research.report import patch
 
     made = patch.export(results_at(place), hypothesis_id, run, force=force)
-    write_output(output, made.content())
+    write_output(output, made.pieces())
     if output != _STDOUT or not sys.stdout.isatty():  # A terminal has just shown the comment.
         if made.verdict.verdict != "winner":
             _tell(f"WARNING: its verdict is {made.verdict.verdict}.")

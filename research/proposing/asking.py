@@ -143,7 +143,7 @@ class Proposer:
             if row["verdict"] == "winner" and not (row["explanation"] or {}).get("gaming")
         }
         return {
-            q.id: patches.between(q.baseline.workspace, q.treatment.workspace).decode(errors="replace")
+            q.id: patches.beginning(q.baseline.workspace, q.treatment.workspace)
             for q in [q for q in queued if q.id in honest and q.changed_paths][-_WINS:]
         }
 

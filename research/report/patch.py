@@ -1,6 +1,5 @@
 """A hypothesis's change as a patch for `git apply`."""
 
-import io
 import os
 import posixpath
 import shlex
@@ -44,11 +43,6 @@ class Patch:
             raise ResearchError(
                 f"Cannot make the patch in {tempfile.gettempdir()}: {error.strerror}."
             ) from None
-
-    def content(self) -> bytes:
-        whole = io.BytesIO()
-        whole.writelines(self.pieces())
-        return whole.getvalue()
 
     def _comment(self) -> bytes:
         """Git skips the comment. Each of its lines is marked, so that none can pass for part of the diff."""
@@ -115,6 +109,11 @@ def _verdict(results: Results, hypothesis_id: str, run_id: str | None) -> Verdic
         ids = table["hypothesis_id"].to_pylist()
         if hypothesis_id in ids:
             return as_verdicts(table.slice(ids.index(hypothesis_id), 1))[0]
+        if not run_id and hypothesis_id in results.questions(sweep)["hypothesis_id"].to_pylist():
+            raise ResearchError(
+                f"The sweep {sweep} is measuring {brief(hypothesis_id)} again, and has not finished. "
+                "Sweep again, or name an earlier run with --run."
+            )
         known.update(ids)
     raise no_verdict(f"The sweep {sweep}" if run_id else str(results.path), hypothesis_id, known)
 

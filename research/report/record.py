@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from statistics import fmean
 from typing import Any
 
 from research.report.changes import Asked, Changes
 from research.results import Verdict
+from research.runs import units
+from research.spec.hypothesis import HARNESS_METRICS
 from research.store import records
 from research.store.reader import Results, as_verdicts, rows_at
 
@@ -36,19 +39,22 @@ class Run:
         moment: datetime = self.row["started_at"]
         return moment
 
-    def value(self, scenario: str, metric: str) -> float | None:
+    def _numbers(self, scenario: str) -> dict[str, float]:
         """`scenario` is as a verdict names it: a benchmark's is `scenario/benchmark`."""
         row = self.row
-        if row["status"] != "ok":
-            return None
         if scenario != row["scenario"]:
             benchmarks = {f"{row['scenario']}/{name}": values for name, values in row["benchmarks"]}
-            return dict(benchmarks.get(scenario, ())).get(metric)
-        if cases := dict(row["cases"]).get(metric):
-            return float(sum(value for _, value in cases) / len(cases))
-        measured = {name: row[name] for name in ("wall_s", "cpu_s", "max_rss_mb")}
-        value: float | None = (dict(row["metrics"]) | measured).get(metric)
-        return value
+            return dict(benchmarks.get(scenario, ()))
+        means = {name: fmean(value for _, value in cases) for name, cases in row["cases"] if cases}
+        return dict(row["metrics"]) | {name: row[name] for name in HARNESS_METRICS} | means
+
+    def unit(self, scenario: str, metric: str) -> str:
+        return units.unit_of(metric, self._numbers(scenario))
+
+    def value(self, scenario: str, metric: str, unit: str) -> float | None:
+        """The metric in this unit, if the run gave one that converts to it."""
+        value = self._numbers(scenario).get(metric) if self.row["status"] == "ok" else None
+        return None if value is None else units.convert(value, self.unit(scenario, metric), unit)
 
 
 @dataclass(frozen=True, eq=False)

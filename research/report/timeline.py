@@ -11,6 +11,7 @@ from research.report import gains
 from research.report.plots import Axis, Plot, Point, Tick
 from research.report.record import Entry, Record, Run
 from research.report.wording import duration, tick_labels
+from research.runs import units
 
 MOST_PANELS = 12
 MOST_SCENARIOS = 3
@@ -85,8 +86,10 @@ def _panels(entry: Entry | None, runs: Sequence[Run], baseline: Sequence[Run]) -
     time_of, ends = _clock([*baseline, *runs])
     measures = _measures(entry, runs or baseline)
     for scenario, metric, direction in measures[:MOST_SCENARIOS]:
+        printed = [run.unit(scenario, metric) for run in baseline or runs if run.row["status"] == "ok"]
+        unit = units.smallest(printed or [""])
         ours, theirs = (
-            [(run, (time_of(run), v)) for run in arm if (v := run.value(scenario, metric)) is not None]
+            [(run, (time_of(run), v)) for run in arm if (v := run.value(scenario, metric, unit)) is not None]
             for arm in (runs, baseline)
         )
         if not (ours if entry else theirs):

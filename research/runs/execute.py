@@ -39,7 +39,9 @@ def execute(spec: RunSpec, box: SandboxSpec) -> RunResult:
         read: tuple[str, ...] | None = ()
         if spec.setup:
             inputs = [box.runtime, box.workspace, box.mounts, box.replaced, spec.data, spec.watched]
-            key = digest([*inputs, spec.setup, spec.env, spec.secrets])
+            # What a set-up downloads can change, so all arms fetch it in the same sweep.
+            fetched_in = spec.slot.series if spec.setup.network or spec.network else None
+            key = digest([*inputs, spec.setup, spec.env, spec.secrets, fetched_in])
             prepared = _set_up(box, spec.setup, spec.watched, env, key, mask)
             if isinstance(prepared, RunResult):
                 return prepared

@@ -35,6 +35,7 @@ def _readings(spec: RunSpec, outcome: Outcome, file: bytes | None, mask: Masker)
     if not (found.unreadable and spec.secrets):
         return found
     # A short secret can occur in a number by chance. Only the wanted numbers are taken from the bare output.
-    numbers = {name: value for name, value in read(Masker({})).metrics.items() if name in spec.metrics}
+    bare = read(Masker({}))
+    numbers = {name: value for name, value in bare.metrics.items() if name.partition(" [")[0] in spec.metrics}
     unreadable = {name: reason for name, reason in found.unreadable.items() if name not in numbers}
     return found.model_copy(update={"metrics": found.metrics | numbers, "unreadable": unreadable})

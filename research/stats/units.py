@@ -9,6 +9,7 @@ _TIME = re.compile(
     r"|\b(milli|micro|nano)seconds\b|^(mean|median|min)$|(?<!per) s$"
 )
 _SPEED = re.compile(r"\bper (s|secs?|second|ms|min|minute|hour)\b|\b(ops|[fqrt]ps|throughput|speed)\b")
+_COST = re.compile(r"\b(loss|errors?|cost|memory|rss|perplexity|ppl|bpb|r?mse|mae)\b")
 _PERCENTAGE = re.compile(r"\b(accuracy|acc|precision|recall|f1|(pass|success|solve|win) rate)\b")
 _FRACTION = re.compile(r"\b(pass|passed|success|solved|resolved|correct)\b")
 _CASE_SCORE = re.compile(r"\b(score|reward)\b")
@@ -27,6 +28,14 @@ def is_speed(metric: str, *, higher_is_better: bool) -> bool:
     if _SPEED.search(name):
         return higher_is_better
     return not higher_is_better and bool(_TIME.search(name))
+
+
+def sounds_like_a_cost(metric: str) -> bool:
+    """True if the metric's name suggests that lower is better, as a time or a loss does."""
+    name = _words(metric)
+    if _SPEED.search(name) or " per " in name or name in ("mean", "median", "min"):
+        return False
+    return bool(_TIME.search(name) or _COST.search(name))
 
 
 def full_marks(metric: str, values: Collection[float], *, by_case: bool = False) -> float | None:

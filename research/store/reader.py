@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from research.errors import ResearchError
 from research.results import Verdict
 from research.spec.project import location
-from research.store import records
+from research.store import contents, records
 from research.store.folder import PROPOSALS, RUNS, Folder, damaged
 from research.store.lock import is_in_use
 from research.store.records import Manifest
@@ -134,7 +134,8 @@ class Results:
 
     def changes(self, run_id: str | None = None) -> pa.Table:
         """The files changed by the attempts that began in a sweep."""
-        return self.table([self.manifest(run_id).run_id], "changes", records.CHANGES)
+        run_id = self.manifest(run_id).run_id
+        return contents.filled(self.folder, run_id, self.table([run_id], "changes", records.CHANGES))
 
     def proposals(self, last: int | None = None) -> pa.Table:
         """Every proposal of the `last` times that a model was asked, oldest first, the refused ones too."""

@@ -9,6 +9,7 @@ from research import stats
 from research.frozen import Frozen
 from research.results import VerdictName
 from research.spec.hypothesis import HARNESS_METRICS
+from research.stats.units import sounds_like_a_cost
 from research.sweep.evidence import Evidence
 from research.sweep.samples import LargeInteger
 from research.text import count
@@ -31,6 +32,11 @@ def strongest(evidence: Evidence, conclusion: stats.Conclusion) -> Doubt | None:
             metric,
             f"Every value of {metric} is negative, and only the scenario says lower-is-better. "
             "It may be negated already, so the better side is unknown.",
+        )
+    if conclusion.outcome != "insufficient-data" and (metric := _undirected_cost(evidence)):
+        return _ask_direction(
+            metric,
+            f"{metric} sounds like a cost, but without a direction a higher value would count as better.",
         )
     if metric := _lost_in_rounding(evidence.candidate):
         return Doubt(
@@ -138,6 +144,19 @@ def _undirected(evidence: Evidence) -> set[str]:
 def _undirected_guardrails(evidence: Evidence, effects: Sequence[stats.Effect]) -> list[stats.Effect]:
     names = _undirected(evidence)
     return [e for e in effects if e.measure.guardrail and not e.measure.primary and e.measure.metric in names]
+
+
+def _undirected_cost(evidence: Evidence) -> str | None:
+    """The deciding metric, if only the default says that a higher time or loss is better, and it is not negated."""
+    hypothesis, candidate = evidence.attempt.question.hypothesis, evidence.candidate
+    name = hypothesis.metrics[0].name
+    if name not in _undirected(evidence) or any(scenario.direction for scenario in hypothesis.scenarios):
+        return None
+    deciding = (
+        i for i, measure in enumerate(candidate.measures) if measure.primary and measure.higher_is_better
+    )
+    is_positive = any(own > 0 for i in deciding for own, _ in _pairs(candidate.observations, i))
+    return name if is_positive and sounds_like_a_cost(name) else None
 
 
 def _negated(evidence: Evidence) -> str | None:

@@ -123,3 +123,32 @@ def test_a_treatment_cannot_discard_its_bad_runs_as_transport_failures(lab):
     assert verdict.verdict != "winner"
     rows = [row for run_id in lab.results.run_ids() for row in lab.results.reps(run_id).to_pylist()]
     assert {row["arm"] for row in rows if row["retried"]} == {"treatment"}
+
+
+def test_a_cost_without_a_direction_names_no_winner(lab):
+    def entry(name, metric, sign="", **more):
+        script = f'echo "{{\\"{metric}\\": {sign}${{SCORE:-100}}}}"'
+        return lab.entry(name, 50 if sign else 200, script=script, **{"metrics": [metric]} | more)
+
+    lab.write(
+        entry("slower", "p95_ms"),
+        entry("negated", "loss", "-"),
+        entry("rate", "rows_per_s"),
+        entry("stated", "ms", metrics=[{"name": "ms", "direction": "higher-is-better"}]),
+    )
+    found = lab.run()
+    assert [name for name, verdict in found.items() if verdict.verdict != "winner"] == ["slower"]
+    assert "direction" in found["slower"].action
+
+
+def test_export_refuses_a_winner_that_is_being_measured_again(lab, wait_until):
+    lab.write(lab.entry("idea", 150))
+    lab.run()
+    lab.write(lab.entry("idea", 150, script="sleep 60"))
+    with lab.start("sweep") as process:
+        wait_until(
+            lambda: lab.results.questions(lab.results.run_ids()[-1]).num_rows and lab.results.run_ids()[1:]
+        )
+        refused = lab.cli("export", "idea")
+        process.terminate()
+    assert (refused.returncode, "has not finished" in refused.stderr) == (1, True)

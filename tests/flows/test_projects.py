@@ -267,3 +267,9 @@ def test_a_trade_off_fails_the_check_and_each_branch_has_its_own_attempts(lab):
         result = json.loads(done.stdout)
         assert (done.returncode, result["answer"], result["provenance"]["attempt"]) == (12, "mixed", 1)
     assert len(json.loads(lab.cli("runs", "list").stdout)) == 2
+
+
+def test_a_setup_that_may_download_is_repeated_in_each_sweep(lab):
+    setup = {"command": ["sh", "-c", "od -An -N2 -tu2 /dev/urandom >value"], "network": True}
+    lab.write(lab.entry("idea", script=READ, setup=setup))
+    assert len({lab.run(fresh=True, reps=1)["idea"].mean_baseline for _ in range(3)}) > 1

@@ -9,7 +9,7 @@ from research import limits
 from research.errors import ResearchError
 from research.report import diffs, patch
 from research.report.changes import Changes
-from research.store import contents, records
+from research.store import contents
 from research.store.reader import Results
 from research.workspace import patches, streams
 from research.workspace.layers import File
@@ -69,12 +69,13 @@ def test_a_large_winner_is_stored_once_and_exports_whole(lab, small_limits):
     stored = sorted((results.path / "_runs" / run_id / "files").iterdir())
     assert len(stored) == 2
 
-    table = results.table([run_id], "changes", records.CHANGES)
-    [_, row] = contents.filled(results.folder, run_id, table).to_pylist()
+    [_, row] = results.changes().to_pylist()
     assert [row[arm]["content"].decode() for arm in contents.ARMS] == [old, old, new]
     changes = Changes(results)
     assert "too large to show" in diffs.of_file(changes.files(changes.asked(verdict))[1]).note
-    subprocess.run(["git", "apply"], cwd=lab.root, input=patch.export(results, "big").content(), check=True)
+    subprocess.run(
+        ["git", "apply"], cwd=lab.root, input=b"".join(patch.export(results, "big").pieces()), check=True
+    )
     assert (lab.root / "table.txt").read_text() == new
 
     stored[0].write_bytes(stored[1].read_bytes())
