@@ -20,7 +20,13 @@ from research.workspace import streams
 from research.workspace.layers import Workspace
 
 _RUFF = (
-    *("check", "--isolated", "--no-cache", "--ignore-noqa", "--output-format=json", "--target-version=py315"),
+    *(
+        "check",
+        "--isolated",
+        "--no-cache",
+        "--ignore-noqa",
+        "--output-format=json",
+    ),
     # These rules are errors of Python's compiler, such as `return` outside a function.
     "--select=F404,F407,F622,F701,F702,F704,F706,F707,PLE0115,PLE0117,PLE0118,PLE1700",
     "-",
@@ -69,8 +75,13 @@ def _compile(content: bytes, path: str) -> None:
             # The sandbox's Python can be newer than the harness's, and Ruff knows the newest grammar.
             if (errors := _ruff(content)) is None or b"\0" in content:
                 raise
-            if errors:
-                raise errors[0] from None
+            if not errors:
+                return
+            # Python's message is plainer, unless it is about newer syntax before the real error.
+            own = _ruff(content, f"py3{sys.version_info.minor}")
+            if own and own[0].args == errors[0].args:
+                raise
+            raise errors[0] from None
         else:
             compile(content, path, "exec", dont_inherit=True)
 
@@ -83,9 +94,11 @@ def _in_large_file(content: bytes, language: str) -> str | None:
     return _limited([sys.executable, "-I", "-S", "-c", _LOADERS[language]], content).strip() or None
 
 
-def _ruff(content: bytes) -> list[SyntaxError] | None:
+def _ruff(content: bytes, version: str = "py315") -> list[SyntaxError] | None:
     """The first syntax error, in a list that is empty if there is none. `None` if Ruff did not finish."""
-    report = _limited([find_ruff_bin(), *_RUFF], decode_source(content).encode())
+    report = _limited(
+        [find_ruff_bin(), *_RUFF, f"--target-version={version}"], decode_source(content).encode()
+    )
     if not report:
         return None
     if (start := report.find("{")) < 0:

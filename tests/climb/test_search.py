@@ -194,7 +194,7 @@ def test_a_repository_changes_only_what_is_mutable(lab):
 
 
 def test_a_search_over_files_that_nothing_reads_says_so(lab):
-    lab.commit(**REPOSITORY | {"bench.sh": "echo '{\"score\": 1}'"})
+    lab.commit(**REPOSITORY | {"value": "start", "bench.sh": "echo '{\"score\": 1}'"})
     result = flows.climb()
     assert (result.verdict, result.gain) == ("unread", None)
 
