@@ -70,7 +70,7 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 def watched(*command: str | Path) -> tuple[float, int]:
-    """Seconds, and the most memory that the harness and its wardens held together."""
+    """Seconds, and the most memory that the harness and its executors held together."""
     began, peak = time.perf_counter(), 0
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:

@@ -17,19 +17,19 @@ from pathlib import Path
 from research.flows.stepping import Stepper
 
 from research import Budget, Climber, Problem, stats
-from research.climb.confirming import Confirmation
+from research.climb.confirmation import Confirmation
+from research.climb.evaluator import row
 from research.climb.journal import Node, State
-from research.climb.judging import conclude
-from research.climb.pacing import Pace
+from research.climb.objective import Objective
+from research.climb.pace import Pace
 from research.climb.search import Search
 from research.climb.strategy import Strategy
-from research.climb.workshop import row
-from research.climb.yardstick import Yardstick
-from research.runs.model import RunResult
-from research.sweep.samples import Layout
+from research.climb.verdict import conclude
+from research.execution.run import SandboxResult
+from research.experiment.samples import SampleLayout
 from research.workspace.layers import File
 
-LAYOUT = Layout(("main",), (stats.Measure("main", "score"),), (("main", None),))
+LAYOUT = SampleLayout(("main",), (stats.Measure("main", "score"),), (("main", None),))
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Simulated:
 
     def run(self, node, slot, send, **_):
         score = self.world.observe(truth(node), self.chance)
-        return [RunResult(status="ok", started_at=0, host="", metrics={"score": score})]
+        return [SandboxResult(status="ok", started_at=0, host="", metrics={"score": score})]
 
     def score(self, results, *, final):
         return [row(results[0], "main")]
@@ -91,7 +91,7 @@ def ours(world, seed, evaluations=200):
     """The true gain, the verdict and the reported score."""
     parts, strategy = Simulated(world, seed), Strategy()
     pace = Pace(Budget(evaluations=evaluations), arms=2 - world.stated, attempt=1)
-    yardstick = Yardstick(parts.layout, has_holdout=False)
+    yardstick = Objective(parts.layout, has_holdout=False)
     search = Search(
         "simulated", State(True, seed, strategy.kinds), strategy, pace, parts, parts, yardstick, parts
     )

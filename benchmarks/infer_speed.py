@@ -12,9 +12,10 @@ from pathlib import Path
 
 from bench_kit import RESEARCH, figure, medians, private_home, run
 
-from research import flows, scaffold
+from research import flows
+from research.cli import scaffold
 from research.infer import templates
-from research.infer.candidates import Candidate
+from research.infer.candidates import CandidateInvariant
 from research.infer.language import canaries
 from research.infer.language.monitors import Monitor
 from research.infer.sources import Sources
@@ -24,7 +25,7 @@ CANDIDATES = 100
 
 
 class Loop:
-    def __init__(self, project: Path, candidates: Sequence[Candidate], folder: Path) -> None:
+    def __init__(self, project: Path, candidates: Sequence[CandidateInvariant], folder: Path) -> None:
         self._folder, self._system = folder, sorted(project.glob("*.p"))
         self._files: dict[str, list[Path]] = {}
         (test,) = Sources.read(project).program.tests
@@ -53,7 +54,7 @@ class Loop:
         return found
 
 
-def compare(project: Path, candidates: Sequence[Candidate], schedules: int, repeats: int) -> None:
+def compare(project: Path, candidates: Sequence[CandidateInvariant], schedules: int, repeats: int) -> None:
     root = project.parent
     file, results = root / "candidates.json", root / "results"
     file.write_text(json.dumps([each.model_dump(mode="json") for each in candidates]))

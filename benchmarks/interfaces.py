@@ -11,9 +11,10 @@ from typing import Any
 from bench_kit import RESEARCH, figure, private_home, project, run, seconds
 from climb_overhead import OURS
 from prefect.deployments import run_deployment
-from research.flows.base import connected
+from research.flows.runtime.flow import connected
 
-from research import Results, flows, scaffold
+from research import Results, flows
+from research.cli import scaffold
 
 Settings = dict[str, Any]
 COMMANDS = {

@@ -6,28 +6,21 @@ from typing import TYPE_CHECKING
 import research.tasks  # noqa: F401  It must be the first to import Prefect.
 
 if TYPE_CHECKING:
-    from research.flows.benching import bench
-    from research.flows.climbing import climb
-    from research.flows.comparing import compare
-    from research.flows.inferring import infer
-    from research.flows.planning import plan
-    from research.flows.proposing import propose
-    from research.flows.sweeping import screen, sweep, validate
+    from research.flows.bench_flow import bench
+    from research.flows.climb_flow import climb
+    from research.flows.compare_flow import compare
+    from research.flows.infer_flow import infer
+    from research.flows.plan_flow import plan
+    from research.flows.propose_flow import propose
+    from research.flows.sweep_flow import screen, sweep, validate
 
 __all__ = ["bench", "climb", "compare", "infer", "plan", "propose", "screen", "sweep", "validate"]
 
-_HOMES = {
-    "bench": "benching",
-    "climb": "climbing",
-    "compare": "comparing",
-    "infer": "inferring",
-    "plan": "planning",
-    "propose": "proposing",
-}
+_MODULES = {"screen": "sweep", "validate": "sweep"}
 
 
 def __getattr__(name: str) -> object:
     """A process that runs one flow does not pay for loading the others."""
     if name not in __all__:
         raise AttributeError(f"module 'research.flows' has no attribute {name!r}")
-    return getattr(import_module(f"research.flows.{_HOMES.get(name, 'sweeping')}"), name)
+    return getattr(import_module(f"research.flows.{_MODULES.get(name, name)}_flow"), name)

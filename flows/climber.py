@@ -6,16 +6,16 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from research.flows.climbing import OPEN, climb
+from research.flows.climb_flow import OPEN, climb
 from research.flows.stepping import Stepper
 
-from research.climb import choosing, record
+from research.climb import agent_choice, record
 from research.climb.budget import Budget, Spend
 from research.climb.journal import BASELINE, Action, NewBest, Node, State
 from research.climb.opening import opened
 from research.climb.problem import Problem
 from research.climb.result import ClimbResult
-from research.climb.session import Request, Session
+from research.climb.session import Request, SearchSession
 from research.climb.strategy import Strategy
 from research.errors import Cancelled, OverBudget, UsageError
 from research.spec.project import Project
@@ -30,7 +30,7 @@ def _abandon(stack: ExitStack) -> None:
 class Climber(Strategy):
     """Give it `selector_policy`, `operator_policy`, `operators` or `tuner` to replace a default."""
 
-    _session: Session | None = None
+    _session: SearchSession | None = None
     _result: ClimbResult | None = None
 
     def search(self, problem: Problem | str, budget: Budget | str | None = None, **options: Any) -> Self:
@@ -42,7 +42,7 @@ class Climber(Strategy):
         problem: Problem | str,
         budget: Budget | str | None = None,
         *,
-        agent: choosing.Agent = None,
+        agent: agent_choice.Agent = None,
         learning: bool | None = None,
         results_dir: Path | str | None = None,
         **options: Any,
@@ -125,13 +125,13 @@ class Climber(Strategy):
             self._closer()
 
     @property
-    def _last(self) -> Session:
+    def _last(self) -> SearchSession:
         if self._session is None:
             raise UsageError("There is no search yet. Call search() or start().")
         return self._session
 
     @property
-    def _open(self) -> Session:
+    def _open(self) -> SearchSession:
         if self._last.search.is_closed:
             raise UsageError("The search is closed. Call search() or start().")
         return self._last

@@ -6,16 +6,16 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from research.flows.batching import Dispatch
-from research.flows.hosts import HostLost, Hosts
-from research.flows.watching import Watcher, watching
+from research.flows.runtime.dispatcher import Dispatch
+from research.flows.runtime.hosts import HostLost, Hosts
+from research.flows.runtime.watcher import Watcher, watching
 
-from research import progress
+from research._util import progress
 from research.budget.account import Account
-from research.runs.model import RunResult
+from research.execution.run import SandboxResult
 from research.store.writer import Writer
-from research.sweep.jobs import Dispatcher, Job
-from research.sweep.schedule import Budget, Round
+from research.sweep.jobs import RoundRun, RoundRuns
+from research.sweep.schedule import PlannedRound, RunBudget
 from research.sweep.session import Sweep
 
 _BASELINE_LINES = 25
@@ -25,7 +25,7 @@ _BASELINE_LINES = 25
 @dataclass(eq=False)
 class _OpenRound:
     host: str
-    jobs: deque[Job]
+    jobs: deque[RoundRun]
     """Those that are still to start."""
     in_flight: int = 0
     rows: list[dict[str, Any]] = field(default_factory=list)
@@ -38,13 +38,13 @@ class Runner:
         self, sweep: Sweep, writer: Writer, hosts: Hosts, account: Account, watcher: Watcher, started: float
     ) -> None:
         self._sweep, self._writer, self._hosts, self.watcher = sweep, writer, hosts, watcher
-        self._dispatcher = Dispatcher(sweep)
-        self._dispatch = Dispatch[tuple[_OpenRound, list[Job]]](hosts, account, watcher)
+        self._dispatcher = RoundRuns(sweep)
+        self._dispatch = Dispatch[tuple[_OpenRound, list[RoundRun]]](hosts, account, watcher)
         self._open: list[_OpenRound] = []
-        self._waiting: deque[Round] = deque()
-        self.budget = Budget(sweep, started, sum(hosts.slots.values()), self._dispatch.meter)
+        self._waiting: deque[PlannedRound] = deque()
+        self.budget = RunBudget(sweep, started, sum(hosts.slots.values()), self._dispatch.meter)
 
-    def run(self, rounds: Sequence[Round]) -> None:
+    def run(self, rounds: Sequence[PlannedRound]) -> None:
         """Runs are stored round by round, and those that finished before an interruption are stored too."""
         self._dispatcher.forget_failures()
         self._waiting.extend(rounds)
@@ -78,7 +78,7 @@ class Runner:
                 break
         return False
 
-    def _submit(self, opened: _OpenRound, jobs: list[Job]) -> bool:
+    def _submit(self, opened: _OpenRound, jobs: list[RoundRun]) -> bool:
         try:
             started = self._dispatch.submit(opened.host, [job.spec for job in jobs], (opened, jobs))
         except HostLost:
@@ -103,7 +103,7 @@ class Runner:
         if not results:
             opened.jobs.clear()  # What the round lacks is planned again, as a new round on another host.
 
-    def _record(self, opened: _OpenRound, job: Job, result: RunResult) -> None:
+    def _record(self, opened: _OpenRound, job: RoundRun, result: SandboxResult) -> None:
         if result.status == "transport-error":
             self._dispatch.check(opened.host, job.spec)
         if result.status == "failed" and job.hypothesis_id is None:

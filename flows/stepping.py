@@ -6,20 +6,20 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task
-from research.flows.batching import KEPT, is_paid_for
+from research.flows.runtime.dispatcher import KEPT, is_paid_for
 from research.tasks import climb as tasks
 from research.tasks.sandbox import FailedInTransport, sandbox_rep
 
+from research._util.progress import say
+from research._util.text import some
 from research.budget.account import Account
 from research.budget.ledger import Amount
 from research.budget.runs import RunMeter
 from research.climb.journal import MEASURE, Action, Node
 from research.climb.search import Search
 from research.errors import OverBudget, TransportError
-from research.progress import say
-from research.runs.model import RunResult, RunSpec
+from research.execution.run import RunSpec, SandboxResult
 from research.sandbox import backends
-from research.text import some
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -56,7 +56,7 @@ class Stepper:
             search.release(action)
         return node
 
-    def send(self, spec: RunSpec) -> RunResult:
+    def send(self, spec: RunSpec) -> SandboxResult:
         assert self._account
         meter: RunMeter = vars(self._local).setdefault("meter", None) or RunMeter(self._account)
         self._local.meter = meter

@@ -7,10 +7,18 @@ if TYPE_CHECKING:
     from research.climb import Budget, ClimbResult, Problem
     from research.errors import OverBudget, ResearchError
     from research.flows.climber import Climber
-    from research.freezing.freezer import freeze
-    from research.results import Comparison, MetricEffect, Plan, Proposals, Provenance, Screening, Verdict
+    from research.freezer import freeze
     from research.spec.hypothesis import Hypothesis
     from research.stats import bootstrap_mean_diff_ci, cohens_d
+    from research.store.models import (
+        Comparison,
+        MetricEffect,
+        Plan,
+        Proposals,
+        Provenance,
+        Screening,
+        Verdict,
+    )
     from research.store.reader import Results
 
 __all__ = [
@@ -44,7 +52,7 @@ _HOMES = {
     "Results": "store.reader",
     "bootstrap_mean_diff_ci": "stats",
     "cohens_d": "stats",
-    "freeze": "freezing.freezer",
+    "freeze": "freezer",
 }
 
 
@@ -53,4 +61,4 @@ def __getattr__(name: str) -> object:
         return import_module(f"research.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'research' has no attribute {name!r}")
-    return getattr(import_module(f"research.{_HOMES.get(name, 'results')}"), name)
+    return getattr(import_module(f"research.{_HOMES.get(name, 'store.models')}"), name)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 
 from research.tasks.policy import step
 
-from research.climb.confirming import Confirmation
+from research.climb.confirmation import Confirmation
+from research.climb.evaluator import Rows, Send
 from research.climb.journal import Action, Node
 from research.climb.result import ClimbResult
 from research.climb.search import Search
-from research.climb.session import Session
-from research.climb.workshop import Rows, Send
-from research.runs.model import RunResult, Slot
+from research.climb.session import SearchSession
+from research.execution.run import SandboxResult, Slot
 
 _SHARED_SECONDS = 2
 
@@ -29,7 +29,7 @@ def static_gate(search: Search, node: Node, rows: Rows) -> None:
 
 
 @step("aggregate", title=lambda node, **_: f"aggregate: the score of {node.id}")
-def aggregate(search: Search, node: Node, slot: Slot, results: Sequence[RunResult], began: float) -> None:
+def aggregate(search: Search, node: Node, slot: Slot, results: Sequence[SandboxResult], began: float) -> None:
     """Score a run, and bring all estimates up to date."""
     search.score(node, slot, results, began)
 
@@ -45,12 +45,12 @@ def quick_steps(search: Search, take_one: Callable[[], bool]) -> bool:
 
 
 @step("rank", title=lambda **_: "rank: the best node")
-def rank(session: Session) -> Confirmation:
+def rank(session: SearchSession) -> Confirmation:
     """Choose the one program to confirm."""
     return session.confirmation()
 
 
 @step("judge", title=lambda **_: "judge: is the best really better?")
-def judge(session: Session) -> ClimbResult:
+def judge(session: SearchSession) -> ClimbResult:
     """Give the verdict from the fresh runs."""
     return session.result(is_over=True)

@@ -14,7 +14,7 @@ from prefect.tasks import TaskRunNameCallbackWithParameters
 from prefect.utilities.annotations import quote
 
 import research
-from research.frozen import Frozen, digest
+from research._util.base_model import Frozen, digest
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Frozen)

@@ -7,8 +7,8 @@ from prefect.runtime import flow_run
 from research.tasks.policy import stage
 
 from research.errors import TransportError
-from research.runs import pool
-from research.runs.model import RunResults, RunSpec
+from research.execution import pool
+from research.execution.run import RunSpec, SandboxResults
 
 _SHARED_SECONDS = 0.5
 
@@ -16,7 +16,7 @@ _SHARED_SECONDS = 0.5
 class FailedInTransport(TransportError):
     """Fails the task run, so that Prefect shows it and does not cache it, and still carries its results."""
 
-    def __init__(self, results: RunResults) -> None:
+    def __init__(self, results: SandboxResults) -> None:
         super().__init__(results)
         self.results = results
 
@@ -29,7 +29,7 @@ class FailedInTransport(TransportError):
     key=lambda specs: (specs[0].slot.series, [(spec.subject, spec.slot, spec.scenario.id) for spec in specs]),
     title=lambda specs: specs[0].name + f", and up to {len(specs) - 1} more short runs" * (len(specs) > 1),
 )
-def sandbox_rep(specs: Sequence[RunSpec]) -> RunResults:
+def sandbox_rep(specs: Sequence[RunSpec]) -> SandboxResults:
     """Run a command once, in a fresh sandbox. A crash or a timeout is a result.
 
     A task run costs twice what a sandbox does, so short runs can share one. It then makes them in turn, and
@@ -40,7 +40,7 @@ def sandbox_rep(specs: Sequence[RunSpec]) -> RunResults:
     for spec in specs:
         results.append(result := pool.run(spec))
         if result.status == "transport-error":
-            raise FailedInTransport(RunResults(items=tuple(results)))
+            raise FailedInTransport(SandboxResults(items=tuple(results)))
         if result.status != "ok" or result.unreadable or time.monotonic() > deadline:
             break
-    return RunResults(items=tuple(results), flow_run_id=flow_run.id)
+    return SandboxResults(items=tuple(results), flow_run_id=flow_run.id)

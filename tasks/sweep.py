@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from research.tasks.policy import stage
 
+from research._util.text import count
+from research.experiment import gate
+from research.experiment.questions import Question
 from research.spec import space
 from research.spec.hypothesis import Hypothesis
 from research.store.reader import Results
-from research.sweep import findings, gate, ranking, schedule
+from research.sweep import findings, order, schedule
 from research.sweep import judge as rules
-from research.sweep.questions import Question
 from research.sweep.session import Sweep
-from research.text import count
 
 
 def _given_runs(sweep: Sweep, *more: object) -> tuple[str, object]:
@@ -50,13 +51,13 @@ def static_gate(questions: Sequence[Question], templates: Sequence[Hypothesis]) 
     key=lambda sweep, allowance: _given_runs(sweep, allowance),
     title=lambda **_: "rank: who gets more runs",
 )
-def rank(sweep: Sweep, allowance: schedule.Allowance) -> schedule.Rounds:
+def rank(sweep: Sweep, allowance: schedule.RunAllowance) -> schedule.Rounds:
     """Choose the next rounds. There are none when every question is answered or the budget is spent."""
     return schedule.next_rounds(sweep, allowance)
 
 
 @stage("aggregate", key=_given_runs, title=lambda **_: "aggregate: effects and intervals")
-def aggregate(sweep: Sweep) -> findings.Findings:
+def aggregate(sweep: Sweep) -> findings.Aggregates:
     """Estimate every effect from the stored runs."""
     return findings.aggregate(sweep)
 
@@ -66,7 +67,7 @@ def aggregate(sweep: Sweep) -> findings.Findings:
     key=lambda sweep, found: (sweep.series, sweep.run_id),
     title=lambda **_: "judge: verdicts and next actions",
 )
-def judge(sweep: Sweep, found: findings.Findings) -> rules.Judgement:
+def judge(sweep: Sweep, found: findings.Aggregates) -> rules.Judgement:
     """Give every entry a verdict, a reason and a next action."""
     return rules.judge(sweep, found)
 
@@ -78,4 +79,4 @@ def judge(sweep: Sweep, found: findings.Findings) -> rules.Judgement:
 )
 def rank_verdicts(sweep: Sweep, judgement: rules.Judgement) -> rules.Judgement:
     """Order the winners by what their intervals guarantee."""
-    return ranking.rank(judgement)
+    return order.rank(judgement)

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["research.flows.sweeping", "research.report.sweep", "research.cli", "scipy.stats"]
+    ["research.flows.sweep_flow", "research.sweep.report.page", "research.cli", "scipy.stats"]
 )
 
 

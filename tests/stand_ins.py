@@ -5,7 +5,7 @@
 
 The script runs in the workspace, between the stream's opening and closing lines. It has the arguments in "$@",
 the prompt in the file "$PROMPT", and `fetch URL`. Keys are dummies, and the endpoints are `fake_model`'s.
-Ask for the fixture before a flow starts, since its wardens take the variables from this process.
+Ask for the fixture before a flow starts, since its executors take the variables from this process.
 """
 
 import json

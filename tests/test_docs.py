@@ -18,10 +18,10 @@ import duckdb
 import pandas
 import pytest
 
+from research.bench.constraints import Constraints
 from research.bench.spec import Spec
 from research.cli import cli
 from research.climb import parameters
-from research.freezing.constraints import Constraints
 from research.infer import candidates
 from research.spec import yamlfile
 from research.spec.project import Project

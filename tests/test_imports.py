@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 LAYERS = ("research.cli", "research.deployments", "research.flows", "research.tasks")
 FOLDERS = ("research", "deployments", "flows", "tasks")
-ENTRIES = ("research.__init__", "research.__main__")
+ENTRIES = ("research.__init__", "research.server.process", "research.__main__")
 """They only hand on what the layers above hold."""
 
 

@@ -11,18 +11,19 @@ from pathlib import Path
 import psutil
 
 from research import limits
-from research.audit import traces
-from research.bench import harbor, harbor_traces, running
-from research.bench.running import dockerfile
+from research.bench import constraints, runner
+from research.bench.audit import traces
+from research.bench.harbor import job
+from research.bench.harbor import traces as traces_module
+from research.bench.runner import dockerfile
 from research.bench.spec import Spec
 from research.errors import ResearchError
-from research.freezing import constraints
-from research.freezing.files import FrozenFile, provenance
 from research.infer import candidates
-from research.infer.ranking import Scores
+from research.infer.rank import Scores
 from research.infer.sources import Sources
-from research.runs import readings
+from research.metrics import readers
 from research.spec import yamlfile
+from research.spec.frozen_file import FrozenFile, provenance
 from research.spec.hypothesis import Scenario
 from research.spec.project import Project
 from research.spec.queue import Queue
@@ -57,12 +58,12 @@ def task(path):
         (folder / name).parent.mkdir(exist_ok=True)
         if not (folder / name).exists():
             (folder / name).write_text("# Do it.")
-    running.load(folder, id="one", dataset="set")
+    runner.load(folder, id="one", dataset="set")
 
 
 def metrics(path):
     scenario = Scenario(id="a", command=["x"], metrics_from=path.name)
-    refuse(readings.read(scenario, ["a"], stdout="", stderr="", file=path.read_text()).unreadable.values())
+    refuse(readers.read(scenario, ["a"], stdout="", stderr="", file=path.read_text()).unreadable.values())
 
 
 def included(path):
@@ -127,11 +128,11 @@ def cases():
 
     trajectory = (
         "agent/trajectory.json",
-        lambda path: refuse(harbor_traces.trajectory(path.parents[1], [])[1]),
+        lambda path: refuse(traces_module.trajectory(path.parents[1], [])[1]),
     )
     for form in (
-        ("lock.json", lambda path: harbor.read_job(path.parent)),
-        ("trial/result.json", lambda path: harbor.read_job(path.parents[1])),
+        ("lock.json", lambda path: job.read_job(path.parent)),
+        ("trial/result.json", lambda path: job.read_job(path.parents[1])),
         trajectory,
     ):
         yield *form, limits.HARBOR_FILE_BYTES + 1, "over 512 MiB"

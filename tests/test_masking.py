@@ -7,8 +7,8 @@ from urllib.parse import quote, quote_plus, unquote, urlencode
 
 import pytest
 
-from research.masking import Masker
-from research.text import brief
+from research._util.masker import Masker
+from research._util.text import brief
 
 KEY = "sk-test-0123456789abcdefghijklmnop"
 MASK = Masker({"KEY": KEY})

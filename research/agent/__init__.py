@@ -7,7 +7,7 @@ from research.agent.errors import ModelError, ToolError
 from research.agent.hooks import Hooks
 from research.agent.memory import PersistentMemory
 from research.agent.messages import Message, Reply, ToolCall, ToolResult, Usage
-from research.agent.metering import Meter
+from research.agent.meters import Meter
 from research.agent.model import Model
 from research.agent.results import Event, RunResult, Turn
 from research.agent.router import Router

@@ -9,8 +9,9 @@ from typing import Any, overload
 
 from pydantic import BaseModel
 
+from research._util.text import count
 from research.agent import checks
-from research.agent.calls import Caller
+from research.agent.calls import ToolCaller
 from research.agent.errors import ToolError
 from research.agent.hooks import Confirm, Context, Hooks, Memory
 from research.agent.loop import Loop, instructions
@@ -22,7 +23,6 @@ from research.agent.sync import resolved, wait
 from research.agent.tools import Tool
 from research.errors import UsageError
 from research.limits import SUBAGENT_DEPTH
-from research.text import count
 
 Prompt = str | Sequence[Message]
 _depth = ContextVar("depth", default=0)
@@ -151,7 +151,7 @@ class Agent:
     ) -> RunResult[Any]:
         earlier = [] if memory is None else list(memory.messages)
         messages = [dict(message) for message in (*earlier, *checks.conversation(prompt))]
-        caller = Caller(
+        caller = ToolCaller(
             self._by_name(), self.hooks, self.confirm, self.max_parallel_tools, emit, self.model.without_key
         )
         system = instructions(self.system, output)

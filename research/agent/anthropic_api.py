@@ -110,7 +110,7 @@ def reply(body: dict[str, Any], model: str, sent: int) -> Reply:
     return wire.reply(text_of(blocks), calls, finish, model, usage(body), sent, kept)
 
 
-class Stream:
+class AnthropicStream:
     def __init__(self) -> None:
         self._message: dict[str, Any] = {}
         self._blocks: dict[int, Block] = {}
@@ -149,3 +149,6 @@ class Stream:
             else:
                 block[key] = block.get(key, "") + "".join(pieces)
         return self._message | {"content": list(self._blocks.values())}
+
+
+new_stream = AnthropicStream

@@ -10,19 +10,19 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from research._util.text import brief, some
 from research.agent.errors import ToolError
 from research.agent.hooks import Confirm, Hooks
 from research.agent.messages import ToolCall, ToolResult
-from research.agent.metering import forbidden
+from research.agent.meters import forbidden
 from research.agent.results import Emit, Event
 from research.agent.sync import in_thread, resolved
 from research.agent.tools import RESULT_CHARS, Tool
 from research.errors import Cancelled, ResearchError, UsageError
-from research.text import brief, some
 
 
 @dataclass(frozen=True)
-class Job:
+class PendingCall:
     call: ToolCall
     action: Callable[[], Any] | None = None
     refusal: str = ""
@@ -31,7 +31,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Caller:
+class ToolCaller:
     tools: Mapping[str, Tool[..., Any]]
     hooks: Hooks
     confirm: Confirm | None
@@ -39,15 +39,15 @@ class Caller:
     emit: Emit | None
     scrub: Callable[[str], str]
 
-    async def prepare(self, call: ToolCall) -> Job:
+    async def prepare(self, call: ToolCall) -> PendingCall:
         """Comes before any call of the reply runs, so a person is asked one thing at a time, with no clock running."""
         if call.unparsed is not None:
             problem = f"The arguments for {brief(call.name)} are not a JSON object: {brief(call.unparsed)}"
-            return Job(call, refusal=problem, is_invalid=True)
+            return PendingCall(call, refusal=problem, is_invalid=True)
         if self.hooks.before_tool_call:
             chosen = await resolved(self.hooks.before_tool_call(copy.deepcopy(call)))
             if chosen is None:
-                return Job(call, refusal="The call was skipped, and did not run.")
+                return PendingCall(call, refusal="The call was skipped, and did not run.")
             if not isinstance(chosen, ToolCall):
                 raise UsageError(
                     f"before_tool_call returned {type(chosen).__name__}. Return a ToolCall or None."
@@ -55,22 +55,22 @@ class Caller:
             call = replace(chosen, id=call.id)
         if call.name not in self.tools:
             problem = f"There is no tool named {brief(call.name)}. The tools are: {some(self.tools, 128) or 'none'}."
-            return Job(call, refusal=problem, is_invalid=True)
+            return PendingCall(call, refusal=problem, is_invalid=True)
         tool = self.tools[call.name]
         try:
             action = tool.bind(call.arguments)
         except ToolError as error:
-            return Job(call, refusal=str(error), is_invalid=True)
+            return PendingCall(call, refusal=str(error), is_invalid=True)
         if tool.confirm and self.confirm is None:
-            return Job(
+            return PendingCall(
                 call, refusal=f"{tool.name} needs confirmation, and nobody can give it. It did not run."
             )
         # Only True will do, since the "no" that input() returns is truthy.
         if tool.confirm and self.confirm and await resolved(self.confirm(call)) is not True:
-            return Job(call, refusal=f"The call of {tool.name} was declined, and did not run.")
-        return Job(call, action)
+            return PendingCall(call, refusal=f"The call of {tool.name} was declined, and did not run.")
+        return PendingCall(call, action)
 
-    async def finish(self, jobs: Sequence[Job]) -> tuple[ToolResult, ...]:
+    async def finish(self, jobs: Sequence[PendingCall]) -> tuple[ToolResult, ...]:
         """The results, in the order of the calls."""
         slots = asyncio.Semaphore(self.max_parallel)
         if len(jobs) == 1:
@@ -84,7 +84,7 @@ class Caller:
             return tuple(task.result() for task in tasks)
         raise first
 
-    async def _finish(self, job: Job, slots: asyncio.Semaphore) -> ToolResult:
+    async def _finish(self, job: PendingCall, slots: asyncio.Semaphore) -> ToolResult:
         call = job.call
         async with slots:
             if self.emit:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
+from research._util.files import write_atomically
 from research.agent import checks
 from research.agent.messages import Message
 from research.agent.model import Model
@@ -15,7 +16,6 @@ from research.agent.summaries import STANDING, SUMMARY_TOKENS, summarise, summar
 from research.agent.sync import wait
 from research.agent.tokens import TokenCounter
 from research.errors import MalformedInput, ResearchError, UsageError
-from research.files import write_atomically
 from research.limits import CONVERSATION_BYTES, MIB
 
 FORMAT = 1

@@ -8,9 +8,9 @@ from typing import Literal
 
 import httpx
 
+from research._util.text import brief
 from research.agent.errors import ModelError
 from research.errors import UsageError
-from research.text import brief
 
 Api = Literal["openai", "anthropic"]
 OFFICIAL: dict[Api, str] = {

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from research.agent import checks, structured
-from research.agent.calls import Caller
+from research.agent.calls import ToolCaller
 from research.agent.errors import ModelError
 from research.agent.hooks import Context, Hooks
 from research.agent.messages import Message, Reply, ToolResult
-from research.agent.metering import tallied
+from research.agent.meters import tallied
 from research.agent.model import Model
 from research.agent.results import Emit, Event, RunResult, Turn
 from research.agent.retry import Retry
@@ -29,7 +29,7 @@ class Loop:
     system: str
     context: Context | None
     hooks: Hooks
-    caller: Caller
+    caller: ToolCaller
     max_turns: int
     output: type[BaseModel] | None
     emit: Emit | None

@@ -10,12 +10,12 @@ from typing import Annotated, Any, TypeAlias
 
 from pydantic import Field
 
-from research.agent import checks, matching
+from research._util.base_model import Frozen, digest
+from research.agent import checks, similarity
 from research.agent.memory_file import MemoryFile
 from research.agent.model import TEXTS_PER_REQUEST, Model
 from research.agent.tools import Tool, ToolError, tool
 from research.errors import UsageError
-from research.frozen import Frozen, digest
 from research.limits import NOTE_CHARS
 
 Tags: TypeAlias = str | Iterable[str]
@@ -67,7 +67,7 @@ class PersistentMemory:
             row = key, datetime.now(UTC).isoformat(), json.dumps(labels), details, text
             entry = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
             db.executemany("INSERT INTO tags VALUES (?, ?)", [(entry, tag) for tag in labels])
-            db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [entry, matching.indexed(text)])
+            db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [entry, similarity.indexed(text)])
         assert entry is not None
         return entry
 
@@ -82,7 +82,7 @@ class PersistentMemory:
                 return _notes(db, ranked)
         if not query:
             sql = f"SELECT id, 0 FROM entries WHERE {_TAGGED.format(id='id')} ORDER BY id DESC"
-        elif words := matching.any_word(query):
+        elif words := similarity.any_word(query):
             asked["words"] = words
             sql = f"""SELECT rowid, -bm25(words) FROM words WHERE words MATCH :words
                 AND {_TAGGED.format(id="words.rowid")} ORDER BY 2 DESC, 1 DESC"""
@@ -93,7 +93,7 @@ class PersistentMemory:
 
     def _by_meaning(self, query: str, embedder: Model, tags: object, limit: int) -> list[tuple[int, float]]:
         """Embeds the notes that this embedder has not seen, while no lock is held."""
-        (asked,), length = matching.embedded([query], embedder)
+        (asked,), length = similarity.embedded([query], embedder)
         key = digest([embedder.name, embedder.base_url, length])[:16]
         with self._file.transaction() as db:
             rows = db.execute(
@@ -105,12 +105,12 @@ class PersistentMemory:
         new = [(entry, text) for entry, data, text in rows if not data]
         for start in range(0, len(new), TEXTS_PER_REQUEST):
             entries, texts = zip(*new[start : start + TEXTS_PER_REQUEST], strict=True)
-            made = dict(zip(entries, matching.embedded(texts, embedder)[0], strict=True))
+            made = dict(zip(entries, similarity.embedded(texts, embedder)[0], strict=True))
             vectors |= made
             with self._file.transaction(writing=True) as db:  # A note forgotten meanwhile gets no vector.
                 sql = "INSERT OR IGNORE INTO vectors SELECT id, ?, ? FROM entries WHERE id = ?"
                 db.executemany(sql, [(key, data, entry) for entry, data in made.items()])
-        scores = matching.closeness(asked, list(vectors.values()), length) if vectors else []
+        scores = similarity.closeness(asked, list(vectors.values()), length) if vectors else []
         return [(entry, score) for score, entry in heapq.nlargest(limit, zip(scores, vectors, strict=True))]
 
     def forget(self, *ids: int) -> int:

@@ -12,7 +12,7 @@ from research.agent import anthropic_api, checks, failures, openai_api, transpor
 from research.agent.endpoint import Api, locate
 from research.agent.errors import ModelError
 from research.agent.messages import Message, Reply
-from research.agent.metering import TEMPLATE_TOKENS, Meter, metered
+from research.agent.meters import TEMPLATE_TOKENS, Meter, metered
 from research.agent.retry import Retry
 from research.agent.templates import render
 from research.errors import UsageError
@@ -117,7 +117,7 @@ class Model:
     ) -> Reply:
         """One attempt. The reply may still be cut off, empty or refused: see `check`."""
         headers, sent = self._endpoint.headers(), self._encode(payload)
-        stream: wire.Stream = self._wire.Stream()
+        stream: wire.ReplyStream = self._wire.new_stream()
 
         async def on_event(event: dict[str, Any]) -> None:
             with self._reading(event):

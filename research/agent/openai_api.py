@@ -73,7 +73,7 @@ def vectors(body: dict[str, Any], expected: int) -> list[list[float]]:
     return found
 
 
-class Stream:
+class OpenAIStream:
     def __init__(self) -> None:
         self._top: dict[str, Any] = {}
         self._texts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning_content": []}
@@ -115,3 +115,6 @@ class Stream:
         return self._top | {
             "choices": [{"message": {**message, "tool_calls": calls}, "finish_reason": self._finish}]
         }
+
+
+new_stream = OpenAIStream

@@ -8,18 +8,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, create_model
 
+from research._util.text import brief, some
 from research.agent import checks
 from research.agent.agent import Agent, Prompt
 from research.agent.errors import ModelError
 from research.agent.hooks import Memory
 from research.agent.messages import Message, text_of
-from research.agent.metering import tallied
+from research.agent.meters import tallied
 from research.agent.model import Model
 from research.agent.results import RunResult, Turn
 from research.agent.sync import wait
 from research.agent.templates import render
 from research.errors import UsageError
-from research.text import brief, some
 
 RECENT_MESSAGES = 7
 MESSAGE_CHARS = 8_000

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
-from research.text import brief
+from research._util.text import brief
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 

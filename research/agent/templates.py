@@ -1,4 +1,4 @@
-"""The prompts, which are files with `$name` placeholders. Unlike `research.prompting`, this loads nothing else."""
+"""The prompts, which are files with `$name` placeholders. Unlike `research.llm.prompts`, this loads nothing else."""
 
 from functools import cache
 from importlib.resources import files

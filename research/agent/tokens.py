@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
+from research._util.text import brief
 from research.agent.messages import Message
 from research.errors import UsageError
-from research.text import brief
 
 Count: TypeAlias = Callable[[str], int]
 Tokenizer: TypeAlias = str | os.PathLike[str] | Count | None

@@ -14,11 +14,11 @@ import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
+from research._util.text import brief
 from research.agent import checks
 from research.agent.errors import ToolError
 from research.agent.structured import problems, schema_of
 from research.errors import UsageError
-from research.text import brief
 
 __all__ = ["RESULT_CHARS", "Tool", "ToolError", "tool"]
 

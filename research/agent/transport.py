@@ -13,7 +13,7 @@ import httpx
 from research.agent import failures
 from research.agent.endpoint import Endpoint
 from research.agent.messages import Usage
-from research.agent.metering import Tally
+from research.agent.meters import UsageTally
 from research.errors import UsageError
 from research.limits import MIB, REPLY_BYTES
 
@@ -35,7 +35,7 @@ async def post(
     headers: dict[str, str],
     body: bytes,
     timeout: float,
-    spent: Tally,
+    spent: UsageTally,
     on_event: Callable[[Any], Awaitable[None]] | None = None,
 ) -> Any:
     """Gives the reply's JSON, or None after handing a stream's events to `on_event`.

@@ -8,14 +8,14 @@ from typing import Any, Literal, Protocol
 from pydantic_core import from_json
 
 from research.agent.messages import Message, Reply, ToolCall, Usage
-from research.agent.metering import estimate
+from research.agent.meters import estimate
 from research.agent.structured import candidates
 
 MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 Finish = Literal["done", "cut-off", "refused"]
 
 
-class Stream(Protocol):
+class ReplyStream(Protocol):
     """Builds from a stream's events the body that the same reply would have had without streaming."""
 
     def add(self, event: dict[str, Any]) -> str:

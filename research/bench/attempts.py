@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import ConfigDict
 
-from research.frozen import Frozen
+from research._util.base_model import Frozen
 
 Status: TypeAlias = Literal[
     "scored", "agent-error", "agent-timeout", "verifier-error", "transport-error", "unfinished"
@@ -16,7 +16,7 @@ SOLUTION_FAILED = "The solution exited with"
 """How an attempt's note begins if the oracle's own script failed."""
 
 
-class Change(Frozen):
+class ChangedFile(Frozen):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     path: str
@@ -25,7 +25,7 @@ class Change(Frozen):
     content: bytes | None
 
 
-class Attempt(Frozen):
+class TaskAttempt(Frozen):
     task: str
     """`dataset/name`."""
     attempt: int
@@ -41,7 +41,7 @@ class Attempt(Frozen):
     """As its endpoint named it."""
     trajectory: str | None = None
     """ATIF, as JSON, with any subagents' in it."""
-    changes: tuple[Change, ...] = ()
+    changes: tuple[ChangedFile, ...] = ()
     blocked: tuple[str, ...] = ()
     """What the tool policy stopped."""
     refused: tuple[str, ...] = ()
@@ -60,12 +60,12 @@ class Planned(Frozen):
 
 
 @dataclass(frozen=True)
-class BenchRun:
+class BenchStudy:
     id: str
     name: str
     tasks: Sequence[Planned]
     attempts_each: int
-    attempts: Sequence[Attempt]
+    attempts: Sequence[TaskAttempt]
     """One for each planned task and attempt, in that order. What has not run is `unfinished`."""
     lost: int = 0
     """Transport errors whose attempts a later resume made again."""

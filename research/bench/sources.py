@@ -7,11 +7,11 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from research import limits
-from research.bench import running
+from research._util.files import scratch
+from research._util.text import printable, sentence
+from research.bench import runner
 from research.bench.spec import Source, Spec
 from research.errors import MalformedInput, Rejected, ResearchError, UsageError
-from research.files import scratch
-from research.text import printable, sentence
 
 GROUP = "research.task_generators"
 _MARKS = ("task.toml", "instruction.md")
@@ -46,7 +46,7 @@ def _folders(root: Path, depth: int = 0) -> Iterator[Path]:
                 yield from _folders(child, depth + 1)
 
 
-def _under(root: Path, source: Source, label: str) -> Iterator[running.Task]:
+def _under(root: Path, source: Source, label: str) -> Iterator[runner.Task]:
     """A task's dataset is by default the folder that holds it."""
     found = False
     for folder in _folders(root):
@@ -64,14 +64,14 @@ def _under(root: Path, source: Source, label: str) -> Iterator[running.Task]:
         if matches == [True, False]:
             found = True
             try:
-                yield running.load(folder, id=name, dataset=str(dataset))
+                yield runner.load(folder, id=name, dataset=str(dataset))
             except Rejected as error:
                 raise MalformedInput(cannot_run(name, error)) from None
     if not found:
         raise MalformedInput(f"{label} gives no task. A task is a folder with instruction.md and task.toml.")
 
 
-def _of(source: Source, base: Path) -> Iterator[running.Task]:
+def _of(source: Source, base: Path) -> Iterator[runner.Task]:
     if source.path:
         root = Path(os.path.abspath(base / Path(source.path).expanduser()))  # noqa: PTH100
         if not root.is_dir():
@@ -95,8 +95,8 @@ def _of(source: Source, base: Path) -> Iterator[running.Task]:
         yield from _under(folder, source, f"The generator {entry.name}")
 
 
-def tasks(spec: Spec, base: Path) -> list[running.Task]:
-    found: dict[str, running.Task] = {}
+def tasks(spec: Spec, base: Path) -> list[runner.Task]:
+    found: dict[str, runner.Task] = {}
     for source in spec.tasks:
         for task in _of(source, base):
             if found.setdefault(task.id, task) is not task:

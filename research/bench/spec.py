@@ -125,7 +125,7 @@ class Policy(Section):
     """Further commands, such as `git log`."""
 
 
-class Limits(Section):
+class BenchLimits(Section):
     usd: Dollars | None = None
     tokens: Whole | None = None
     runs: Whole | None = None
@@ -150,7 +150,7 @@ class Spec(Section):
     tasks: Annotated[tuple[Source, ...], OneOrMany, Field(min_length=1)]
     attempts: Annotated[Count, Field(le=limits.ATTEMPTS)] = 1
     concurrency: Annotated[Count, Field(le=limits.JOBS)] = 1
-    budget: Limits = Limits()
+    budget: BenchLimits = BenchLimits()
     network: Hosts = ()
     policy: Policy = Policy()
     sandbox: Name | None = None

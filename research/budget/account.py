@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
+from research._util.progress import say
 from research.budget import prices
 from research.budget.ledger import Amount, Ledger
 from research.errors import Cancelled, OverBudget, ResearchError
-from research.progress import say
 from research.spec.project import Project
 
 if TYPE_CHECKING:

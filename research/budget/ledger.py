@@ -12,11 +12,11 @@ from typing import NamedTuple, Self
 
 from filelock import FileLock
 
+from research._util.base_model import Frozen
+from research._util.text import count
 from research.errors import NO_ROOM, DiskFull, OverBudget, ResearchError
-from research.frozen import Frozen
 from research.limits import MIB
-from research.spec.settings import Limits
-from research.text import count
+from research.spec.settings import BudgetLimits
 
 _FORMAT = 1
 _TABLES = f"""
@@ -57,7 +57,7 @@ class Amount(NamedTuple):
         return f"{value:,.{int(value < 10)}f} s" if name == "seconds" else count(round(value), name[:-1])
 
 
-class Line(Frozen):
+class LedgerLine(Frozen):
     """What one flow spent on one model or scenario."""
 
     flow: str
@@ -73,7 +73,7 @@ class Line(Frozen):
 class Ledger:
     """A reservation counts as spent until it is settled, so one that a killed process leaves stays counted."""
 
-    def __init__(self, path: Path, limits: Limits) -> None:
+    def __init__(self, path: Path, limits: BudgetLimits) -> None:
         self.path, self.period = path, limits.period
         self.limit = Amount.at_most(limits.usd, limits.tokens, limits.runs, limits.time)
         self._lock = threading.Lock()
@@ -177,12 +177,15 @@ class Ledger:
                 "REPLACE INTO dearest VALUES (?, ?, ?)", (scenario, amount.usd, amount.seconds)
             )
 
-    def totals(self) -> tuple[Amount, Amount, list[Line]]:
+    def totals(self) -> tuple[Amount, Amount, list[LedgerLine]]:
         """What is spent and what is reserved in this period, and on what it was spent."""
         if not self.path.exists():
             return Amount(), Amount(), []
         query = f"SELECT flow, what, {_SUMS}, total(estimated_usd) FROM spent WHERE day >= ? GROUP BY 1, 2"
         with self._transaction() as connection:
             rows = connection.execute(query, [str(self.since or "")])
-            lines = [Line.model_validate(dict(zip(Line.model_fields, row, strict=True))) for row in rows]
+            lines = [
+                LedgerLine.model_validate(dict(zip(LedgerLine.model_fields, row, strict=True)))
+                for row in rows
+            ]
             return self._sum(connection, "spent"), self._sum(connection, "reserved"), lines

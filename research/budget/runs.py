@@ -5,11 +5,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from research._util.base_model import digest
 from research.budget.account import Account, Hold
 from research.budget.ledger import Amount
 from research.errors import OverBudget
-from research.frozen import digest
-from research.runs.model import RunResult, RunSpec
+from research.execution.run import RunSpec, SandboxResult
 
 _FIRST_SECONDS = 0.01
 
@@ -79,7 +79,7 @@ class RunMeter:
         scenario.in_flight += 1
         return hold
 
-    def settle(self, hold: Hold, specs: Sequence[RunSpec], results: Sequence[RunResult] | None) -> None:
+    def settle(self, hold: Hold, specs: Sequence[RunSpec], results: Sequence[SandboxResult] | None) -> None:
         """`results` is `None` if nobody knows what became of the runs."""
         self._scenario(specs[0]).in_flight -= 1
         if results is None:
@@ -96,7 +96,7 @@ class RunMeter:
             self._learn(self._scenario(spec), result)
             self._learn(self._arm(spec), result)
 
-    def _learn(self, scenario: _Scenario, result: RunResult) -> None:
+    def _learn(self, scenario: _Scenario, result: SandboxResult) -> None:
         if result.status != "ok" and result.cost_usd is None:
             return  # It may have ended before it reported.
         before = scenario.dearest if scenario.runs and scenario.dearest else Amount()

@@ -7,49 +7,50 @@ import sys
 
 import click
 
-from research import __version__, streams
+from research import __version__
+from research._util import stdio
 from research.cli import (
-    auditing,
-    benching,
-    climbing,
-    comparing,
-    deploying,
-    inferring,
-    measuring,
-    pinning,
-    reading,
-    scoring,
-    setting_up,
-    unpacking,
+    audit,
+    baselines,
+    bench,
+    climb,
+    compare,
+    deploy,
+    infer,
+    results,
+    score,
+    start,
+    sweep,
+    unpack,
 )
 from research.errors import NO_ROOM, DiskFull, ResearchError
 
 _SECTIONS = {
-    "Get started": (setting_up.demo, setting_up.init, setting_up.doctor),
+    "Get started": (start.demo, start.init, start.doctor),
     "Measure": (
-        measuring.sweep,
-        measuring.screen,
-        measuring.validate,
-        measuring.propose,
-        measuring.plan,
-        comparing.compare,
+        sweep.sweep,
+        sweep.screen,
+        sweep.validate,
+        sweep.propose,
+        sweep.plan,
+        compare.compare,
     ),
-    "Search": (climbing.climb, inferring.infer),
+    "Search": (climb.climb, infer.infer),
     "Benchmark agents": (
-        benching.freeze,
-        benching.run,
-        scoring.score,
-        auditing.audit,
-        pinning.baseline,
-        pinning.constraints,
-        pinning.registry,
+        bench.freeze,
+        bench.run,
+        score.score,
+        audit.audit,
+        baselines.baseline,
+        baselines.constraints,
+        baselines.registry,
     ),
-    "Run every night": (deploying.serve, deploying.deploy),
-    "Read results": reading.COMMANDS,
-    "Maintain": (setting_up.server, setting_up.gc, setting_up.completion),
+    "Run every night": (deploy.serve, deploy.deploy),
+    "Read results": results.COMMANDS,
+    "Maintain": (start.server, start.gc, start.completion),
 }
-reading.runs.add_command(scoring.diff)
-reading.runs.add_command(unpacking.unpack)
+results.runs.add_command(score.diff)
+results.runs.add_command(unpack.unpack)
 
 
 class _Sections(click.Group):
@@ -78,7 +79,7 @@ def main() -> None:
     # more at exit, takes a quarter of a cached sweep's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    streams.outlive_readers()
+    stdio.outlive_readers()
     try:
         code = cli.main(prog_name="research", standalone_mode=False)
     except click.ClickException as error:
@@ -88,7 +89,7 @@ def main() -> None:
         click.echo("Interrupted. Finished runs are kept, and the same command continues.", err=True)
         code = 130
     except (ResearchError, OSError) as error:
-        from research.text import printable
+        from research._util.text import printable
 
         full = isinstance(error, OSError) and error.errno in NO_ROOM and error.filename
         click.echo(f"Error: {printable(str(DiskFull(full) if full else error))}", err=True)

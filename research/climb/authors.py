@@ -15,15 +15,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from research import limits
+from research._util.files import scratch
+from research._util.threads import concurrently
 from research.budget.account import Account
+from research.climb.evaluator import Send
+from research.climb.pinned_problem import PinnedProblem
 from research.climb.problem import SOLUTION
-from research.climb.terrain import Terrain
-from research.climb.workshop import Send
 from research.errors import OverBudget
-from research.files import scratch
-from research.runs.model import Slot
+from research.execution.run import Slot
 from research.spec.settings import ModelSettings
-from research.threads import concurrently
 from research.workspace import layers, selection
 from research.workspace.layers import File, Workspace
 from research.workspace.snapshot import listing_of
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _MODEL_SECONDS = 1800
 
 
-class Order(NamedTuple):
+class Assignment(NamedTuple):
     prompt: str
     start: Workspace
     slot: Slot
@@ -61,7 +61,7 @@ class Author(ABC):
     name: str
 
     @abstractmethod
-    def write(self, order: Order) -> Written:
+    def write(self, order: Assignment) -> Written:
         """Raises `OverBudget` if it could not begin."""
 
 
@@ -70,7 +70,7 @@ class _Late(Exception):
 
 
 class _InFolder(Author):
-    def write(self, order: Order) -> Written:
+    def write(self, order: Assignment) -> Written:
         with scratch() as folder:
             layers.copy_to(order.start, folder)
             try:
@@ -82,7 +82,7 @@ class _InFolder(Author):
             return written._replace(changes=_changes(order.start, folder))
 
     @abstractmethod
-    def work(self, order: Order, folder: Path) -> Written: ...
+    def work(self, order: Assignment, folder: Path) -> Written: ...
 
 
 def _changes(start: Workspace, folder: Path) -> dict[str, File | None]:
@@ -96,13 +96,13 @@ def _changes(start: Workspace, folder: Path) -> dict[str, File | None]:
     return changes
 
 
-class Function(_InFolder):
+class FunctionAuthor(_InFolder):
     """The user's own code, so it runs on the host."""
 
     def __init__(self, function: Callable[[str, Path], object]) -> None:
         self._function, self.name = function, getattr(function, "__name__", type(function).__name__)
 
-    def work(self, order: Order, folder: Path) -> Written:
+    def work(self, order: Assignment, folder: Path) -> Written:
         """A function cannot be stopped, but the search can go on without it."""
         if math.isinf(deadline := time.monotonic() + order.seconds):
             return self._call(order.prompt, folder)
@@ -128,28 +128,28 @@ class Function(_InFolder):
 
 
 @dataclass
-class Runtime(_InFolder):
+class ModelAuthor(_InFolder):
     settings: ModelSettings
     account: Account
-    terrain: Terrain
+    pinned: PinnedProblem
     model: "Model | None" = None
     """In place of the one that the settings name."""
 
     def __post_init__(self) -> None:
         self.name = self.model.name if self.model else str(self.settings.name)
 
-    def work(self, order: Order, folder: Path) -> Written:
+    def work(self, order: Assignment, folder: Path) -> Written:
         from research.agent import ModelError
-        from research.agent.metering import tallied
+        from research.agent.meters import tallied
         from research.agent.sync import wait
         from research.agent.toolbox import file_tools
-        from research.models import Adviser
+        from research.llm.adviser import Adviser
 
         system = package_files(__package__).joinpath("prompts/author.md").read_text()
         adviser = Adviser(
             self.settings.model_copy(update={"name": self.name}),
             self.account,
-            self.terrain.hypothesis.secrets,
+            self.pinned.hypothesis.secrets,
         )
         agent = adviser.agent(system, file_tools(folder, writable=True))
         if self.model:
@@ -166,7 +166,7 @@ class Runtime(_InFolder):
             except TimeoutError:
                 written = Written(error=f"{self.name} did not finish in {order.model_seconds:.0f} s")
         blocks = re.findall(r"(?ms)^```(?:python|py)?[ \t]*\r?\n(.*?)^```", written.note)
-        if blocks and self.terrain.problem.score and not _changes(order.start, folder):
+        if blocks and self.pinned.problem.score and not _changes(order.start, folder):
             # Small models answer with the program instead of calling a tool.
             (folder / SOLUTION).write_text(max(blocks, key=len), errors="replace")
             written = Written(note=re.sub(r"(?ms)^```.*?^```", "", written.note))

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError
 
 from research import limits
+from research._util.base_model import Frozen
 from research.errors import UsageError
-from research.frozen import Frozen
 from research.spec.fields import Seconds, Section
 from research.spec.hypothesis import Count
 from research.spec.problems import explain

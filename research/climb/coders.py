@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from research import coding
+from research._util.base_model import digest
 from research.budget.account import Account
-from research.climb.authors import Author, Order, Written
-from research.climb.terrain import Terrain
-from research.climb.workshop import row
-from research.coding.charging import charged
-from research.frozen import digest
+from research.climb.authors import Assignment, Author, Written
+from research.climb.evaluator import row
+from research.climb.pinned_problem import PinnedProblem
+from research.coding.charges import charged
 from research.spec.project import Project
 
 ATTEMPT_USD = 5.0
@@ -21,16 +21,16 @@ class Coder(Author):
     name: str
     agent: coding.CodingAgent
     account: Account
-    terrain: Terrain
+    pinned: PinnedProblem
 
     @classmethod
-    def locate(cls, name: str, project: Project, account: Account, terrain: Terrain) -> Self:
+    def locate(cls, name: str, project: Project, account: Account, pinned: PinnedProblem) -> Self:
         """`[model]` in research.toml is for our own runtime, and may name a model that this agent cannot use."""
         flags = project.model_flags
-        return cls(name, coding.locate(name, model=flags.name, base_url=flags.base_url), account, terrain)
+        return cls(name, coding.locate(name, model=flags.name, base_url=flags.base_url), account, pinned)
 
-    def write(self, order: Order) -> Written:
-        question = self.terrain.question
+    def write(self, order: Assignment) -> Written:
+        question = self.pinned.question
         base = question.run_spec(
             question.baseline.model_copy(update={"workspace": order.start}),
             name=f"{self.name}, attempt {order.slot.round}",

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, cast
 
-from research.frozen import digest
+from research._util.base_model import digest
 
 
 def identity(value: object, seen: set[int] | None = None) -> object:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
+from research._util.text import brief
 from research.climb import parameters
 from research.errors import UsageError
-from research.stats.lineage import Lineage, Step
+from research.stats.lineage import Lineage, LineageStep
 from research.stats.series import mean
-from research.text import brief
 from research.workspace.layers import File
 
 Status: TypeAlias = Literal[
@@ -121,7 +121,7 @@ class State:
     def __post_init__(self) -> None:
         self._by_id: dict[str, Node] = {}
         self._children: dict[str | None, list[Node]] = {}
-        self._step: tuple[int, Step] | None = None
+        self._step: tuple[int, LineageStep] | None = None
 
     def node(self, node_id: str) -> Node:
         if node_id not in self._by_id:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from research._util.text import brief
 from research.climb.journal import Node, State
 from research.climb.problem import Problem
 from research.climb.result import ClimbResult
-from research.text import brief
 
 _RECALLED = 8
 _KEPT = 3

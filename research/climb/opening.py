@@ -3,62 +3,61 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
-from research import caches
+from research._util.base_model import digest
+from research._util.progress import say
+from research._util.text import count
 from research.budget.account import Account
 from research.budget.ledger import Amount
-from research.climb import choosing, lessons, parameters, record
+from research.climb import agent_choice, lessons, parameters, record
+from research.climb.evaluator import SandboxEvaluator
 from research.climb.journal import State
-from research.climb.making import Makers
-from research.climb.pacing import Pace
-from research.climb.scoring import Scorer
+from research.climb.makers import Makers
+from research.climb.objective import Objective
+from research.climb.pace import Pace
+from research.climb.pinned_problem import PinnedProblem
+from research.climb.scorer import Scorer
 from research.climb.search import Search
-from research.climb.session import Request, Session
-from research.climb.terrain import Terrain
-from research.climb.workshop import Workshop
-from research.climb.yardstick import Yardstick
+from research.climb.session import Request, SearchSession
 from research.errors import UsageError
-from research.frozen import digest
-from research.progress import say
-from research.runs import pool
+from research.execution import caches, pool
+from research.experiment import drift
 from research.sandbox import backends
-from research.store import opening, records
+from research.store import manifests, records
 from research.store.lock import is_in_use
 from research.store.reader import Results
-from research.sweep import drift
-from research.text import count
 
 
 @contextmanager
-def opened(request: Request, flow_run_id: str | None) -> Iterator[Session]:
+def opened(request: Request, flow_run_id: str | None) -> Iterator[SearchSession]:
     project, problem, budget, strategy = request.project, request.problem, request.budget, request.strategy
     results, options = Results(project.results), project.options
     with ExitStack() as stack:
         stack.enter_context(caches.in_use())
-        terrain = Terrain(problem, project)
+        pinned = PinnedProblem(problem, project)
         caps = (budget.cost_usd, project.flags.max_usd, project.climb.max_usd, options.max_usd)
         cap = Amount.at_most(next((usd for usd in caps if usd is not None), None), budget.tokens, None, None)
         account = stack.enter_context(closing(Account(project, "climb", cap)))
-        author = choosing.author(request.agent, project, account, terrain)
-        if author is None and not (terrain.start and parameters.declared(terrain.start)):
+        author = agent_choice.author(request.agent, project, account, pinned)
+        if author is None and not (pinned.start and parameters.declared(pinned.start)):
             raise UsageError(
                 "There is no agent, and no baseline with a parameter to tune. Pass an agent, or set [model] in "
                 "research.toml. See docs/climb.md."
             )
         chosen = {"problem": problem.id, "agent": author.name if author else None, **strategy.describe()}
-        new = opening.new_manifest(
+        new = manifests.new_manifest(
             results,
             "climb",
             seed=options.seed,
-            seal=digest([terrain.seal, chosen, options.seed]),
+            seal=digest([pinned.seal, chosen, options.seed]),
             settings=chosen
             | budget.model_dump()
-            | {"jobs": options.jobs, "higher_is_better": terrain.higher_is_better}
+            | {"jobs": options.jobs, "higher_is_better": pinned.higher_is_better}
             | {"repository": bool(problem.workspace), "holdout": bool(problem.holdout)},
-            git_commit=terrain.question.git_commit,
+            git_commit=pinned.question.git_commit,
             flow_run_id=flow_run_id,
         )
-        earlier = None if options.fresh else opening.unfinished(results, new)
-        if earlier and drift.uses_network(terrain.hypothesis) and not drift.is_recent(earlier.started_at):
+        earlier = None if options.fresh else manifests.unfinished(results, new)
+        if earlier and drift.uses_network(pinned.hypothesis) and not drift.is_recent(earlier.started_at):
             say(f"The search {earlier.run_id} is not continued, since {drift.EXPIRED}.")
             earlier = None
         tried = [old for old in results.manifests("climb") if old.settings.get("problem") == problem.id]
@@ -77,15 +76,15 @@ def opened(request: Request, flow_run_id: str | None) -> Iterator[Session]:
         }
         for scorer in scorers.values():
             scorer.start()
-        writer = stack.enter_context(opening.recording(results, new, earlier))
+        writer = stack.enter_context(manifests.recording(results, new, earlier))
         final = problem.holdout if callable(problem.holdout) else problem.score
-        bench = Workshop(terrain, problem.score and scorers[problem.score], final and scorers[final])
+        bench = SandboxEvaluator(pinned, problem.score and scorers[problem.score], final and scorers[final])
         kinds = {
             name: kind for name, kind in strategy.kinds.items() if not (problem.workspace and kind == "draft")
         }
         known = lessons.recall(project.memory, problem) if request.learning else []
-        scenarios = len(terrain.hypothesis.scenarios)
-        state = State(terrain.higher_is_better, writer.manifest.seed, kinds if author else {})
+        scenarios = len(pinned.hypothesis.scenarios)
+        state = State(pinned.higher_is_better, writer.manifest.seed, kinds if author else {})
         search = Search(
             series=writer.manifest.run_id,
             state=state,
@@ -96,9 +95,9 @@ def opened(request: Request, flow_run_id: str | None) -> Iterator[Session]:
                 attempt=attempt,
                 affordable=lambda: account.ledger.left().runs / scenarios,
             ),
-            maker=Makers(terrain, strategy, author, terrain.contract(known)),
+            maker=Makers(pinned, strategy, author, pinned.contract(known)),
             bench=bench,
-            yardstick=Yardstick(
+            objective=Objective(
                 lambda rows: bench.layout(rows, final=False), has_holdout=bool(problem.holdout)
             ),
             recorder=record.Stored(writer, state.nodes),
@@ -112,10 +111,10 @@ def opened(request: Request, flow_run_id: str | None) -> Iterator[Session]:
             )
             account.spent = Amount(search.spend.cost_usd + run_usd, search.spend.tokens)
             say(f"Continuing the search {earlier.run_id} after {count(search.evaluations, 'evaluation')}.")
-        backends.backend(terrain.question.runtime.backend).tidy()
+        backends.backend(pinned.question.runtime.backend).tidy()
         pool.start(search.series, options.jobs)
         stack.callback(pool.stop, search.series)
-        yield Session(request, terrain, search, account, writer, killed)
+        yield SearchSession(request, pinned, search, account, writer, killed)
 
 
 def _was_confirmed(results: Results, manifest: records.Manifest) -> bool:

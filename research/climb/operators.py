@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from research.climb.journal import Action, Node, State
 from research.climb.problem import Problem
-from research.prompting import prompt
+from research.llm.prompts import prompt
 
 CONTRACT = "{{contract}}"
 

@@ -2,10 +2,10 @@
 
 import os
 
-from research.runs.procedures import Done, Run
+from research.execution.procedures import Done, RunContext
 
 
-def produce(run: Run) -> Done:
+def produce(run: RunContext) -> Done:
     with run.open() as sandbox:
         outcome = run.command(sandbox)
         if not outcome.ok:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise, takewhile
 
+from research._util.text import brief
 from research.climb.journal import TUNE, Action, Node, State
 from research.errors import UsageError
-from research.text import brief
 
 
 @dataclass(frozen=True)

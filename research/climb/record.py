@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any, Protocol
 
+from research._util.base_model import canonical
+from research.climb.evaluator import Rows
 from research.climb.journal import Node, Standing
-from research.climb.workshop import Rows
-from research.frozen import canonical
 from research.store import records
 from research.store.reader import Results
 from research.store.writer import Writer

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from research._util.user_objects import load
 from research.climb.budget import Budget
 from research.climb.problem import Problem, bundled
 from research.climb.session import Request
 from research.climb.strategy import Strategy
 from research.errors import UsageError
-from research.loading import load
 from research.spec.project import Project
 
 

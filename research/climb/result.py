@@ -3,7 +3,7 @@
 from typing import Literal
 
 from research.climb.budget import Spend
-from research.results import Verdict
+from research.store.models import Verdict
 
 
 class ClimbResult(Verdict):

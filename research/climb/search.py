@@ -6,22 +6,22 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from research._util.base_model import digest
+from research._util.text import brief, sentence
 from research.climb import record
 from research.climb.budget import Spend
+from research.climb.evaluator import Evaluator, Rows, Send, labelled
 from research.climb.journal import BASELINE, MEASURE, Action, Node, Standing, State
-from research.climb.making import Maker
-from research.climb.pacing import Pace, lately
+from research.climb.makers import Maker
+from research.climb.objective import Objective
+from research.climb.pace import Pace, lately
 from research.climb.record import Recorder
-from research.climb.stalling import stall
+from research.climb.stall import stall
 from research.climb.strategy import Strategy
-from research.climb.workshop import Bench, Rows, Send, labelled
-from research.climb.yardstick import Yardstick
 from research.errors import Cancelled, OverBudget, Rejected
-from research.frozen import digest
-from research.runs.model import RunResult, Slot
+from research.execution.run import SandboxResult, Slot
+from research.experiment.samples import Unusable
 from research.stats.rounds import round_seed
-from research.sweep.samples import Unusable
-from research.text import brief, sentence
 from research.workspace.trees import describe
 
 
@@ -32,8 +32,8 @@ class Search:
     strategy: Strategy
     pace: Pace
     maker: Maker
-    bench: Bench
-    yardstick: Yardstick
+    bench: Evaluator
+    objective: Objective
     recorder: Recorder
     confirmations: list[Rows] = field(default_factory=list)
     stalled: str | None = None
@@ -156,13 +156,13 @@ class Search:
         self._unscored = [] if is_scored else [*self._unscored, node]
         self.stalled = self.stalled or stall(self._unscored)
 
-    def run(self, node: Node, slot: Slot, send: Send) -> list[RunResult]:
+    def run(self, node: Node, slot: Slot, send: Send) -> list[SandboxResult]:
         """A new program gets no more time than the search has. One that is known to work is never cut short."""
         left = self.pace.seconds_to_search(noisy=bool(self.state.noise)) + self.pace.evaluation_s
         is_new = not node.scores and node.operator != BASELINE
         return self.bench.run(node, slot, send, final=False, seconds=max(1, left) if is_new else math.inf)
 
-    def score(self, node: Node, slot: Slot, results: Sequence[RunResult], began: float) -> None:
+    def score(self, node: Node, slot: Slot, results: Sequence[SandboxResult], began: float) -> None:
         rows = self.bench.score(results, final=False)
         with self._changed:
             self._require_open()
@@ -185,7 +185,7 @@ class Search:
         self.state.evaluations += 1
         node.output = f"{rows[-1]['stdout_tail']}\n{rows[-1]['stderr_tail']}".strip()
         try:
-            node.scores += (self.yardstick.score(node.id, rows),)
+            node.scores += (self.objective.score(node.id, rows),)
             node.status = "ok" if node.status == "pending" else node.status
         except Unusable as problem:
             node.status = "transport-error" if problem.in_transport else "failed"

@@ -6,29 +6,29 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from research import caches
+from research._util.base_model import digest
 from research.budget.account import Account
 from research.budget.ledger import Amount
-from research.climb import choosing, judging, lessons
+from research.climb import agent_choice, lessons, verdict
 from research.climb.budget import Budget, Spend
-from research.climb.confirming import Confirmation
+from research.climb.confirmation import Confirmation
+from research.climb.evaluator import SandboxEvaluator
 from research.climb.journal import Node
+from research.climb.pinned_problem import PinnedProblem
 from research.climb.problem import SOLUTION, Problem
 from research.climb.result import ClimbResult
 from research.climb.search import Search
 from research.climb.strategy import Strategy
-from research.climb.terrain import Terrain
-from research.climb.workshop import Workshop
 from research.errors import OverBudget
-from research.frozen import digest
-from research.results import Estimate
+from research.execution import caches
+from research.experiment.doubts import Doubt
+from research.experiment.reach import Reach
+from research.experiment.samples import Unusable
 from research.spec.project import Project
 from research.stats.series import mean, variance
-from research.store import opening, records
+from research.store import manifests, records
+from research.store.models import Estimate
 from research.store.writer import Writer
-from research.sweep.doubts import Doubt
-from research.sweep.reach import Reach
-from research.sweep.samples import Unusable
 from research.workspace import layers, patches
 
 _ACTIONS = {
@@ -46,15 +46,15 @@ class Request:
     project: Project
     problem: Problem
     budget: Budget
-    agent: choosing.Agent
+    agent: agent_choice.Agent
     strategy: Strategy
     learning: bool
 
 
 @dataclass
-class Session:
+class SearchSession:
     request: Request
-    terrain: Terrain
+    pinned: PinnedProblem
     search: Search
     account: Account
     writer: Writer
@@ -81,8 +81,8 @@ class Session:
         search, problem, run_id = self.search, self.request.problem, self.writer.manifest.run_id
         confirmation = self.confirmation()
         best = confirmation.best
-        found: judging.Fields = {"verdict": "insufficient-data", "reason": "The search is not finished."}
-        found = judging.conclude(confirmation, self.terrain.final) if is_over else found
+        found: verdict.Fields = {"verdict": "insufficient-data", "reason": "The search is not finished."}
+        found = verdict.conclude(confirmation, self.pinned.final) if is_over else found
         if is_over and (doubt := self._unread(found)):
             found |= dict(doubt) | dict.fromkeys(("q_value", "gain", "guaranteed_gain"))
         if found.get("q_value") is not None and search.pace.attempt > 1:
@@ -101,26 +101,28 @@ class Session:
             score=found.pop("score", None),
             solution=self._solution(best) if best else None,
             spend=self.spend,
-            provenance=opening.provenance(
+            provenance=manifests.provenance(
                 run_id,
                 search.state.seed,
                 measured_in=(run_id,),
                 attempt=search.pace.attempt,
-                seal=digest([self.terrain.seal, self.terrain.workspace(best.files if best else {})]),
+                seal=digest([self.pinned.seal, self.pinned.workspace(best.files if best else {})]),
                 round_seeds=tuple(dict.fromkeys(rows[0]["seed"] for rows in search.confirmations)),
-                **self.terrain.question.origin,
+                **self.pinned.question.origin,
             ),
             **found,
         )
 
-    def _unread(self, found: judging.Fields) -> Doubt | None:
+    def _unread(self, found: verdict.Fields) -> Doubt | None:
         """The verdict if no run read any file that the search may change."""
-        bench, terrain = self.search.bench, self.terrain
-        if not isinstance(bench, Workshop) or bench.reaches_files is not False or "n_reps" not in found:
+        bench, pinned = self.search.bench, self.pinned
+        if (
+            not isinstance(bench, SandboxEvaluator)
+            or bench.reaches_files is not False
+            or "n_reps" not in found
+        ):
             return None
-        reach = Reach(
-            unread=terrain.question.baseline.watched, may_still_matter=bool(terrain.hypothesis.setup)
-        )
+        reach = Reach(unread=pinned.question.baseline.watched, may_still_matter=bool(pinned.hypothesis.setup))
         return reach.doubt(found["verdict"], Estimate(bootstrap_ci=found.get("bootstrap_ci")), strict=False)
 
     def _ending(self) -> Literal["done", "stalled", "over-budget"]:
@@ -136,17 +138,17 @@ class Session:
         return self.search.spend.model_copy(update={"tokens": int(spent.tokens), "cost_usd": spent.usd})
 
     def patch(self) -> bytes:
-        best, base = self.confirmation().best, self.terrain.base
-        prefix = self.terrain.question.repository_prefix if self.request.problem.workspace else ""
+        best, base = self.confirmation().best, self.pinned.base
+        prefix = self.pinned.question.repository_prefix if self.request.problem.workspace else ""
         return patches.between(
-            layers.lay(base.base, files={}), self.terrain.workspace(best.files if best else {}), prefix
+            layers.lay(base.base, files={}), self.pinned.workspace(best.files if best else {}), prefix
         )
 
     def _discount_luck(self, best: Node) -> None:
         """Fresh runs of the same scorer say better than the search could what the best node scores."""
         fresh = [rows for rows in self.search.confirmations if rows[0]["hypothesis_id"] == best.id]
         with suppress(Unusable):
-            if scores := [self.search.yardstick.score(best.id, rows) for rows in fresh]:
+            if scores := [self.search.objective.score(best.id, rows) for rows in fresh]:
                 best.val_score = mean(scores)
                 best.uncertainty = (
                     math.sqrt(variance(scores) / len(scores)) if scores[1:] else self.search.state.noise

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from research._util.text import brief
 from research.climb.journal import MEASURE, TUNE, Action, Node, State
 from research.climb.operators import Combine, Debug, Draft, Improve, Operator
 from research.climb.policies import Best, Greedy, OperatorPolicy, SelectorPolicy
 from research.climb.repeats import is_doubtful
 from research.climb.tuners import TPE, RandomSearch, Tuner
 from research.errors import UsageError
-from research.text import brief
 
 _TUNERS = {"random": RandomSearch, "optuna": TPE, "tpe": TPE}
 

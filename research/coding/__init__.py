@@ -1,8 +1,8 @@
 """Claude Code and Codex, run inside a sandbox. docs/coding-agents.md describes them for users."""
 
 from research.coding.agent import CodingAgent
-from research.coding.locating import NAMES, locate
+from research.coding.locator import NAMES, locate
 from research.coding.procedure import read
-from research.coding.transcript import Step, Tokens, Transcript
+from research.coding.transcript import Tokens, Transcript, TranscriptStep
 
-__all__ = ["NAMES", "CodingAgent", "Step", "Tokens", "Transcript", "locate", "read"]
+__all__ = ["NAMES", "CodingAgent", "Tokens", "Transcript", "TranscriptStep", "locate", "read"]

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from research._util.base_model import Frozen
 from research.errors import UsageError
-from research.frozen import Frozen
-from research.runs.model import RunSpec
+from research.execution.run import RunSpec
 from research.spec.hypothesis import Scenario
 
 
-class Settings(Frozen):
+class CodingSettings(Frozen):
     model: str | None = None
     """`None` leaves the choice to the agent."""
     allowed_tools: tuple[str, ...] | None = None
@@ -17,7 +17,7 @@ class Settings(Frozen):
     base_url: str
 
 
-class CodingAgent(Settings):
+class CodingAgent(CodingSettings):
     name: str
     command: tuple[str, ...]
     """What starts it in a sandbox that has the `mounts`, without its arguments."""

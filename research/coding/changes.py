@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from research import limits
+from research._util.text import brief
 from research.errors import Rejected, TransportError
 from research.sandbox.contract import Outcome, Sandbox
-from research.text import brief
 from research.workspace.layers import File
 
 _NEVER = (".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")

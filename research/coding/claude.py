@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from research.coding.agent import CodingAgent, Settings
+from research._util.text import some
+from research.coding.agent import CodingAgent, CodingSettings
 from research.coding.events import Event, amount, counts, is_transient, items, table, text
-from research.coding.program import Program
-from research.coding.transcript import Step, Tokens, Transcript
+from research.coding.program import AgentProgram
+from research.coding.transcript import Tokens, Transcript, TranscriptStep
 from research.errors import UsageError
-from research.text import some
 
 # It passes over a name that it does not know, so a typing error would leave a tool undenied.
 _TOOLS = (
@@ -36,7 +36,7 @@ _OWN_MESSAGE = "<synthetic>"
 _NO_ANSWER = re.compile(r"(?i)connect|timed? ?out|overloaded|server error|ENOTFOUND")
 
 
-class ClaudeCode(Program):
+class ClaudeCode(AgentProgram):
     name = "claude-code"
     executable = "claude"
     package = "@anthropic-ai/claude-code"
@@ -44,7 +44,7 @@ class ClaudeCode(Program):
     credentials = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
     certificates_variable = "NODE_EXTRA_CA_CERTS"
 
-    def check(self, settings: Settings) -> None:
+    def check(self, settings: CodingSettings) -> None:
         for rule in (*(settings.allowed_tools or ()), *settings.denied_tools):
             name = re.sub(r"\([^()]+\)$", "", rule)
             if name not in _TOOLS:
@@ -57,7 +57,7 @@ class ClaudeCode(Program):
         if both := set(_names(settings.allowed_tools or ())) & set(settings.denied_tools):
             raise UsageError(f"{some(sorted(both))} is both allowed and denied. Take it off one list.")
 
-    def env(self, settings: Settings) -> dict[str, str]:
+    def env(self, settings: CodingSettings) -> dict[str, str]:
         return {
             "ANTHROPIC_BASE_URL": settings.base_url.removesuffix("/v1"),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -95,7 +95,9 @@ class ClaudeCode(Program):
         """It would take a prompt that starts with a slash for one of its commands."""
         return "\u200b" + prompt if prompt.lstrip().startswith("/") else prompt
 
-    def transcript(self, settings: Settings, stream: Sequence[Event], records: Sequence[Event]) -> Transcript:
+    def transcript(
+        self, settings: CodingSettings, stream: Sequence[Event], records: Sequence[Event]
+    ) -> Transcript:
         opening = next((event for event in stream if _kind(event) == ("system", "init")), {})
         turns = [
             e for e in stream if e["type"] in ("assistant", "user", "result") or _kind(e)[1] == "api_retry"
@@ -128,7 +130,7 @@ def _kind(event: Event) -> tuple[object, object]:
     return event.get("type"), event.get("subtype")
 
 
-def _missing_tools(settings: Settings, opening: Event) -> str | None:
+def _missing_tools(settings: CodingSettings, opening: Event) -> str | None:
     offered = [*items(opening.get("tools"))]
     offered += ["Agent", "Task"] * ("Agent" in offered or "Task" in offered)
     missing = [name for name in _names(settings.allowed_tools or ()) if name not in offered]
@@ -182,7 +184,7 @@ def _blocks(stream: Sequence[Event]) -> Iterator[tuple[Event, Event]]:
                 yield event, table(block)
 
 
-def _steps(stream: Sequence[Event]) -> Iterator[Step]:
+def _steps(stream: Sequence[Event]) -> Iterator[TranscriptStep]:
     blocks = list(_blocks(stream))
     results = {text(b.get("tool_use_id")): b for _, b in blocks if b.get("type") == "tool_result"}
     started = {
@@ -200,7 +202,7 @@ def _steps(stream: Sequence[Event]) -> Iterator[Step]:
             call_id, tool = text(block.get("id")), text(block.get("name"))
             result = results.get(call_id, {})
             is_error = bool(result.get("is_error"))
-            yield Step(
+            yield TranscriptStep(
                 kind="tool",
                 call_id=call_id,
                 tool=tool,
@@ -212,6 +214,8 @@ def _steps(stream: Sequence[Event]) -> Iterator[Step]:
                 parent=parent,
             )
         elif words := text(block.get("thinking")):
-            yield Step(kind="reasoning", text=words, parent=parent)
+            yield TranscriptStep(kind="reasoning", text=words, parent=parent)
         elif words := text(block.get("text")):
-            yield Step(kind="message" if event["type"] == "assistant" else "input", text=words, parent=parent)
+            yield TranscriptStep(
+                kind="message" if event["type"] == "assistant" else "input", text=words, parent=parent
+            )

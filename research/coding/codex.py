@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from research.coding.agent import CodingAgent, Settings
+from research.coding.agent import CodingAgent, CodingSettings
 from research.coding.events import Event, counts, is_transient, items, table, text
-from research.coding.program import Program
-from research.coding.transcript import Step, Tokens, Transcript
+from research.coding.program import AgentProgram
+from research.coding.transcript import Tokens, Transcript, TranscriptStep
 from research.errors import UsageError
 
 _NO_ANSWER = re.compile(
@@ -26,7 +26,7 @@ _NO_ARGUMENTS = (*_RESULT_FIELDS, "id", "type", "status", "exit_code", "stderr")
 _SUBAGENT_DEPTH = 100
 
 
-class Codex(Program):
+class Codex(AgentProgram):
     name = "codex"
     executable = "codex"
     package = "@openai/codex"
@@ -35,7 +35,7 @@ class Codex(Program):
     certificates_variable = "SSL_CERT_FILE"
     records = 'find "${CODEX_HOME:-$HOME/.codex}/sessions" -name "*.jsonl" -exec cat {} \\; -exec echo \\;'
 
-    def check(self, settings: Settings) -> None:
+    def check(self, settings: CodingSettings) -> None:
         if settings.max_turns is not None:
             raise UsageError("codex cannot limit its turns. Leave out max_turns, and limit its time instead.")
         if settings.allowed_tools is not None or set(settings.denied_tools) - {"web_search"}:
@@ -44,7 +44,7 @@ class Codex(Program):
                 "Leave out the lists of tools, or use claude-code."
             )
 
-    def env(self, settings: Settings) -> dict[str, str]:
+    def env(self, settings: CodingSettings) -> dict[str, str]:
         return {"OPENAI_BASE_URL": settings.base_url}
 
     def arguments(self, agent: CodingAgent, max_usd: float | None) -> list[str]:
@@ -72,7 +72,9 @@ class Codex(Program):
             "-",
         ]
 
-    def transcript(self, settings: Settings, stream: Sequence[Event], records: Sequence[Event]) -> Transcript:
+    def transcript(
+        self, settings: CodingSettings, stream: Sequence[Event], records: Sequence[Event]
+    ) -> Transcript:
         thread = next((text(e.get("thread_id")) for e in stream if e["type"] == "thread.started"), "")
         turns = [event for event in stream if event["type"].startswith(("turn.", "item.", "error"))]
         last = turns[-1] if turns else {}
@@ -132,7 +134,9 @@ class _Sessions:
             elif payload.get("type") == "item_completed":
                 self._items[thread].append(_as_in_stream(item))
 
-    def steps(self, found: Iterable[Event], parent: str | None = None, depth: int = 0) -> Iterator[Step]:
+    def steps(
+        self, found: Iterable[Event], parent: str | None = None, depth: int = 0
+    ) -> Iterator[TranscriptStep]:
         """An item keeps the place where it began, and its last state. A subagent's follow the call that starts it."""
         for item in {text(item.get("id")) or place: item for place, item in enumerate(found)}.values():
             if step := _step(item, parent):
@@ -168,17 +172,17 @@ def _as_in_stream(item: Event) -> Event:
     return item | {"type": kind.replace("_agent_tool", "_tool")} | ({"text": words} if words else {})
 
 
-def _step(item: Event, parent: str | None) -> Step | None:
+def _step(item: Event, parent: str | None) -> TranscriptStep | None:
     kind, words = text(item.get("type")), text(item.get("text"))
     if kind == "agent_message":
-        return Step(kind="message", text=words, parent=parent)
+        return TranscriptStep(kind="message", text=words, parent=parent)
     if kind in ("reasoning", "user_message"):
-        return Step(kind="reasoning" if kind == "reasoning" else "input", text=words, parent=parent)
+        return TranscriptStep(kind="reasoning" if kind == "reasoning" else "input", text=words, parent=parent)
     if not kind or kind in _NO_STEPS:
         return None
     result = next((item[name] for name in _RESULT_FIELDS if item.get(name)), "")
     is_error = item.get("status") in ("failed", "declined")
-    return Step(
+    return TranscriptStep(
         kind="tool",
         call_id=text(item.get("id")),
         tool=text(item.get("tool")) or kind,

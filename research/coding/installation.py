@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from research.coding.program import Program
+from research._util.base_model import digest
+from research.coding.program import AgentProgram
 from research.errors import ResearchError, UsageError
-from research.frozen import digest
 
 PLACE = "/opt/research-agent"
 _BUNDLE = "codex-package.json"
@@ -42,7 +42,7 @@ def _hash(file: Path, *_version: int) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def find(program: Program, executable: str | Path | None) -> Installation:
+def find(program: AgentProgram, executable: str | Path | None) -> Installation:
     install = f"`npm install -g {program.package}`"
     found = shutil.which(Path(executable or program.executable).expanduser())
     if found is None and executable:

@@ -6,19 +6,19 @@ from contextlib import AbstractContextManager
 from uuid import uuid4
 
 from research import limits
+from research._util.masker import Masker
+from research._util.text import brief, sentence, some
 from research.agent.endpoint import SECRET_CHARS
 from research.coding import changes
 from research.coding.agent import CodingAgent
 from research.coding.events import events
-from research.coding.locating import PROGRAMS
+from research.coding.locator import PROGRAMS
 from research.coding.transcript import Tokens, Transcript
 from research.errors import Rejected, TransportError
-from research.masking import Masker
-from research.runs.model import TRANSPORT_EXIT, RunResult
-from research.runs.procedures import Done, Run
+from research.execution.procedures import Done, RunContext
+from research.execution.run import TRANSPORT_EXIT, SandboxResult
 from research.sandbox import machine
 from research.sandbox.contract import Outcome, Sandbox
-from research.text import brief, sentence, some
 from research.workspace import trees
 from research.workspace.layers import File
 
@@ -30,7 +30,7 @@ _WORD_CHARS, _WORDS = 16_000, 8
 _UNSPENT = {"usage": Tokens(), "cost_usd": 0.0}
 
 
-def open_for(agent: CodingAgent, run: Run) -> AbstractContextManager[Sandbox]:
+def open_for(agent: CodingAgent, run: RunContext) -> AbstractContextManager[Sandbox]:
     """The run's sandbox, with the agent installed and no host but its model's."""
     return run.open(network=agent.network, mounts=run.box.mounts | agent.mounts)
 
@@ -80,7 +80,7 @@ def drive(
     return _failing(outcome, error), transcript.model_copy(update=more | (_UNSPENT if never_began else {}))
 
 
-def work(run: Run) -> Done:
+def work(run: RunContext) -> Done:
     """The procedure of `CodingAgent.run_spec`."""
     spec = run.spec
     agent = CodingAgent.model_validate(spec.arguments["agent"])
@@ -112,7 +112,7 @@ def work(run: Run) -> Done:
     )
 
 
-def read(result: RunResult) -> tuple[Transcript, dict[str, File | None]]:
+def read(result: SandboxResult) -> tuple[Transcript, dict[str, File | None]]:
     """What the agent did in a run of `CodingAgent.run_spec`, and how the workspace then differed."""
     more: dict[str, object] = {"retried": result.retried}
     if "transcript" in result.notes:

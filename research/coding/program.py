@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from research.agent.endpoint import Api
-from research.coding.agent import CodingAgent, Settings
+from research.coding.agent import CodingAgent, CodingSettings
 from research.coding.events import Event
 from research.coding.transcript import Transcript
 
 
-class Program(ABC):
+class AgentProgram(ABC):
     name: ClassVar[str]
     executable: ClassVar[str]
     package: ClassVar[str]
@@ -23,11 +23,11 @@ class Program(ABC):
     """A script that prints, as JSON lines, what the program keeps in files and leaves out of its stream."""
 
     @abstractmethod
-    def check(self, settings: Settings) -> None:
+    def check(self, settings: CodingSettings) -> None:
         """Raise `UsageError` for a setting that it would not honour."""
 
     @abstractmethod
-    def env(self, settings: Settings) -> dict[str, str]: ...
+    def env(self, settings: CodingSettings) -> dict[str, str]: ...
 
     @abstractmethod
     def arguments(self, agent: CodingAgent, max_usd: float | None) -> list[str]: ...
@@ -37,5 +37,5 @@ class Program(ABC):
 
     @abstractmethod
     def transcript(
-        self, settings: Settings, stream: Sequence[Event], records: Sequence[Event]
+        self, settings: CodingSettings, stream: Sequence[Event], records: Sequence[Event]
     ) -> Transcript: ...

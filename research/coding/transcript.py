@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from research._util.base_model import Frozen
 from research.agent import Usage
-from research.frozen import Frozen
 
 
 class Tokens(Frozen):
@@ -29,7 +29,7 @@ class Tokens(Frozen):
         return Usage(**dict(self))
 
 
-class Step(Frozen):
+class TranscriptStep(Frozen):
     kind: Literal["message", "reasoning", "tool", "input"]
     """An `input` is text that the model was given on the way, such as a subagent's task."""
     text: str = ""
@@ -52,7 +52,7 @@ class Step(Frozen):
 class Transcript(Frozen):
     text: str = ""
     """The final answer."""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[TranscriptStep, ...] = ()
     usage: Tokens | None = None
     """With the subagents'. `None` unless all of it is known."""
     usage_by_model: dict[str, Tokens] = Field(default_factory=dict)
@@ -69,7 +69,7 @@ class Transcript(Frozen):
     """An earlier try was lost with its sandbox, and nobody knows what that one spent."""
 
     @property
-    def untraced_subagents(self) -> tuple[Step, ...]:
+    def untraced_subagents(self) -> tuple[TranscriptStep, ...]:
         """The calls that started a subagent of which no step was seen, or not all."""
         traced = {step.parent for step in self.steps if step.kind != "input"}
         traced -= {step.call_id for step in self.steps if step.trace_is_cut}

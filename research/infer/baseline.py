@@ -4,23 +4,25 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 
-from research import caches
+from research._util.text import some
 from research.errors import ResearchError, UsageError
-from research.infer.calls import UNPAID, Caller
-from research.infer.findings import Finding
-from research.infer.jobs import Job
-from research.infer.language.declarations import Program
-from research.infer.wiring import Case
-from research.text import some
+from research.execution import caches
+from research.infer.calls import UNPAID, CheckerClient
+from research.infer.findings import ExplorationResult
+from research.infer.jobs import CheckerJob
+from research.infer.language.declarations import PProgram
+from research.infer.probes import Case
 
-Baseline: TypeAlias = dict[Case, Finding]
+Baseline: TypeAlias = dict[Case, ExplorationResult]
 
 
-def of(call: Caller, patterns: Sequence[str]) -> Baseline:
+def of(call: CheckerClient, patterns: Sequence[str]) -> Baseline:
     """A project that does not compile is an error, and no candidate's fault."""
     # Only the compiler knows the cases of a test with parameters. The others can start beside it.
     plain = [Case(test, "") for test in call.sources.program.tests if test.before == "test" and not patterns]
-    compiled, *_ = call([Job(bound=call.bound), *(_alone(call, case) for case in plain[: call.at_once - 1])])
+    compiled, *_ = call(
+        [CheckerJob(bound=call.bound), *(_alone(call, case) for case in plain[: call.at_once - 1])]
+    )
     if compiled is None:
         return {Case(test, ""): UNPAID for test in call.sources.program.tests}
     if compiled.project_error is not None:
@@ -31,15 +33,15 @@ def of(call: Caller, patterns: Sequence[str]) -> Baseline:
     return {case: a.system[case.name] if a else UNPAID for case, a in zip(cases, answers, strict=True)}
 
 
-def _alone(call: Caller, case: Case) -> Job:
-    return Job(bound=call.bound, cases=(case,), steps=True)
+def _alone(call: CheckerClient, case: Case) -> CheckerJob:
+    return CheckerJob(bound=call.bound, cases=(case,), steps=True)
 
 
 def complete(baseline: Baseline) -> Baseline:
     return {case: finding for case, finding in baseline.items() if finding.kind == "passed"}
 
 
-def _cases(program: Program, names: Sequence[str]) -> list[Case]:
+def _cases(program: PProgram, names: Sequence[str]) -> list[Case]:
     tests = {test.name: test for test in program.tests}
     stems = {name: name if name in tests else name.partition("___")[0] for name in names}
     return [Case(tests[stem], name.removeprefix(stem)) for name, stem in stems.items() if stem in tests]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from research.infer.sources import Sources
 from research.infer.verdicts import Invariant
-from research.prompting import prompt
+from research.llm.prompts import prompt
 
 ROOM = 60_000
 """Characters of the project's files."""

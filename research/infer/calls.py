@@ -5,27 +5,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from research import caches
+from research._util.base_model import digest
+from research._util.files import write_atomically
+from research._util.text import count, some
 from research.errors import ResearchError, TransportError
-from research.files import write_atomically
-from research.frozen import digest
+from research.execution import caches
+from research.execution.run import RunSpec, SandboxResult, Slot
 from research.infer.checkers import Bound, Checker
-from research.infer.findings import Finding
-from research.infer.jobs import Answer, Job
+from research.infer.findings import ExplorationResult
+from research.infer.jobs import CheckerAnswer, CheckerJob
+from research.infer.probes import SYSTEM, Case, Group, Probe, dealt
 from research.infer.sources import Sources, tree_of
-from research.infer.wiring import SYSTEM, Case, Group, Probe, dealt
-from research.runs.model import RunResult, RunSpec, Slot
 from research.sandbox.contract import Runtime
 from research.spec.hypothesis import Resources, Scenario
-from research.text import count, some
 from research.workspace import layers
 
 MOST_TOGETHER = 200
-UNPAID = Finding(kind="limit", why="the budget ended first. The same command continues")
+UNPAID = ExplorationResult(kind="limit", why="the budget ended first. The same command continues")
 _FEWEST_APART = 20
 """Each share explores the system again, which few monitors are not worth."""
 _SLACK_SECONDS = 120
-Send: TypeAlias = Callable[[Sequence[RunSpec]], Iterator[tuple[int, RunResult]]]
+Send: TypeAlias = Callable[[Sequence[RunSpec]], Iterator[tuple[int, SandboxResult]]]
 """Gives results as they come, each with its spec's number, and none for those that the budget refuses."""
 
 
@@ -35,7 +35,7 @@ def shares(probes: Group, least: int = 1) -> list[Group]:
 
 
 @dataclass
-class Caller:
+class CheckerClient:
     send: Send
     series: str
     checker: Checker
@@ -47,11 +47,13 @@ class Caller:
     was_refused: bool = False
     """By the budget."""
 
-    def __call__(self, jobs: Sequence[Job]) -> list[Answer | None]:
+    def __call__(self, jobs: Sequence[CheckerJob]) -> list[CheckerAnswer | None]:
         """`None` where the budget ended. Answers are kept until the flow ends, so resuming costs nothing."""
         kept = caches.tasks() / self.series
         files = [kept / f"answer-{digest(job)}.json" for job in jobs]
-        answers = [Answer.model_validate_json(file.read_bytes()) if file.exists() else None for file in files]
+        answers = [
+            CheckerAnswer.model_validate_json(file.read_bytes()) if file.exists() else None for file in files
+        ]
         missing = [number for number, answer in enumerate(answers) if answer is None]
         for position, result in self.send([self._spec(jobs[number]) for number in missing]):
             answers[missing[position]] = answer = _answer(result)
@@ -62,15 +64,15 @@ class Caller:
 
     def compile(self, probes: Group) -> dict[Probe, str]:
         """The errors of those that do not compile."""
-        answers = self([Job(bound=self.bound, probes=tuple(share)) for share in shares(probes)])
+        answers = self([CheckerJob(bound=self.bound, probes=tuple(share)) for share in shares(probes)])
         errors = {prefix: error for answer in answers if answer for prefix, error in answer.errors.items()}
         return {probe: errors[probe.prefix] for probe in probes if probe.prefix in errors}
 
     def explore(
-        self, system: Mapping[Case, Finding], probes: Group, *, steps: bool
-    ) -> dict[Probe, dict[Case, Finding]]:
+        self, system: Mapping[Case, ExplorationResult], probes: Group, *, steps: bool
+    ) -> dict[Probe, dict[Case, ExplorationResult]]:
         """Each monitor in each case, up to the first in which it fails. Most do in the very first."""
-        found: dict[Probe, dict[Case, Finding]] = {probe: {} for probe in probes}
+        found: dict[Probe, dict[Case, ExplorationResult]] = {probe: {} for probe in probes}
         cases, failed = list(system), set[Probe]()
         for wave in (
             cases[:1],
@@ -80,7 +82,7 @@ class Caller:
             hands = min(self.at_once // max(1, len(wave)), len(left) // _FEWEST_APART)
             parts = [(case, share) for case in wave for share in shares(left, hands)]
             jobs = [
-                Job(
+                CheckerJob(
                     bound=self.bound,
                     probes=tuple(share),
                     cases=(case,),
@@ -97,7 +99,7 @@ class Caller:
                         failed.add(probe)
         return found
 
-    def _spec(self, job: Job) -> RunSpec:
+    def _spec(self, job: CheckerJob) -> RunSpec:
         base = tree_of(_in_system(self.sources.files) | {probe.file: probe.code for probe in job.probes})
         bare = job.model_copy(
             update={"probes": tuple(p._replace(code="") for p in job.probes), "mutation": {}}
@@ -123,16 +125,16 @@ def _in_system(files: Mapping[str, str]) -> dict[str, str]:
     return {f"{SYSTEM}/{name}": text for name, text in files.items()}
 
 
-def _title(job: Job) -> str:
+def _title(job: CheckerJob) -> str:
     what = count(len(job.probes), "monitor") if job.probes else "the project"
     if job.mutation:
         return f"{what} on a mutant of {some(job.mutation)}"
     return f"{what} in {some(case.name for case in job.cases)}" if job.cases else f"compile {what}"
 
 
-def _answer(result: RunResult) -> Answer:
+def _answer(result: SandboxResult) -> CheckerAnswer:
     if result.status == "transport-error":
         raise TransportError(f"The sandbox failed twice. {result.error}")
     if result.status != "ok":
         raise ResearchError(f"The checker {result.error}")
-    return Answer.model_validate(result.notes)
+    return CheckerAnswer.model_validate(result.notes)

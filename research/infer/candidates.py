@@ -16,11 +16,11 @@ from pydantic import (
 )
 
 from research import limits
+from research._util.base_model import Frozen, canonical
+from research._util.text import brief
 from research.errors import MalformedInput
-from research.frozen import Frozen, canonical
 from research.spec.fields import Name, OneOrMany, Section
 from research.spec.problems import explain, parse_json, read_text
-from research.text import brief
 
 
 def _whole_characters(value: object) -> object:
@@ -68,7 +68,7 @@ class Formula(_Lenient):
         )
 
 
-class Candidate(_Lenient):
+class CandidateInvariant(_Lenient):
     name: Name
     intent: Annotated[StrictStr, Field(max_length=4000, description="The property, in one sentence.")] = ""
     category: Name | None = None
@@ -81,30 +81,36 @@ class Candidate(_Lenient):
     formula: Formula = Formula()
 
 
-class Entry(Frozen):
+class CandidateEntry(Frozen):
     """A candidate, or what is wrong with it."""
 
     name: str
     source: str
-    candidate: Candidate | None = None
+    candidate: CandidateInvariant | None = None
     problem: str | None = None
 
 
-def entries(elements: Sequence[Any], source: str) -> list[Entry]:
+def entries(elements: Sequence[Any], source: str) -> list[CandidateEntry]:
     found = []
     for position, element in enumerate(elements, 1):
         name = element.get("name") if isinstance(element, dict) else None
         label = brief(name, 100) if isinstance(name, str) and name.strip() else f"entry-{position}"
         try:
-            found.append(Entry(name=label, source=source, candidate=Candidate.model_validate(element)))
+            found.append(
+                CandidateEntry(
+                    name=label, source=source, candidate=CandidateInvariant.model_validate(element)
+                )
+            )
         except ValidationError as error:
             found.append(
-                Entry(name=label, source=source, problem=f"{source}, entry {position}: {explain(error)}")
+                CandidateEntry(
+                    name=label, source=source, problem=f"{source}, entry {position}: {explain(error)}"
+                )
             )
     return found
 
 
-def read(path: Path) -> list[Entry]:
+def read(path: Path) -> list[CandidateEntry]:
     data = parse_json(read_text(path), path)
     if not isinstance(data, list | dict):
         raise MalformedInput(f"{path} must hold an array of candidates, in [ and ].")

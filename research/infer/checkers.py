@@ -1,4 +1,4 @@
-"""The model checkers, behind one small interface. Their methods run in the warden, on an open sandbox."""
+"""The model checkers, behind one small interface. Their methods run in the executor, on an open sandbox."""
 
 import hashlib
 import re
@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias
 
 from research import limits
+from research._util.base_model import Frozen
 from research.errors import ResearchError, UsageError
-from research.frozen import Frozen
 from research.sandbox.contract import Outcome
 
 PROJECT = "research.pproj"
@@ -31,7 +31,7 @@ class Bound(Frozen):
         return max(1, round(self.seconds))
 
 
-class Report(Frozen):
+class CheckerReport(Frozen):
     """Of one test case. `ok` means that it found nothing, in however many schedules it got to."""
 
     status: Literal["ok", "bug"]
@@ -60,7 +60,7 @@ class Checker(ABC):
     @abstractmethod
     def check(
         self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
-    ) -> tuple[dict[str, Report], str]:
+    ) -> tuple[dict[str, CheckerReport], str]:
         """A test case that it says nothing about has no report. The text is its output, and `out` its folder."""
 
 
@@ -86,7 +86,7 @@ class Snappea(Checker):
 
     def check(
         self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
-    ) -> tuple[dict[str, Report], str]:
+    ) -> tuple[dict[str, CheckerReport], str]:
         # Only with one worker does a seed fix the schedules.
         search = ("-n", bound.schedules, "--seed", bound.seed, "-j", 1, "-o", out)
         stops = ("--time", bound.whole_seconds, "--max-steps", bound.max_steps, "--fail-on-max-steps")
@@ -94,7 +94,7 @@ class Snappea(Checker):
         reports = {}
         for status, test, schedules, message in self._RESULT.findall(text):
             lines = message.split("\n")[1:-1]  # The last says how to replay it.
-            reports[test] = Report(
+            reports[test] = CheckerReport(
                 status="ok" if status == "ok" else "bug",
                 schedules=int(schedules.replace(",", "")),
                 message="\n".join(line.strip() for line in lines),
@@ -124,7 +124,7 @@ class OfficialP(Checker):
 
     def check(
         self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
-    ) -> tuple[dict[str, Report], str]:
+    ) -> tuple[dict[str, CheckerReport], str]:
         if errors := self._build(execute):
             return {}, errors
         # `-t` must come first: after `-s 1`, it would lift the limit on schedules.
@@ -139,18 +139,20 @@ class OfficialP(Checker):
                 reports[test] = report
         return reports, text
 
-    def _report(self, execute: Execute, text: str) -> Report | None:
+    def _report(self, execute: Execute, text: str) -> CheckerReport | None:
         bugs = re.search(r"(?m)^\.{5} Found (\d+) bugs?\.$", text)
         explored = re.search(r"(?m)^\.{5} Explored (\d+) schedules?$", text)
         if not bugs or not explored or "... Checker failed" in text:
             return None
         if not int(bugs[1]):
-            return Report(status="ok", schedules=int(explored[1]))
+            return CheckerReport(status="ok", schedules=int(explored[1]))
         trace = re.search(r"(?m)^\.{5} Writing (.+_\d+_\d+\.txt)$", text)
         log = text_of(execute("tail", "-c", limits.MIB, trace[1])) if trace else ""
         if not trace or not (message := log.partition("\n<ErrorLog> ")[2].partition("\n<StrategyLog>")[0]):
             return None
-        return Report(status="bug", schedules=int(explored[1]), message=message.strip(), trace_file=trace[1])
+        return CheckerReport(
+            status="bug", schedules=int(explored[1]), message=message.strip(), trace_file=trace[1]
+        )
 
 
 def named(name: str) -> Checker:

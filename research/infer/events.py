@@ -34,7 +34,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Event:
+class EventType:
     """Or those of its occurrences in which a field has some value."""
 
     name: str
@@ -48,10 +48,10 @@ class Event:
     def of_kind(self, *kinds: str) -> list[Field]:
         return [field for field in self.fields if field.type.kind in kinds]
 
-    def variants(self) -> list["Event"]:
+    def variants(self) -> list["EventType"]:
         choices = [(f.path, f.type.values or ("true", "false")) for f in self.of_kind("enum", "bool")]
         guards = [(path, value) for path, values in choices[:2] for value in values[:_MOST_VALUES]]
-        return [self, *(Event(self.name, self.payload, guard) for guard in guards)]
+        return [self, *(EventType(self.name, self.payload, guard) for guard in guards)]
 
     def __str__(self) -> str:
         return f"{self.name}({self.guard[0][1:] or 'payload'} = {self.guard[1]})" if self.guard else self.name

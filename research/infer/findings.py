@@ -3,11 +3,11 @@
 import re
 from typing import Literal, Self
 
-from research.frozen import Frozen
-from research.infer.checkers import Report
+from research._util.base_model import Frozen
+from research._util.text import brief, count, printable
+from research.infer.checkers import CheckerReport
 from research.infer.language.monitors import without_prefixes
-from research.infer.wiring import SYSTEM, Probe
-from research.text import brief, count, printable
+from research.infer.probes import SYSTEM, Probe
 
 _STEPS_SHOWN = 30
 _PLACE = re.compile(r"^Assertion Failed: (.+?:\d+:\d+) ?")
@@ -20,7 +20,7 @@ _SEEN = re.compile(
 )
 
 
-class Finding(Frozen):
+class ExplorationResult(Frozen):
     kind: Literal["passed", "failed", "cut", "limit", "crashed"]
     """`failed` is a monitor's failure. `cut` is the system's own, which says nothing of a monitor."""
     schedules: int = 0
@@ -31,7 +31,7 @@ class Finding(Frozen):
     steps: str = ""
 
     @classmethod
-    def of(cls, report: Report, wanted: int, steps: str) -> Self:
+    def of(cls, report: CheckerReport, wanted: int, steps: str) -> Self:
         number, message = report.schedules, report.message[:4000]
         if report.status == "ok" and number >= wanted:
             return cls(kind="passed", schedules=number)
@@ -49,7 +49,7 @@ class Finding(Frozen):
     def is_timeout(self) -> bool:
         return self.kind == "limit" and not self.message
 
-    def repeats(self, other: "Finding", *, with_place: bool = True) -> bool:
+    def repeats(self, other: "ExplorationResult", *, with_place: bool = True) -> bool:
         """It stops in the same schedule, for the same reason."""
         own, others = (signature(each.message, with_place=with_place) for each in (self, other))
         return bool(own) and (own, self.schedules) == (others, other.schedules)

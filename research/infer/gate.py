@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
-from research.infer.language.declarations import Program, Type
+from research._util.text import some
+from research.infer.language.declarations import PProgram, Type
 from research.infer.language.monitors import Monitor
 from research.infer.language.tokens import Code, is_name
-from research.text import some
 
 PREFIX = "static-gate: "
 
 
-def problems(monitor: Monitor, program: Program, listed: Iterable[str] = ()) -> list[str]:
+def problems(monitor: Monitor, program: PProgram, listed: Iterable[str] = ()) -> list[str]:
     """`listed` is the candidate's own `observes`. Each problem says what would be right."""
     code, events = monitor.code, set(program.events)
     found = [_undeclared(name, program) for name in (*monitor.observes, *listed) if name not in events]
     raised = {code[index + 1] for index, word in enumerate(code.words) if word == "raise"}
     has_types = any(code[part.start] in ("type", "enum") for part in code.declarations)
-    own = Program([*program.sources, code]) if has_types else program
+    own = PProgram([*program.sources, code]) if has_types else program
     for index, names in _handlers(code):
         for name in names:
             if name not in events:
@@ -32,7 +32,7 @@ def problems(monitor: Monitor, program: Program, listed: Iterable[str] = ()) -> 
     return list(dict.fromkeys(found))
 
 
-def _undeclared(name: str, program: Program) -> str:
+def _undeclared(name: str, program: PProgram) -> str:
     near = get_close_matches(name, program.events, n=1)
     hint = f"did you mean {near[0]}? The events are" if near else "the events are"
     return f"the event {name} is not declared; {hint} {some(program.events[1:], 40)}"
@@ -58,7 +58,7 @@ def _parameter(code: Code, handler: int) -> int | None:
     return start if code[start] == "(" and code[start + 2] == ":" else None
 
 
-def _payload_problems(code: Code, parameter: int, event: str, program: Program) -> Iterator[str]:
+def _payload_problems(code: Code, parameter: int, event: str, program: PProgram) -> Iterator[str]:
     name, payload, line = code[parameter + 1], program.payload(event), code.line(parameter)
     declared, body = program.type_at(code, parameter + 3), code.find(parameter, "{", ";")
     if payload is None:

@@ -4,10 +4,10 @@ from functools import cached_property
 from itertools import islice
 
 from research.infer import gate, stored
-from research.infer.candidates import Candidate, Entry
+from research.infer.candidates import CandidateEntry, CandidateInvariant
 from research.infer.sources import Sources
-from research.infer.stored import Summary
-from research.infer.verdicts import Invariant, Outcome
+from research.infer.stored import InferenceSummary
+from research.infer.verdicts import CheckOutcome, Invariant
 from research.store import records
 from research.store.reader import Results
 from research.store.records import Manifest
@@ -16,15 +16,15 @@ _REMEMBERED = 30
 _ASKED_AGAIN = ("INCONCLUSIVE", "COMPILE-ERR")
 
 
-def _entry(checked: Invariant) -> Entry:
+def _entry(checked: Invariant) -> CandidateEntry:
     if checked.malformed:
         problem = checked.detail.removeprefix(gate.PREFIX).removesuffix(".")
-        return Entry(name=checked.name, source=checked.source, problem=problem)
-    candidate = Candidate(**checked.model_dump(include=set(Candidate.model_fields)))
-    return Entry(name=checked.name, source=checked.source, candidate=candidate)
+        return CandidateEntry(name=checked.name, source=checked.source, problem=problem)
+    candidate = CandidateInvariant(**checked.model_dump(include=set(CandidateInvariant.model_fields)))
+    return CandidateEntry(name=checked.name, source=checked.source, candidate=candidate)
 
 
-class History:
+class InferenceHistory:
     def __init__(self, results: Results, sources: Sources) -> None:
         self._results, self._sources = results, sources
 
@@ -39,7 +39,7 @@ class History:
     def last_settings(self) -> dict[str, object]:
         return self._runs[0].settings | {"seed": self._runs[0].seed} if self._runs else {}
 
-    def last_entries(self) -> list[Entry]:
+    def last_entries(self) -> list[CandidateEntry]:
         """The candidates of the last run, as they were checked."""
         return [
             _entry(each) for run in self._runs[:1] for each in stored.invariants(self._results, run.run_id)
@@ -48,18 +48,18 @@ class History:
     def _complete_under(self, seal: str) -> list[str]:
         return [run.run_id for run in self._runs if run.seal == seal and run.state == "complete"]
 
-    def summary(self, seal: str) -> Summary | None:
+    def summary(self, seal: str) -> InferenceSummary | None:
         return next((stored.summary(self._results, run) for run in self._complete_under(seal)), None)
 
-    def outcomes(self, seal: str, wanted: set[str]) -> dict[str, Outcome]:
+    def outcomes(self, seal: str, wanted: set[str]) -> dict[str, CheckOutcome]:
         """The newest for each of these monitors' seals."""
-        found: dict[str, Outcome] = {}
+        found: dict[str, CheckOutcome] = {}
         for run_id in self._complete_under(seal):
             if len(found) == len(wanted):
                 break
             for row in self._results.invariants(run_id).to_pylist():
                 if row["seal"] in wanted and row["seal"] not in found and row["verdict"] not in _ASKED_AGAIN:
-                    found[row["seal"]] = Outcome.model_validate(row)
+                    found[row["seal"]] = CheckOutcome.model_validate(row)
         return found
 
     def held_before(self) -> dict[str, int]:

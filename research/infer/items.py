@@ -3,35 +3,35 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from research._util.text import brief
 from research.errors import Rejected
 from research.infer import gate
-from research.infer.candidates import Entry
-from research.infer.language.declarations import Program
-from research.infer.language.mending import mend
+from research.infer.candidates import CandidateEntry
+from research.infer.language.declarations import PProgram
 from research.infer.language.monitors import Monitor
-from research.infer.naming import Names
-from research.infer.verdicts import Outcome
-from research.infer.wiring import Probe
-from research.text import brief
+from research.infer.language.repairs import mend
+from research.infer.names import Names
+from research.infer.probes import Probe
+from research.infer.verdicts import CheckOutcome
 
 
 @dataclass(eq=False)
 class Item:
     name: str
-    entry: Entry
+    entry: CandidateEntry
     number: int
     code: str = ""
     canary: str | None = None
     monitor: Monitor | None = None
     mended: list[str] = field(default_factory=list)
     repairs: int = 0
-    outcome: Outcome | None = None
+    outcome: CheckOutcome | None = None
     key: str = ""
     """Equal for the same code."""
     cluster: int = 0
     _probe: Probe | None = None
 
-    def admit(self, text: str, program: Program) -> None:
+    def admit(self, text: str, program: PProgram) -> None:
         """Mend it and gate it. It has no outcome if it is worth compiling."""
         self.code, self.monitor, self.outcome = text, None, None
         candidate = self.entry.candidate
@@ -51,7 +51,7 @@ class Item:
             self.canary = candidate.canary
 
     def refuse(self, detail: str) -> None:
-        self.monitor, self.outcome = None, Outcome(verdict="COMPILE-ERR", owner="monitor", detail=detail)
+        self.monitor, self.outcome = None, CheckOutcome(verdict="COMPILE-ERR", owner="monitor", detail=detail)
 
     @property
     def probe(self) -> Probe:
@@ -59,7 +59,7 @@ class Item:
         return self._probe
 
 
-def admitted(entries: Sequence[Entry], program: Program) -> list[Item]:
+def admitted(entries: Sequence[CandidateEntry], program: PProgram) -> list[Item]:
     """Names that are taken get a number."""
     items, names = [], Names()
     for number, entry in enumerate(entries):

@@ -4,15 +4,15 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from research._util.text import brief
 from research.infer.baseline import Baseline, complete
-from research.infer.calls import Caller, shares
+from research.infer.calls import CheckerClient, shares
 from research.infer.findings import is_violation
-from research.infer.jobs import Job
-from research.infer.language.declarations import Program
+from research.infer.jobs import CheckerJob
+from research.infer.language.declarations import PProgram
 from research.infer.language.tokens import Code, Edit
+from research.infer.probes import Group, Probe
 from research.infer.sources import Sources
-from research.infer.wiring import Group, Probe
-from research.text import brief
 
 SCHEDULES = 200
 _SECONDS = 20
@@ -30,7 +30,7 @@ class Mutant(NamedTuple):
         return {self.file: sources.codes[self.file].edited([self.edit])}
 
 
-def _edits(code: Code, body: range, program: Program) -> Iterator[tuple[int, str, Edit]]:
+def _edits(code: Code, body: range, program: PProgram) -> Iterator[tuple[int, str, Edit]]:
     skip_to = 0
     for index in body:
         word = code[index]
@@ -69,7 +69,7 @@ def make(sources: Sources, seed: int) -> list[Mutant]:
     return list({mutant.what: mutant for mutant in found}.values())
 
 
-def catchers(call: Caller, baseline: Baseline, probes: Group, number: int) -> dict[str, set[Probe]]:
+def catchers(call: CheckerClient, baseline: Baseline, probes: Group, number: int) -> dict[str, set[Probe]]:
     """For so many mutants that compile, the monitors that object before the mutant fails by itself."""
     smaller = {
         "schedules": min(call.bound.schedules, SCHEDULES),
@@ -83,7 +83,7 @@ def catchers(call: Caller, baseline: Baseline, probes: Group, number: int) -> di
         del spare[: len(batch)]
         parts = [(mutant, share) for mutant in batch for share in shares(probes)]
         jobs = [
-            Job(bound=bound, probes=tuple(share), cases=cases, mutation=mutant.files(call.sources))
+            CheckerJob(bound=bound, probes=tuple(share), cases=cases, mutation=mutant.files(call.sources))
             for mutant, share in parts
         ]
         for (mutant, _), answer in zip(parts, call(jobs), strict=True):

@@ -1,16 +1,16 @@
-"""The checker in a sandbox, asked one question after another. This runs in the warden."""
+"""The checker in a sandbox, asked one question after another. This runs in the executor."""
 
 import re
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
-from research.infer.checkers import PROJECT, Bound, Checker, Report
-from research.infer.findings import Finding, errors_in, steps_in
-from research.infer.wiring import WIRING, Case, Group, project_file
-from research.runs.procedures import Run, run_in
+from research._util.text import brief
+from research.execution.procedures import RunContext, run_in
+from research.infer.checkers import PROJECT, Bound, Checker, CheckerReport
+from research.infer.findings import ExplorationResult, errors_in, steps_in
+from research.infer.probes import WIRING, Case, Group, project_file
 from research.sandbox.contract import Outcome, Sandbox
-from research.text import brief
 
 TROUBLE = "The checker "
 """Starts what is said of a checker that gave no answer."""
@@ -32,8 +32,8 @@ def _why_stopped(outcome: Outcome) -> str:
     return f"{TROUBLE}crashed, with exit code {outcome.exit_code}: {said}"
 
 
-class Session:
-    def __init__(self, run: Run, checker: Checker, bound: Bound) -> None:
+class CheckerSession:
+    def __init__(self, run: RunContext, checker: Checker, bound: Bound) -> None:
         self.bound = bound
         self.cpu_s = self.wall_s = 0.0
         self._run, self._checker = run, checker
@@ -72,7 +72,9 @@ class Session:
         except _Stopped as stop:
             return [], str(stop)
 
-    def check(self, case: Case, groups: Sequence[Group], schedules: int, *, steps: bool) -> list[Finding]:
+    def check(
+        self, case: Case, groups: Sequence[Group], schedules: int, *, steps: bool
+    ) -> list[ExplorationResult]:
         """One exploration for each group. With `steps`, a failure says how it came about."""
         tests, wiring = case.copies(groups)
         bound = self.bound.model_copy(update={"schedules": schedules})
@@ -82,10 +84,12 @@ class Session:
             reports, output = self._checker.check(self._execute, tests, bound, f"out-{secrets.token_hex(8)}")
             traces = self._traces(reports) if steps else {}
         except _Stopped as stop:
-            return [Finding(kind="crashed", why=str(stop))] * len(groups)
-        missing = Finding(kind="crashed", why=errors_in(output[-2000:]) or "The checker ran nothing.")
+            return [ExplorationResult(kind="crashed", why=str(stop))] * len(groups)
+        missing = ExplorationResult(
+            kind="crashed", why=errors_in(output[-2000:]) or "The checker ran nothing."
+        )
         return [
-            Finding.of(
+            ExplorationResult.of(
                 reports[test],
                 schedules,
                 steps_in(traces[test], group[0] if group else None) if test in traces else "",
@@ -95,7 +99,7 @@ class Session:
             for test, group in zip(tests, groups, strict=True)
         ]
 
-    def _traces(self, reports: Mapping[str, Report]) -> dict[str, str]:
+    def _traces(self, reports: Mapping[str, CheckerReport]) -> dict[str, str]:
         tests = {report.trace_file: test for test, report in reports.items() if report.trace_file}
         if not tests:
             return {}

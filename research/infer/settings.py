@@ -17,7 +17,7 @@ from research.spec.project import Project, comparisons_folder
 _MOST_JOBS = 8
 
 
-class Settings(Section):
+class InferenceSettings(Section):
     proposers: Annotated[
         tuple[Annotated[Literal["templates", "model"], BeforeValidator(folded)], ...], OneOrMany
     ] = ()

@@ -9,12 +9,12 @@ from typing import Self
 from xml.etree import ElementTree
 
 from research import limits
+from research._util.base_model import digest
+from research._util.text import brief, printable, some
 from research.errors import MalformedInput, Rejected, ResearchError
-from research.frozen import digest
-from research.infer.language.declarations import Program
+from research.infer.language.declarations import PProgram
 from research.infer.language.tokens import Code
 from research.spec.problems import read_text
-from research.text import brief, printable, some
 from research.workspace import trees
 
 _GENERATED = ("PGenerated", "PCheckerOutput", "POutput", "research-results")
@@ -66,9 +66,9 @@ class Sources:
         return found
 
     @cached_property
-    def program(self) -> Program:
+    def program(self) -> PProgram:
         try:
-            return Program(self.codes.values())
+            return PProgram(self.codes.values())
         except Rejected as error:
             raise ResearchError(f"The project does not compile: {error}.") from None
 

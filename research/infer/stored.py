@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from research.frozen import Frozen
+from research._util.base_model import Frozen
 from research.infer.verdicts import Invariant
 from research.store import records
 from research.store.folder import RUNS, damaged
@@ -17,15 +17,15 @@ SUMMARY = "inference.json"
 KEEPERS = "invariants.p"
 
 
-class SourceCount(Frozen):
+class ProposerCount(Frozen):
     proposed: int
     distinct: int
     """The clusters of which it gave the first member."""
     holding: int
 
 
-class Summary(Frozen):
-    sources: dict[str, SourceCount] = {}
+class InferenceSummary(Frozen):
+    sources: dict[str, ProposerCount] = {}
     baseline: dict[str, str | None] = {}
     """For each test case, what cuts the project's own exploration short, if anything."""
     own_bugs: dict[str, str] = {}
@@ -35,7 +35,9 @@ class Summary(Frozen):
     repaired: int = 0
 
 
-def write(writer: Writer, invariants: Sequence[Invariant], summary: Summary, keepers: str | None) -> None:
+def write(
+    writer: Writer, invariants: Sequence[Invariant], summary: InferenceSummary, keepers: str | None
+) -> None:
     rows = [each.model_dump() | {"formula": json.dumps(each.formula)} for each in invariants]
     writer.add_table("invariants", records.INVARIANTS, rows)
     writer.add_file(SUMMARY, summary.model_dump_json(indent=2).encode(), durable=True)
@@ -44,14 +46,14 @@ def write(writer: Writer, invariants: Sequence[Invariant], summary: Summary, kee
     writer.update(verdict_counts=dict(Counter(each.verdict for each in invariants)))
 
 
-def summary(results: Results, run_id: str) -> Summary:
+def summary(results: Results, run_id: str) -> InferenceSummary:
     """That of a run without verdicts is empty."""
     name = f"{RUNS}/{run_id}/{SUMMARY}"
     try:
         return (
-            Summary.model_validate_json(results.folder.read(name))
+            InferenceSummary.model_validate_json(results.folder.read(name))
             if results.folder.exists(name)
-            else Summary()
+            else InferenceSummary()
         )
     except ValidationError as error:
         raise damaged(results.folder.place(name), error) from None

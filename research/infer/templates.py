@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from research.infer.candidates import Candidate, Formula
-from research.infer.events import Event, Field
-from research.infer.language.declarations import COLLECTIONS, Program
-from research.prompting import prompt
+from research.infer.candidates import CandidateInvariant, Formula
+from research.infer.events import EventType, Field
+from research.infer.language.declarations import COLLECTIONS, PProgram
+from research.llm.prompts import prompt
 
 MOST = 400
 _MOST_EVENTS = 100
@@ -24,10 +24,10 @@ _CATEGORIES = {
 }
 
 
-def propose(program: Program, most: int = MOST) -> tuple[list[Candidate], bool]:
+def propose(program: PProgram, most: int = MOST) -> tuple[list[CandidateInvariant], bool]:
     """The shapes take turns. Also says whether there would have been more."""
     emitted = [name for name in program.events[1:] if name in program.emitted]
-    events = [Event(name, program.payload(name)) for name in emitted[:_MOST_EVENTS]]
+    events = [EventType(name, program.payload(name)) for name in emitted[:_MOST_EVENTS]]
     shapes = [shape(events) for shape in (_precedence, _uniqueness, _monotonicity, _agreement)]
     turns = itertools.chain.from_iterable(itertools.zip_longest(*shapes, _quorum(events, program)))
     found = list(itertools.islice(filter(None, turns), most + 1))
@@ -35,14 +35,14 @@ def propose(program: Program, most: int = MOST) -> tuple[list[Candidate], bool]:
 
 
 def _candidate(
-    template: str, intent: str, formula: Formula, **parts: Event | Field | str | None
-) -> Candidate:
+    template: str, intent: str, formula: Formula, **parts: EventType | Field | str | None
+) -> CandidateInvariant:
     """`parts` fill the template, and name the candidate."""
-    events = {side: part for side, part in parts.items() if isinstance(part, Event)}
+    events = {side: part for side, part in parts.items() if isinstance(part, EventType)}
     words = " ".join([template.title(), *(str(part) for part in parts.values() if part)])
     name = "_".join(re.findall(r"[A-Za-z0-9]+", words))[:200]
     guards = [f"{side}{event.guard[0]} == {event.guard[1]}" for side, event in events.items() if event.guard]
-    return Candidate(
+    return CandidateInvariant(
         name=name,
         intent=intent,
         category=_CATEGORIES[template],
@@ -59,11 +59,11 @@ def _formula(quantifiers: list[str], guards: list[str], relations: list[str], **
     return Formula.model_validate(terms | more | {"uses_index": uses_index})
 
 
-def _shared(a: Event, b: Event) -> list[tuple[Field, Field]]:
+def _shared(a: EventType, b: EventType) -> list[tuple[Field, Field]]:
     return [(one, other) for one in a.of_kind(*_KEYS) for other in b.of_kind(*_KEYS) if one.matches(other)]
 
 
-def _uniqueness(events: list[Event]) -> Iterator[Candidate]:
+def _uniqueness(events: list[EventType]) -> Iterator[CandidateInvariant]:
     for size, a in itertools.product((1, 2), events):
         for keys in itertools.combinations(a.of_kind(*_KEYS), size):
             intent = f"No two {a} have the same {' and '.join(map(str, keys))}."
@@ -74,7 +74,7 @@ def _uniqueness(events: list[Event]) -> Iterator[Candidate]:
             )
 
 
-def _precedence(events: list[Event]) -> Iterator[Candidate]:
+def _precedence(events: list[EventType]) -> Iterator[CandidateInvariant]:
     pairs = [(a, b) for x, y in itertools.permutations(events, 2) for a in x.variants() for b in y.variants()]
     for a, b in sorted(pairs, key=lambda pair: bool(pair[0].guard) + bool(pair[1].guard)):
         quantifiers, links = [f"forall b: {b.name}", f"exists a: {a.name}"], _shared(a, b)
@@ -93,7 +93,7 @@ def _precedence(events: list[Event]) -> Iterator[Candidate]:
             yield _candidate("precedes", intent, formula, a=a, key=None, b=b, other=None)
 
 
-def _monotonicity(events: list[Event]) -> Iterator[Candidate]:
+def _monotonicity(events: list[EventType]) -> Iterator[CandidateInvariant]:
     for a in events:
         for value in a.of_kind("int", "float"):
             for key in (None, *(key for key in a.of_kind(*_KEYS) if key != value)):
@@ -103,14 +103,14 @@ def _monotonicity(events: list[Event]) -> Iterator[Candidate]:
                 yield _candidate("grows", intent, formula, a=a, value=value, key=key)
 
 
-def _agreement(events: list[Event]) -> Iterator[Candidate]:
+def _agreement(events: list[EventType]) -> Iterator[CandidateInvariant]:
     for a in events:
         yield from _agreement_within(a)
     for a, b in itertools.combinations(events, 2):
         yield from _agreement_between(a, b)
 
 
-def _agreement_within(a: Event) -> Iterator[Candidate]:
+def _agreement_within(a: EventType) -> Iterator[CandidateInvariant]:
     for key, value in itertools.product((None, *a.of_kind(*_KEYS)), a.of_kind(*_KEYS, "enum", "bool")):
         if key != value:
             intent = f"All {a}{f' with the same {key}' if key else ''} agree on {value}."
@@ -119,7 +119,7 @@ def _agreement_within(a: Event) -> Iterator[Candidate]:
             yield _candidate("agree", intent, formula, a=a, key=key, value=value, b=None)
 
 
-def _agreement_between(a: Event, b: Event) -> Iterator[Candidate]:
+def _agreement_between(a: EventType, b: EventType) -> Iterator[CandidateInvariant]:
     both = [f"forall a: {a.name}", f"forall b: {b.name}"]
     values = [(v, w) for v in a.of_kind(*_KEYS, "enum", "bool") for w in b.fields if v.matches(w)]
     for key, other in _shared(a, b):
@@ -134,7 +134,7 @@ def _agreement_between(a: Event, b: Event) -> Iterator[Candidate]:
         yield _candidate("exclusive", intent, formula, a=a, key=key, b=b, other=other)
 
 
-def _sizes(events: list[Event], program: Program) -> Iterator[tuple[Event, Field]]:
+def _sizes(events: list[EventType], program: PProgram) -> Iterator[tuple[EventType, Field]]:
     """The fields that may say how many voters there are."""
     for event in events:
         if program.emitted[event.name] == "announce" or re.search("(?i)init|config|setup", event.name):
@@ -144,7 +144,7 @@ def _sizes(events: list[Event], program: Program) -> Iterator[tuple[Event, Field
                     yield event, field
 
 
-def _quorum(events: list[Event], program: Program) -> Iterator[Candidate]:
+def _quorum(events: list[EventType], program: PProgram) -> Iterator[CandidateInvariant]:
     sizes = list(_sizes(events, program))
     configs = {config.name for config, _ in sizes}
     for x, y in itertools.permutations([event for event in events if event.name not in configs], 2):

@@ -4,15 +4,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from research._util.text import count, sentence, some
 from research.errors import Rejected
 from research.infer.baseline import Baseline, complete
-from research.infer.calls import Caller
-from research.infer.findings import Finding, is_unhandled, is_violation
+from research.infer.calls import CheckerClient
+from research.infer.findings import ExplorationResult, is_unhandled, is_violation
 from research.infer.language import canaries
 from research.infer.language.monitors import Monitor
-from research.infer.verdicts import Explored, Outcome
-from research.infer.wiring import Probe
-from research.text import count, sentence, some
+from research.infer.probes import Probe
+from research.infer.verdicts import CheckOutcome, Explored
 
 _OWN = "its own canary"
 
@@ -42,7 +42,7 @@ class _Trial:
         self.own = None
         self.notes.append(sentence(f"Its own canary was left out: {why}"))
 
-    def hear(self, canary: Probe, findings: Collection[Finding]) -> None:
+    def hear(self, canary: Probe, findings: Collection[ExplorationResult]) -> None:
         if any(finding.kind == "failed" and self._is_meant(canary, finding) for finding in findings):
             return
         if doubts := [finding.why for finding in findings if finding.kind != "passed"]:
@@ -50,7 +50,7 @@ class _Trial:
         else:
             self.silent.append(self.canaries[canary])
 
-    def _is_meant(self, canary: Probe, finding: Finding) -> bool:
+    def _is_meant(self, canary: Probe, finding: ExplorationResult) -> bool:
         if canary == self.own:
             return is_violation(finding.why) or is_unhandled(finding.why)
         return finding.message.endswith(canaries.marker(self.monitor))
@@ -70,7 +70,9 @@ def _trial(probe: Probe, claim: Claim) -> _Trial:
     return trial
 
 
-def outcomes(call: Caller, baseline: Baseline, passed: Mapping[Probe, Claim]) -> dict[Probe, Outcome]:
+def outcomes(
+    call: CheckerClient, baseline: Baseline, passed: Mapping[Probe, Claim]
+) -> dict[Probe, CheckOutcome]:
     trials = {probe: _trial(probe, claim) for probe, claim in passed.items()}
     given = {trial.own: trial for trial in trials.values() if trial.own}
     for canary, error in call.compile(list(given)).items():
@@ -89,7 +91,7 @@ def outcomes(call: Caller, baseline: Baseline, passed: Mapping[Probe, Claim]) ->
     return {probe: _outcome(trial, explored) for probe, trial in trials.items()}
 
 
-def _outcome(trial: _Trial, bound: Explored) -> Outcome:
+def _outcome(trial: _Trial, bound: Explored) -> CheckOutcome:
     scope = f"{count(bound.schedules, 'schedule')} of {some(bound.tests)}, with seed {bound.seed}"
     verdict, detail = _verdict(trial, scope)
     notes = list(trial.notes)
@@ -97,7 +99,7 @@ def _outcome(trial: _Trial, bound: Explored) -> Outcome:
         notes.append(
             f"It says nothing about {some(bound.left_out)}, where the project fails or reaches a limit by itself."
         )
-    return Outcome.model_validate(
+    return CheckOutcome.model_validate(
         {
             "verdict": verdict,
             "detail": " ".join([detail, *notes]),

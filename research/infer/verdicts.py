@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from research.frozen import Frozen
+from research._util.base_model import Frozen
 
 Name: TypeAlias = Literal[
     "HOLDS-BOUNDED", "UNKNOWN-VACUITY", "FAILS", "VACUOUS", "INCONCLUSIVE", "COMPILE-ERR"
@@ -34,7 +34,7 @@ class Rubric(Frozen):
     reason: str = ""
 
 
-class Outcome(Frozen):
+class CheckOutcome(Frozen):
     """All that follows from a monitor's code, the project and the bound."""
 
     verdict: Name
@@ -65,7 +65,7 @@ class _Named(Frozen):
     name: str
 
 
-class Invariant(Outcome, _Named):
+class Invariant(CheckOutcome, _Named):
     rank: int | None = None
     score: float | None = None
     cluster: int

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from research.budget.ledger import Amount, Ledger, Line
+from research.budget.ledger import Amount, Ledger, LedgerLine
 from research.report.tables import Stack, Table
 
 _NAMES = {"usd": "dollars", "tokens": "tokens", "runs": "runs", "seconds": "time"}
@@ -20,7 +20,7 @@ def _cell(amount: Amount, name: str) -> str:
     return "" if getattr(amount, name) == math.inf else re.sub(" (token|run)s?$", "", amount.show(name))
 
 
-def _row(line: Line) -> list[str]:
+def _row(line: LedgerLine) -> list[str]:
     amount = Amount(line.usd, line.tokens, line.runs, line.seconds)
     estimated = Amount(line.estimated_usd).show("usd") if line.estimated_usd else ""
     return [line.flow, *(_cell(amount, name) for name in _NAMES), estimated, line.what]

@@ -9,9 +9,9 @@ from typing import Any, Generic, Self, TypeVar
 
 import pyarrow as pa
 
-from research.results import Verdict
 from research.store import contents, records
 from research.store.folder import RUNS, damaged
+from research.store.models import Verdict
 from research.store.reader import Results, rows_at
 from research.workspace.layers import File
 from research.workspace.streams import Stream

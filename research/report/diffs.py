@@ -19,30 +19,30 @@ _MOST_COMPARED = 3000
 _KINDS = {"file": "plain file", "exec": "executable", "link": "symbolic link"}
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     kind: Literal["added", "removed", "same", "note"]
     text: str
 
 
 @dataclass(frozen=True)
-class Diff:
+class FileDiff:
     title: str
     note: str
-    lines: Sequence[Line]
+    lines: Sequence[DiffLine]
 
 
-def of_variables(asked: Asked) -> Diff | None:
+def of_variables(asked: Asked) -> FileDiff | None:
     before, after = asked.baseline_env, asked.treatment_env
     lines = []
     for name in sorted({name for name, _ in before.items() ^ after.items()}):
         if name in before:
-            lines.append(Line("removed", _clipped(f"{name}={before[name]}")))
+            lines.append(DiffLine("removed", _clipped(f"{name}={before[name]}")))
         if name in after:
-            lines.append(Line("added", _clipped(f"{name}={after[name]}")))
-    return Diff("Environment variables", "", _capped(iter(lines))) if lines else None
+            lines.append(DiffLine("added", _clipped(f"{name}={after[name]}")))
+    return FileDiff("Environment variables", "", _capped(iter(lines))) if lines else None
 
 
-def of_file(change: FileChange[File] | FileChange[Stream]) -> Diff:
+def of_file(change: FileChange[File] | FileChange[Stream]) -> FileDiff:
     sides = (change.baseline, change.treatment)
     before, after = (Stream.holding(file) if isinstance(file, File) else file for file in sides)
     notes = []
@@ -53,24 +53,24 @@ def of_file(change: FileChange[File] | FileChange[Stream]) -> Diff:
     if not all(file.is_comparable() for file in (before, after) if file):
         sizes = [file.size if file else 0 for file in (before, after)]
         notes.append(f"too large to show, {sizes[0]:,} to {sizes[1]:,} bytes")
-        return Diff(change.path, ", ".join(notes), [])
+        return FileDiff(change.path, ", ".join(notes), [])
     files = [file.read() if file else None for file in (before, after)]
     contents = [file.content if file else b"" for file in files]
     if any(b"\0" in content[:8000] for content in contents):
         notes.append(f"binary, {len(contents[0]):,} to {len(contents[1]):,} bytes")
-        return Diff(change.path, ", ".join(notes), [])
+        return FileDiff(change.path, ", ".join(notes), [])
     if (b"\r\n" in contents[0]) != (b"\r\n" in contents[1]) and all(contents):
         notes.append("line ends change to " + ("CRLF" if b"\r\n" in contents[1] else "LF"))
-    return Diff(change.path, ", ".join(notes), _capped(_hunks(*files)))
+    return FileDiff(change.path, ", ".join(notes), _capped(_hunks(*files)))
 
 
 def _clipped(text: str) -> str:
     return text if len(text) <= LONGEST_LINE else text[:LONGEST_LINE] + "…"
 
 
-def _capped(lines: Iterator[Line]) -> list[Line]:
+def _capped(lines: Iterator[DiffLine]) -> list[DiffLine]:
     shown = list(islice(lines, MOST_LINES))
-    return [*shown, Line("note", f"Cut at {MOST_LINES} lines.")] if next(lines, None) else shown
+    return [*shown, DiffLine("note", f"Cut at {MOST_LINES} lines.")] if next(lines, None) else shown
 
 
 def _shared_start(old: Sequence[bytes], new: Sequence[bytes]) -> int:
@@ -78,7 +78,7 @@ def _shared_start(old: Sequence[bytes], new: Sequence[bytes]) -> int:
     return next((number for number, (one, other) in pairs if one != other), min(len(old), len(new)))
 
 
-def _hunks(before: File | None, after: File | None) -> Iterator[Line]:
+def _hunks(before: File | None, after: File | None) -> Iterator[DiffLine]:
     old, new = (file.content.splitlines(keepends=True) if file else [] for file in (before, after))
     head = _shared_start(old, new)
     tail = _shared_start(old[head:][::-1], new[head:][::-1])
@@ -87,18 +87,18 @@ def _hunks(before: File | None, after: File | None) -> Iterator[Line]:
     matcher = difflib.SequenceMatcher(None, old[:_MOST_COMPARED], new[:_MOST_COMPARED])
     is_link = any(file and file.kind == "link" for file in (before, after))
 
-    def lines(kind: Literal["added", "removed", "same"], texts: Sequence[bytes]) -> Iterator[Line]:
+    def lines(kind: Literal["added", "removed", "same"], texts: Sequence[bytes]) -> Iterator[DiffLine]:
         for text in texts:
-            yield Line(kind, _clipped(text[: LONGEST_LINE * 5].rstrip(b"\r\n").decode(errors="replace")))
+            yield DiffLine(kind, _clipped(text[: LONGEST_LINE * 5].rstrip(b"\r\n").decode(errors="replace")))
             if kind != "same" and not is_link and not text.endswith((b"\n", b"\r")):
-                yield Line("note", "No newline at the end of the file")
+                yield DiffLine("note", "No newline at the end of the file")
 
     for group in matcher.get_grouped_opcodes(_CONTEXT):
         if start := head + group[0][3]:
-            yield Line("note", f"From line {start + 1:,}")
+            yield DiffLine("note", f"From line {start + 1:,}")
         for tag, old_start, old_end, new_start, new_end in group:
             yield from lines("same" if tag == "equal" else "removed", old[old_start:old_end])
             if tag != "equal":
                 yield from lines("added", new[new_start:new_end])
     if max(len(old), len(new)) > _MOST_COMPARED:
-        yield Line("note", f"Not compared beyond line {head + _MOST_COMPARED:,}.")
+        yield DiffLine("note", f"Not compared beyond line {head + _MOST_COMPARED:,}.")

@@ -4,11 +4,11 @@ import re
 import shlex
 from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from research import text
-from research.report import tables, wording
+from research._util import text
+from research.report import tables, words
 
 
 def _shown(value: object) -> object:
@@ -23,9 +23,9 @@ def _with_code(sentence: str) -> Markup:
 
 
 @cache
-def _environment() -> Environment:
+def _environment(package: str) -> Environment:
     environment = Environment(
-        loader=PackageLoader("research.report"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("research.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_shown,
@@ -36,10 +36,10 @@ def _environment() -> Environment:
     environment.filters.update(
         brief=text.brief,
         code=_with_code,
-        commit=wording.commit,
+        commit=words.commit,
         counted=text.count,
-        duration=wording.duration,
-        moment=wording.moment,
+        duration=words.duration,
+        moment=words.moment,
         number=tables.number,
         shell=shlex.join,
         whole="{:,}".format,
@@ -47,6 +47,6 @@ def _environment() -> Environment:
     return environment
 
 
-def render(template: str, manifest: object = None, **context: object) -> str:
-    """`template` extends frame.html, which wants a `title` and the run's `manifest`."""
-    return _environment().get_template(template).render(context, manifest=manifest)
+def render(package: str, template: str, manifest: object = None, **context: object) -> str:
+    """Render a template of this package. It extends frame.html, which wants a `title` and the `manifest`."""
+    return _environment(package).get_template(template).render(context, manifest=manifest)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from research.results import Estimate, MetricEffect, Verdict
 from research.stats.change import Change
 from research.stats.model import ScaleName
 from research.stats.units import is_speed
+from research.store.models import Estimate, MetricEffect, Verdict
 
 
 def deciding(verdict: Verdict) -> list[MetricEffect]:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from research.report import gains, tables, wording
+from research._util.text import count
+from research.report import gains, tables, words
 from research.report.tables import Table
-from research.results import Verdict
+from research.store.models import Verdict
 from research.store.reader import Results, as_verdicts
 from research.store.records import Manifest
-from research.text import count
 
 
 def sweeps(results: Results) -> tuple[list[dict[str, Any]], Table]:
@@ -20,8 +20,8 @@ def sweeps(results: Results) -> tuple[list[dict[str, Any]], Table]:
             row["state"],
             _took(row),
             f"{row['n_runs']:,}",
-            wording.commit(row["git_commit"]),
-            wording.tally(row["verdict_counts"]) or row["error"] or "",
+            words.commit(row["git_commit"]),
+            words.tally(row["verdict_counts"]) or row["error"] or "",
         )
         for row in data
     ]
@@ -30,18 +30,18 @@ def sweeps(results: Results) -> tuple[list[dict[str, Any]], Table]:
 
 def _took(row: dict[str, Any]) -> str:
     end = row["finished_at"]
-    return wording.duration((end - row["started_at"]).total_seconds()) if end else ""
+    return words.duration((end - row["started_at"]).total_seconds()) if end else ""
 
 
 def summary(manifest: Manifest) -> str:
     facts = [
-        f"Started {wording.moment(manifest.started_at)}",
+        f"Started {words.moment(manifest.started_at)}",
         count(manifest.n_runs, "sandbox run") + (f" in {took}" if (took := _took(dict(manifest))) else ""),
         f"seed {manifest.seed}",
-        *([f"commit {wording.commit(manifest.git_commit)}"] if manifest.git_commit else []),
+        *([f"commit {words.commit(manifest.git_commit)}"] if manifest.git_commit else []),
     ]
     none = f"See `research score {manifest.run_id}`" if manifest.flow == "bench" else "No verdicts"
-    outcome = wording.tally(manifest.verdict_counts) or none
+    outcome = words.tally(manifest.verdict_counts) or none
     sentences = [
         f"{manifest.flow} {manifest.run_id}: {manifest.state}.",
         f"{', '.join(facts)}.",
@@ -62,7 +62,7 @@ def history(results: Results, hypothesis_id: str) -> tuple[list[dict[str, Any]],
             str(verdict.provenance.attempt or ""),
             verdict.verdict,
             gains.words(verdict),
-            wording.commit(verdict.provenance.treatment_commit or verdict.provenance.git_commit),
+            words.commit(verdict.provenance.treatment_commit or verdict.provenance.git_commit),
             _source(night["run_id"], verdict),
             f"As in {verdict.provenance.run_id}." if night["kept"] else tables.explanation(verdict),
         )

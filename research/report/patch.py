@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from research._util.text import brief, printable
 from research.errors import Rejected, ResearchError
 from research.report.changes import Asked, Changes, FileChange
-from research.results import Verdict
 from research.store.folder import RUNS
+from research.store.models import Verdict
 from research.store.reader import Results, as_verdicts, no_verdict
 from research.store.records import BEST_PATCH
-from research.text import brief, printable
 from research.workspace import patches
 from research.workspace.streams import PIECE_BYTES, Stream
 

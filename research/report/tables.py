@@ -8,9 +8,9 @@ from rich.console import Group
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from research._util.text import brief, markdown, printable, some
 from research.report import gains
-from research.results import Plan, Screening, Verdict
-from research.text import brief, markdown, printable, some
+from research.store.models import Plan, Screening, Verdict
 
 _STYLES = {
     "winner": "bold green",

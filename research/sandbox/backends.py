@@ -3,8 +3,8 @@
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
+from research._util.base_model import digest
 from research.errors import TransportError, UsageError
-from research.frozen import digest
 from research.sandbox import machine
 from research.sandbox.contract import Backend, Runtime, RuntimeRequest
 

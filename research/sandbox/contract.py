@@ -11,8 +11,8 @@ from typing import ClassVar, Literal, TypeAlias
 from pydantic import Field
 
 from research import limits
+from research._util.base_model import Frozen
 from research.errors import TransportError
-from research.frozen import Frozen
 from research.workspace.layers import Workspace
 
 Limit: TypeAlias = Literal["time", "memory", "processes", "disk", "output"]
@@ -67,7 +67,7 @@ class SandboxSpec(Frozen):
     workspace: Workspace
     limits: Limits
     network: bool | tuple[str, ...] = False
-    """All of it, none, or only the hosts that match these `research.hosts` patterns, through an HTTP proxy."""
+    """All of it, none, or only the hosts that match these patterns, through an HTTP proxy."""
     mounts: dict[str, Path] = Field(default_factory=dict)
     """Read-only host paths, by their place in the sandbox: absolute, or relative to the workspace."""
     replaced: dict[str, str] = Field(default_factory=dict)

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import psutil
 
+from research._util.base_model import digest
+from research._util.home import home, state_dir
 from research.errors import NO_ROOM, Cancelled, DiskFull, OverBudget, TransportError
-from research.frozen import digest
-from research.home import home, state_dir
 from research.limits import GIB, MIB
 from research.sandbox.contract import Limits
 from research.spec.hypothesis import Resources

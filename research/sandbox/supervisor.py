@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import ClassVar
 
+from research._util.text import brief
 from research.errors import TransportError
 from research.sandbox.contract import Limit, Limits, Outcome
-from research.text import brief
 
 SCRIPT = files("research.sandbox").joinpath("supervisor.sh").read_text()
 STDOUT, STDERR = 1, 2

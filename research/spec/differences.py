@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from research.text import brief
+from research._util.text import brief
 
 
 class Difference(NamedTuple):

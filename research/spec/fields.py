@@ -21,9 +21,9 @@ from pydantic import (
     model_validator,
 )
 
+from research._util.allowlist import Pattern
+from research._util.base_model import Frozen
 from research.errors import UsageError
-from research.frozen import Frozen
-from research.hosts import Pattern
 from research.limits import ID_LENGTH, NAME_CHARS, NETWORK_HOSTS
 
 ID_PATTERN = r"[a-z0-9]+(-[a-z0-9]+)*"

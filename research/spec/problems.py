@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from research import limits
+from research._util.text import brief
 from research.errors import MalformedInput, ResearchError
-from research.text import brief
 
 _MESSAGES = {
     "missing": "is missing",

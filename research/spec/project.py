@@ -8,15 +8,15 @@ from typing import Any, Self
 from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
+from research._util.base_model import Frozen, digest
+from research._util.home import home
 from research.errors import MalformedInput, UsageError
-from research.frozen import Frozen, digest
-from research.home import home
 from research.spec.climbing import ClimbSettings
 from research.spec.fields import Id, Name, Variable, slug
 from research.spec.hypothesis import Dimension, Shared
 from research.spec.options import Options
 from research.spec.problems import explain, parse_toml, read_text
-from research.spec.settings import Limits, ModelSettings, Price
+from research.spec.settings import BudgetLimits, ModelSettings, Price
 
 QUEUE = Path("hypotheses/queue.json")
 CONFIG = "research.toml"
@@ -39,7 +39,7 @@ class Config(Shared):
     parent: Id | None = None
     sweep: Options = Options()
     model: ModelSettings = ModelSettings()
-    budget: Limits = Limits()
+    budget: BudgetLimits = BudgetLimits()
     prices: dict[Name, Price] = {}
     climb: ClimbSettings = ClimbSettings()
 
@@ -57,7 +57,7 @@ class Project(Frozen):
     model: ModelSettings
     model_flags: ModelSettings
     """Without what research.toml says."""
-    budget: Limits
+    budget: BudgetLimits
     prices: dict[str, Price]
     climb: ClimbSettings
     ledger: Path
@@ -140,7 +140,7 @@ def _kept(configured: ModelSettings, flags: dict[str, object]) -> dict[str, Any]
     return configured.model_dump(exclude_unset=True, exclude={"api_key_env", "api"} if moved else None)
 
 
-def _ledger(root: Path, budget: Limits, configured: Path | str, results: Path | str) -> Path:
+def _ledger(root: Path, budget: BudgetLimits, configured: Path | str, results: Path | str) -> Path:
     """--results-dir is no way round a budget. Without a budget, it does keep the project's folder untouched."""
     if budget.ledger:
         return (root / Path(budget.ledger).expanduser()).resolve() / _LEDGER

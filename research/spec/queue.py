@@ -13,15 +13,15 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from research import limits
+from research._util.base_model import Frozen
+from research._util.files import write_atomically
+from research._util.text import brief
 from research.errors import MalformedInput, ResearchError
-from research.files import write_atomically
-from research.frozen import Frozen
 from research.spec.fields import to_camel, to_snake
 from research.spec.hypothesis import Hypothesis, Shared
 from research.spec.problems import explain, parse_json, read_text
 from research.spec.project import QUEUE, Project
 from research.spec.space import Variant, is_template
-from research.text import brief
 
 
 class Entry(Frozen):

@@ -63,7 +63,7 @@ class ModelSettings(Section):
         return data
 
 
-class Limits(Section):
+class BudgetLimits(Section):
     usd: Dollars | None = None
     tokens: Whole | None = None
     runs: Whole | None = None

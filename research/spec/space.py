@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from research.frozen import Frozen, digest
+from research._util.base_model import Frozen, digest
 from research.limits import ID_LENGTH
 from research.spec.fields import slug
 from research.spec.hypothesis import Arm, Dimension, Hypothesis, Range

@@ -2,10 +2,9 @@
 
 from research.stats.conclusions import conclude
 from research.stats.describe import bootstrap_mean_diff_ci, cohens_d
-from research.stats.forecasting import Forecast, forecast
+from research.stats.forecasts import Forecast, forecast
 from research.stats.model import (
     MIN_ROUNDS,
-    Amount,
     Candidate,
     Conclusion,
     Effect,
@@ -17,6 +16,7 @@ from research.stats.model import (
     ScaleName,
     Settings,
     Stage,
+    Threshold,
     Value,
 )
 from research.stats.noise import Noise, assess_noise
@@ -25,7 +25,6 @@ from research.stats.simulation import Simulation, simulate
 
 __all__ = [
     "MIN_ROUNDS",
-    "Amount",
     "Candidate",
     "Conclusion",
     "Effect",
@@ -40,6 +39,7 @@ __all__ = [
     "Settings",
     "Simulation",
     "Stage",
+    "Threshold",
     "Value",
     "assess_noise",
     "bootstrap_mean_diff_ci",

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import repeat
 
-from research.stats.confirm import Judgement
+from research.stats.confirm import Decision
 from research.stats.describe import bootstrap_each, cohens_d
 from research.stats.interval import p_value
 from research.stats.model import Candidate, Conclusion, Effect, Measure, Settings, Stage
 from research.stats.reasons import reason
 from research.stats.series import Series, mean, primaries
-from research.stats.summary import Summary, summarise, summarise_overall
-from research.stats.verdicts import Verdict, verdicts
+from research.stats.summary import EffectSummary, summarise, summarise_overall
+from research.stats.verdicts import CandidateVerdict, verdicts
 
 COMBINED = Measure("all scenarios", "relative gain")
 
@@ -21,7 +21,9 @@ def _finite(value: float) -> float | None:
     return value + 0.0 if math.isfinite(value) else None
 
 
-def _effects(measures: Sequence[Measure], summaries: Sequence[Summary], seed: int) -> tuple[Effect, ...]:
+def _effects(
+    measures: Sequence[Measure], summaries: Sequence[EffectSummary], seed: int
+) -> tuple[Effect, ...]:
     """The summaries are of the same rounds."""
     pairs = list(zip(measures, summaries, strict=True))
     arms = [
@@ -34,7 +36,7 @@ def _effects(measures: Sequence[Measure], summaries: Sequence[Summary], seed: in
 
 
 def _effect(
-    measure: Measure, summary: Summary, arms: Series, bootstrap: tuple[float, float] | None
+    measure: Measure, summary: EffectSummary, arms: Series, bootstrap: tuple[float, float] | None
 ) -> Effect:
     bounds, sign = summary.difference, measure.sign
     lower, upper = sorted((sign * bounds.lower, sign * bounds.upper))
@@ -57,7 +59,7 @@ def _effect(
     )
 
 
-def _conclusion(candidate: Candidate, verdict: Verdict, settings: Settings, seed: int) -> Conclusion:
+def _conclusion(candidate: Candidate, verdict: CandidateVerdict, settings: Settings, seed: int) -> Conclusion:
     measures, decided = candidate.measures, verdict.overall
     blank = Conclusion(
         outcome=verdict.outcome,
@@ -72,7 +74,7 @@ def _conclusion(candidate: Candidate, verdict: Verdict, settings: Settings, seed
     )
     if decided is None:
         return blank
-    confirmed = isinstance(verdict.basis, Judgement)
+    confirmed = isinstance(verdict.basis, Decision)
     stage: Stage = "confirm" if confirmed else "screen"
     deciding = primaries(measures)
     headline = summarise_overall(candidate, decided, stage, settings)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal, TypeAlias
 
-from research.stats.interval import Estimate, estimate, t_quantile
+from research.stats.interval import Interval, estimate, t_quantile
 from research.stats.model import MIN_ROUNDS, Candidate, Settings
 from research.stats.scales import Contrast
 from research.stats.series import Series, mean, primaries, variance
@@ -43,7 +43,7 @@ class Reading:
     """One measure, or the combination of the scenarios, with its interval."""
 
     contrast: Contrast
-    estimate: Estimate
+    estimate: Interval
 
     @property
     def series(self) -> Series:
@@ -51,7 +51,7 @@ class Reading:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Judgement:
+class Decision:
     finding: Finding
     overall: Reading
     min_effect: float | None
@@ -130,19 +130,19 @@ def _guardrails(candidate: Candidate, settings: Settings) -> tuple[int | None, i
     return broken, unproven
 
 
-def judge(candidate: Candidate, settings: Settings) -> Judgement:
+def judge(candidate: Candidate, settings: Settings) -> Decision:
     """Judge a candidate that has at least one confirmation round."""
     deciding = primaries(candidate.measures)
     contrast = Contrast.of(candidate, deciding, "confirm")
     overall, wanted = _read(candidate, contrast, settings), contrast.min_effect
     n = len(overall.series.treatment)
 
-    def found(finding: Finding, culprit: int | None = None) -> Judgement:
-        return Judgement(finding=finding, overall=overall, min_effect=wanted, culprit=culprit)
+    def found(finding: Finding, culprit: int | None = None) -> Decision:
+        return Decision(finding=finding, overall=overall, min_effect=wanted, culprit=culprit)
 
     if n < max(MIN_ROUNDS, settings.reps or 0):
         unproven = Reading(contrast, overall.estimate.including_zero())
-        return Judgement(finding="open", overall=unproven, min_effect=wanted)
+        return Decision(finding="open", overall=unproven, min_effect=wanted)
     broken, unproven_guardrail = _guardrails(candidate, settings)
     if broken is not None:
         return found("guardrail-broken", broken)
@@ -168,5 +168,5 @@ def judge(candidate: Candidate, settings: Settings) -> Judgement:
     return found("open")
 
 
-def needs_round(candidate: Candidate, judgement: Judgement, settings: Settings) -> bool:
+def needs_round(candidate: Candidate, judgement: Decision, settings: Settings) -> bool:
     return judgement.finding in OPEN and judgement.rounds < settings.last_round and not candidate.stopped

@@ -20,7 +20,7 @@ WINDFALL = 1.5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Estimate:
+class Interval:
     """A mean gain, and its bounds. They are infinite when the runs bound nothing."""
 
     gain: float
@@ -35,12 +35,12 @@ class Estimate:
     stalled: bool = False
     """A bad run that was seen, and could recur, is all that keeps the lower bound from a win."""
 
-    def within(self, least: float, most: float) -> "Estimate":
+    def within(self, least: float, most: float) -> "Interval":
         return replace(self, lower=max(self.lower, least), upper=min(self.upper, most))
 
-    def including_zero(self) -> "Estimate":
+    def including_zero(self) -> "Interval":
         """For runs that may estimate a gain but not prove one."""
-        return Estimate(gain=self.gain, lower=min(self.lower, 0.0), upper=max(self.upper, 0.0))
+        return Interval(gain=self.gain, lower=min(self.lower, 0.0), upper=max(self.upper, 0.0))
 
 
 def t_quantile(tail: float, df: float) -> float:
@@ -128,7 +128,7 @@ def _reach(contrast: Contrast, margin: float) -> tuple[float, float]:
     return bent(-bend), bent(bend)
 
 
-def _bounds(contrast: Contrast, level: float, tail: float) -> Estimate:
+def _bounds(contrast: Contrast, level: float, tail: float) -> Interval:
     series = contrast.series
     gains = series.gains
     n, gain = len(gains), mean(gains)
@@ -147,7 +147,7 @@ def _bounds(contrast: Contrast, level: float, tail: float) -> Estimate:
     below, above = max(margin, gain - worst), max(least, reach[1], best - gain)
     facing_zero = below if gain > 0 else above
     t = t_quantile(tail, df) * abs(gain) / facing_zero if facing_zero else 0.0
-    return Estimate(
+    return Interval(
         gain=gain,
         lower=gain - below,
         upper=gain + above,
@@ -169,7 +169,7 @@ def _without_windfalls(contrast: Contrast, side: int) -> Contrast | None:
     return None
 
 
-def estimate(contrast: Contrast, level: float, *, only_look: bool = False) -> Estimate:
+def estimate(contrast: Contrast, level: float, *, only_look: bool = False) -> Interval:
     """Each bound is wrong with a chance of at most `level`, whenever the rounds stop.
 
     The earlier rounds, which selected the candidate, can only widen the interval. A spike in the
@@ -178,7 +178,7 @@ def estimate(contrast: Contrast, level: float, *, only_look: bool = False) -> Es
     """
     n = len(contrast.series.treatment)
     if n < 2:
-        return Estimate(gain=mean(contrast.series.gains)).within(*contrast.limits)
+        return Interval(gain=mean(contrast.series.gains)).within(*contrast.limits)
     tail = look_level(level, max(n, MIN_ROUNDS), only_look=only_look)
     result = _bounds(contrast, level, tail)
     if n < MIN_ROUNDS:
@@ -194,7 +194,7 @@ def estimate(contrast: Contrast, level: float, *, only_look: bool = False) -> Es
     return result.within(*contrast.limits)
 
 
-def _surer(result: Estimate, other: Estimate, side: int) -> float:
+def _surer(result: Interval, other: Interval, side: int) -> float:
     return min(result.tail, other.tail) if side * other.gain > 0 else result.tail
 
 

@@ -27,7 +27,7 @@ class Belief(NamedTuple):
     sd: float
 
 
-class Step(NamedTuple):
+class LineageStep(NamedTuple):
     mean: float
     sd: float
     """Both in units of the noise."""
@@ -57,7 +57,7 @@ class Lineage:
         error = math.sqrt(self._variances[child] + self._variances[parent])
         return abs(self._means[child] - self._means[parent]) > _JUMP * error
 
-    def step(self) -> Step:
+    def step(self) -> LineageStep:
         """The posterior mean over a grid. The likelihood holds however the nodes to measure were chosen."""
         means: list[float | np.ndarray] = list(self._means)
         variances: list[float | np.ndarray] = list(self._variances)
@@ -75,9 +75,9 @@ class Lineage:
         weights = np.exp(log_odds - log_odds.max())
         size = math.exp(np.average(np.log(_SIZES), weights=weights))
         # A positive mean would prefer an unproven child to its parent.
-        return Step(min(0.0, float(np.average(_DRIFTS, weights=weights))) * size, size)
+        return LineageStep(min(0.0, float(np.average(_DRIFTS, weights=weights))) * size, size)
 
-    def beliefs(self, step: Step) -> list[Belief]:
+    def beliefs(self, step: LineageStep) -> list[Belief]:
         if not self.noise:
             return [Belief(value, 0.0) for value in self._means]
         means, variances, spread = list(self._means), list(self._variances), step.sd**2

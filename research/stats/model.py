@@ -19,7 +19,7 @@ MIN_ROUNDS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Amount:
+class Threshold:
     """A size in the metric's unit or, if `relative`, a fraction of the baseline's mean."""
 
     value: float
@@ -37,8 +37,8 @@ class Measure:
     metric: str
     higher_is_better: bool = True
     primary: bool = True
-    min_effect: Amount | None = None
-    guardrail: Amount | None = None
+    min_effect: Threshold | None = None
+    guardrail: Threshold | None = None
 
     @property
     def sign(self) -> int:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from research.stats.crowd import MAD_TO_SD, Floats
 from research.stats.interval import t_tail
+from research.stats.pooled import MAD_TO_SD, Floats
 from research.stats.series import mean, variance
 
 MIN_PAIRS = 3

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from research.stats.change import Change
-from research.stats.confirm import Judgement
-from research.stats.model import MIN_ROUNDS, Amount, Settings
-from research.stats.summary import Summary
-from research.stats.verdicts import Place, Verdict
+from research.stats.confirm import Decision
+from research.stats.model import MIN_ROUNDS, Settings, Threshold
+from research.stats.summary import EffectSummary
+from research.stats.verdicts import CandidateVerdict, Place
 
 
 def _still_possible(change: Change) -> str:
@@ -22,7 +22,7 @@ def _count(n: int, noun: str) -> str:
     return f"{n} {noun}{'' if n == 1 else 's'}"
 
 
-def _seen(summary: Summary, noun: str) -> str:
+def _seen(summary: EffectSummary, noun: str) -> str:
     contrast = summary.reading.contrast
     seen = f"{summary.change} in {_count(len(summary.values.treatment), noun)}"
     if summary.values.cases:
@@ -35,7 +35,7 @@ def _seen(summary: Summary, noun: str) -> str:
     return f"{seen}, as the {average} of {len(contrast.parts)} scenarios"
 
 
-def _screening(place: Place, summary: Summary, settings: Settings) -> str:
+def _screening(place: Place, summary: EffectSummary, settings: Settings) -> str:
     opening = {
         "undecided": "Screening is unfinished",
         "promising": "Promising, not yet confirmed",
@@ -46,13 +46,13 @@ def _screening(place: Place, summary: Summary, settings: Settings) -> str:
     return f"{opening}: {_seen(summary, 'screening run')}. {_still_possible(summary.change)}"
 
 
-def _amount(amount: Amount | None) -> str:
+def _amount(amount: Threshold | None) -> str:
     if amount is None:
         return ""
     return f"{100 * amount.value:g}%" if amount.relative else f"{amount.value:g}"
 
 
-def _culprit(judgement: Judgement, summary: Summary, overall: str) -> str:
+def _culprit(judgement: Decision, summary: EffectSummary, overall: str) -> str:
     [measure] = summary.reading.contrast.measures
     subject, limit = f"{measure.metric} in {measure.scenario}", _amount(measure.guardrail)
     opening = {
@@ -64,7 +64,7 @@ def _culprit(judgement: Judgement, summary: Summary, overall: str) -> str:
     return f"{opening}: {summary.change}. Overall: {overall}."
 
 
-def _unfinished(judgement: Judgement, settings: Settings) -> str:
+def _unfinished(judgement: Decision, settings: Settings) -> str:
     if settings.last_round < MIN_ROUNDS:
         return f"A verdict needs at least {MIN_ROUNDS} rounds"
     if judgement.rounds >= settings.last_round:
@@ -72,7 +72,7 @@ def _unfinished(judgement: Judgement, settings: Settings) -> str:
     return "Confirmation is unfinished"
 
 
-def _caveat(judgement: Judgement) -> str:
+def _caveat(judgement: Decision) -> str:
     bounds, wanted = judgement.overall.estimate, judgement.min_effect
     if bounds.constant and judgement.rounds >= MIN_ROUNDS:
         return "Each arm always gave the same value, so this holds for this seed and input only."
@@ -87,14 +87,19 @@ def _caveat(judgement: Judgement) -> str:
     return ""
 
 
-def reason(verdict: Verdict, overall: Summary | None, each: Sequence[Summary], settings: Settings) -> str:
+def reason(
+    verdict: CandidateVerdict,
+    overall: EffectSummary | None,
+    each: Sequence[EffectSummary],
+    settings: Settings,
+) -> str:
     """`each` has one entry for each measure."""
     basis = verdict.basis
     if overall is None:
         if basis == "passed-over":
             return f"Not run: only the first {settings.top_k} are confirmed."
         return "Not run yet."
-    if not isinstance(basis, Judgement):
+    if not isinstance(basis, Decision):
         return _screening(basis, overall, settings)
     seen = _seen(overall, "fresh round")
     if basis.culprit is not None:

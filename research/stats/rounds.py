@@ -37,7 +37,7 @@ def _blocks(candidates: Sequence[Candidate]) -> Iterator[Sequence[Candidate]]:
         yield from (members[start::count] for start in range(count))
 
 
-class Layout:
+class RoundLayout:
     """Collects the rounds of one call, while the budget lasts."""
 
     def __init__(self, *, seed: int, first_index: int, runs_left: int | None) -> None:

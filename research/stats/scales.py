@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
-from research.stats.model import Amount, Candidate, Measure, ScaleName, Stage
+from research.stats.model import Candidate, Measure, ScaleName, Stage, Threshold
 from research.stats.series import Series, combine, mean, series_of, weights
 from research.stats.units import full_marks
 
@@ -207,7 +207,7 @@ class Contrast:
         signs = {measure.sign for measure in self.measures}
         return -size if size and signs == {1} else -math.inf, size if size and signs == {-1} else math.inf
 
-    def gain_of(self, amount: Amount, place: int = 0, *, loss: bool = False) -> float:
+    def gain_of(self, amount: Threshold, place: int = 0, *, loss: bool = False) -> float:
         """On this scale, a gain or loss of `amount` that every scenario has like the one at `place`."""
         baseline = self.means[place][1]
         gain = -amount.absolute(baseline) if loss else amount.absolute(baseline)

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from research.stats import levels
 from research.stats.confirm import judge, needs_round
-from research.stats.crowd import MIN_CROWD
 from research.stats.model import MIN_ROUNDS, Candidate, Round, Settings
-from research.stats.rounds import Layout
-from research.stats.screen import Standing, standings
+from research.stats.pooled import MIN_CROWD
+from research.stats.rounds import RoundLayout
+from research.stats.screen import ScreeningState, standings
 
 MOST_HARMFUL = 10
 """How many candidates that screening finds clearly worse get the runs to prove it."""
@@ -40,7 +40,9 @@ class Waiting:
     """How many more may be confirmed."""
 
 
-def waiting(candidates: Sequence[Candidate], screened: Mapping[str, Standing], settings: Settings) -> Waiting:
+def waiting(
+    candidates: Sequence[Candidate], screened: Mapping[str, ScreeningState], settings: Settings
+) -> Waiting:
     free = [candidate for candidate in candidates if candidate.level is None and not candidate.stopped]
     confirmed = [candidate for candidate in candidates if candidate.level is not None]
     places = len(free) if settings.top_k is None else max(0, settings.top_k - len(confirmed))
@@ -78,7 +80,7 @@ def _rounds_at_once(done: int, settings: Settings) -> int:
     return min(wanted, settings.last_round - done)
 
 
-def _continue(candidates: Sequence[Candidate], settings: Settings, layout: Layout) -> bool:
+def _continue(candidates: Sequence[Candidate], settings: Settings, layout: RoundLayout) -> bool:
     """Lay out the confirmations that are under way, and say whether there are any."""
     judged = [(c, judge(c, settings)) for c in candidates if c.level is not None]
     counts = [(c, _rounds_at_once(j.rounds, settings)) for c, j in judged if needs_round(c, j, settings)]
@@ -104,7 +106,7 @@ def _admit(
     queue: Waiting,
     ready: list[Candidate],
     settings: Settings,
-    layout: Layout,
+    layout: RoundLayout,
 ) -> None:
     """Start to confirm as many of `ready` as the budget can see through, and at least one."""
     count = max(1, sum(cost <= layout.left for cost in _confirmation_costs(ready, settings)))
@@ -149,7 +151,7 @@ def next_rounds(
 
     There are none when every candidate is decided, or when the budget allows nothing useful.
     """
-    layout = Layout(seed=seed, first_index=first_index, runs_left=runs_left)
+    layout = RoundLayout(seed=seed, first_index=first_index, runs_left=runs_left)
     if settings.confirming and _continue(candidates, settings, layout):
         return layout.rounds
     screened = standings(candidates, settings)

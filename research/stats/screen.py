@@ -13,8 +13,8 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from research.stats.crowd import CLIP, MIN_CROWD, Fit, Floats, Runs, fit
 from research.stats.model import Candidate, Measure, Settings
+from research.stats.pooled import CLIP, MIN_CROWD, Fit, Floats, Runs, fit
 from research.stats.scales import grid_step, log_gain
 from research.stats.series import bounded, mean, primaries, reps, weights
 from research.stats.units import full_marks
@@ -60,7 +60,7 @@ class Weighting:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Pool:
+class ScreeningPool:
     """What the screened candidates with one baseline and the same deciding measures have in common."""
 
     weighting: Weighting
@@ -74,7 +74,7 @@ class Pool:
     """The noise is known well enough that a dropped candidate should not come back."""
 
 
-class Standing(NamedTuple):
+class ScreeningState(NamedTuple):
     status: Status
     score: float
     """The mean gain in standard deviations of the noise, for ranking."""
@@ -82,7 +82,7 @@ class Standing(NamedTuple):
     """The mean gain against the crowd."""
     error: float
     """Its standard error, in standard deviations of the noise."""
-    pool: Pool
+    pool: ScreeningPool
 
 
 def _pools(candidates: Sequence[Candidate]) -> Iterable[list[Candidate]]:
@@ -183,7 +183,7 @@ def _fewest_runs(size: int, model: Fit, *, is_pass_fail: bool) -> int:
     return 2 if size < 2 * MIN_CROWD or not model.sd else 1
 
 
-def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, Standing]:
+def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, ScreeningState]:
     runs, weighting = _gather(members)
     model = fit(runs)
     is_pass_fail = not weighting.is_log and set(np.abs(runs.values)) <= {0, 1}
@@ -218,7 +218,7 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, St
         promising |= steady & (counts > 2)
         dropped &= ~steady | spent
     codes = np.where(promising, 1, np.where(harmful, 3, 2 * dropped))
-    pool = Pool(
+    pool = ScreeningPool(
         needs_baseline=model.doubt > DOUBT and model.sd > 0,
         weighting=weighting,
         sd=model.sd,
@@ -229,14 +229,14 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, St
     errors = np.sqrt(total(1 + model.reference_variance)) / counts
     columns = codes.tolist(), score.tolist(), (total(model.gains) / counts).tolist(), errors.tolist()
     return {
-        candidate.id: Standing(STATUSES[code], score, gain, error, pool)
+        candidate.id: ScreeningState(STATUSES[code], score, gain, error, pool)
         for candidate, code, score, gain, error in zip(members, *columns, strict=True)
     }
 
 
-def standings(candidates: Sequence[Candidate], settings: Settings) -> dict[str, Standing]:
+def standings(candidates: Sequence[Candidate], settings: Settings) -> dict[str, ScreeningState]:
     """For each candidate that has been screened."""
-    result: dict[str, Standing] = {}
+    result: dict[str, ScreeningState] = {}
     for members in _pools(candidates):
         result |= _standings(members, settings)
     return result

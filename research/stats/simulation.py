@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from research.stats.confirm import Judgement
-from research.stats.model import Amount, Candidate, Measure, Observation, Round, Sample, Settings, Value
+from research.stats.confirm import Decision
+from research.stats.model import Candidate, Measure, Observation, Round, Sample, Settings, Threshold, Value
 from research.stats.schedule import next_rounds
 from research.stats.summary import summarise_overall
 from research.stats.verdicts import verdicts
@@ -68,7 +68,7 @@ def simulate(
     *,
     max_runs: int | None = None,
     attempt: int = 1,
-    min_effect: float | Amount | None = None,
+    min_effect: float | Threshold | None = None,
     higher_is_better: bool = True,
     **settings: Any,
 ) -> Simulation:
@@ -80,7 +80,7 @@ def simulate(
     if n_candidates < 0:
         raise ValueError(f"n_candidates must not be negative, not {n_candidates!r}")
     chosen = Settings(**settings)
-    wanted = min_effect if isinstance(min_effect, Amount | None) else Amount(min_effect)
+    wanted = min_effect if isinstance(min_effect, Threshold | None) else Threshold(min_effect)
     measures = (Measure("simulated", "value", higher_is_better, min_effect=wanted),)
 
     def run(arm: str | None, planned: Round) -> Sample:
@@ -97,7 +97,7 @@ def simulate(
     summaries = [
         result.overall
         and summarise_overall(
-            candidate, result.overall, "confirm" if isinstance(result.basis, Judgement) else "screen", chosen
+            candidate, result.overall, "confirm" if isinstance(result.basis, Decision) else "screen", chosen
         )
         for candidate, result in zip(candidates, results, strict=True)
     ]

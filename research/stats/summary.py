@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from research.stats.change import Change, exp, share_of
 from research.stats.confirm import Reading, read_guardrail, read_measure
-from research.stats.interval import Estimate, estimate, t_quantile
+from research.stats.interval import Interval, estimate, t_quantile
 from research.stats.model import MIN_ROUNDS, Candidate, Settings, Stage
 from research.stats.scales import Contrast
 from research.stats.series import Series, mean, primaries, variance
@@ -13,9 +13,9 @@ from research.stats.units import is_speed
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class EffectSummary:
     reading: Reading
-    difference: Estimate
+    difference: Interval
     """The gain in the unit of `values`. It excludes zero just when the reading does."""
 
     @property
@@ -87,16 +87,16 @@ def _without_width(reading: Reading, *, decides: bool) -> Reading:
     return Reading(contrast, replace(bounds, lower=bounds.gain, upper=bounds.gain))
 
 
-def _scaled(reading: Reading, size: float) -> Estimate:
+def _scaled(reading: Reading, size: float) -> Interval:
     """A ratio's interval as gains over a baseline of this size."""
     bounds, sign = reading.estimate, reading.contrast.measures[0].sign
     gain, lower, upper = (size * share_of(end, sign) for end in (bounds.gain, bounds.lower, bounds.upper))
-    return Estimate(gain=gain, lower=lower, upper=upper)
+    return Interval(gain=gain, lower=lower, upper=upper)
 
 
 def _difference(
     candidate: Candidate, index: int, reading: Reading, stage: Stage, settings: Settings
-) -> Estimate:
+) -> Interval:
     """The interval of one measure's difference, which also depends on how well the baseline's size is known."""
     contrast, bounds = reading.contrast, reading.estimate
     if contrast.scale != "ratio":
@@ -104,7 +104,7 @@ def _difference(
     [part], [(_, baseline)] = contrast.parts, contrast.means
     gain, n, size = mean(part.gains), len(part.baseline), abs(baseline)
     if bounds.lower == bounds.upper:
-        return Estimate(gain=gain, lower=gain, upper=gain)
+        return Interval(gain=gain, lower=gain, upper=gain)
     if stage == "screen":
         return replace(_scaled(reading, size), gain=gain)
     plain = read_measure(candidate, index, settings, ratios=False).estimate
@@ -117,20 +117,24 @@ def _difference(
     return replace(plain, upper=min(plain.upper, least.upper))
 
 
-def summarise(candidate: Candidate, index: int, stage: Stage, settings: Settings) -> Summary:
+def summarise(candidate: Candidate, index: int, stage: Stage, settings: Settings) -> EffectSummary:
     """One measure that does not decide alone."""
     if stage == "screen":
         contrast = Contrast.of(candidate, [index], stage)
         reading = Reading(contrast, estimate(contrast, settings.alpha / 2).including_zero())
     else:
         reading = _without_width(read_guardrail(candidate, index, settings), decides=False)
-    return Summary(reading, _difference(candidate, index, reading, stage, settings))
+    return EffectSummary(reading, _difference(candidate, index, reading, stage, settings))
 
 
-def summarise_overall(candidate: Candidate, reading: Reading, stage: Stage, settings: Settings) -> Summary:
+def summarise_overall(
+    candidate: Candidate, reading: Reading, stage: Stage, settings: Settings
+) -> EffectSummary:
     """The reading that decided."""
     reading = _without_width(reading, decides=True)
     if len(reading.contrast.parts) == 1:
         [index] = primaries(candidate.measures)
-        return Summary(reading, _difference(candidate, index, reading, stage, settings))
-    return Summary(reading, _scaled(reading, 1.0) if reading.contrast.scale == "ratio" else reading.estimate)
+        return EffectSummary(reading, _difference(candidate, index, reading, stage, settings))
+    return EffectSummary(
+        reading, _scaled(reading, 1.0) if reading.contrast.scale == "ratio" else reading.estimate
+    )

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from research.stats.confirm import Finding, Judgement, Reading, judge
-from research.stats.interval import Estimate, case_margin, grid_margin, t_quantile
+from research.stats.confirm import Decision, Finding, Reading, judge
+from research.stats.interval import Interval, case_margin, grid_margin, t_quantile
 from research.stats.model import Candidate, Outcome, Settings
 from research.stats.scales import Contrast
 from research.stats.schedule import waiting
-from research.stats.screen import Standing, standings
+from research.stats.screen import ScreeningState, standings
 from research.stats.series import mean, primaries, variance
 
 Place: TypeAlias = Literal["unstarted", "undecided", "promising", "passed-over", "dropped", "harmful"]
@@ -25,15 +25,15 @@ OUTCOMES: dict[Finding, Outcome] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class CandidateVerdict:
     outcome: Outcome
-    basis: Judgement | Place
+    basis: Decision | Place
     """What confirmation found or, without it, how far the candidate came."""
     overall: Reading | None
     promising: bool = False
 
 
-def _screening_reading(candidate: Candidate, standing: Standing, alpha: float) -> Reading:
+def _screening_reading(candidate: Candidate, standing: ScreeningState, alpha: float) -> Reading:
     """The interval is wide, because a candidate is dropped or promoted just when its luck is extreme."""
     pool, weighting = standing.pool, standing.pool.weighting
     contrast = Contrast.of(candidate, primaries(candidate.measures), "screen", ratios=weighting.is_log)
@@ -54,34 +54,34 @@ def _screening_reading(candidate: Candidate, standing: Standing, alpha: float) -
         0.0 if series.cases or is_exact else min(pool.step, grid_margin(pool.step, n, tail)) * unit,
     )
     margin = math.hypot(margin, case_margin(series, own, tail))
-    bounds = Estimate(gain=gain, lower=min(gain, centre - margin), upper=max(gain, centre + margin))
+    bounds = Interval(gain=gain, lower=min(gain, centre - margin), upper=max(gain, centre + margin))
     return Reading(contrast, bounds.including_zero().within(*contrast.limits))
 
 
-def verdicts(candidates: Sequence[Candidate], settings: Settings) -> list[Verdict]:
+def verdicts(candidates: Sequence[Candidate], settings: Settings) -> list[CandidateVerdict]:
     screened = standings(candidates, settings)
     queue = waiting(candidates, screened, settings)
     passed_over = {candidate.id for candidate in queue.passed_over}
     to_prove = {candidate.id for candidate in queue.chosen + queue.harmful if settings.confirming}
 
-    def verdict(candidate: Candidate) -> Verdict:
+    def verdict(candidate: Candidate) -> CandidateVerdict:
         standing = screened.get(candidate.id)
         if candidate.level is not None:
             judgement = judge(candidate, settings)
             promising = not (standing and standing.status == "harmful")
             outcome = None if candidate.stopped else OUTCOMES.get(judgement.finding)
-            return Verdict(outcome or "insufficient-data", judgement, judgement.overall, promising)
+            return CandidateVerdict(outcome or "insufficient-data", judgement, judgement.overall, promising)
         if standing is None:
-            return Verdict(
+            return CandidateVerdict(
                 "insufficient-data", "passed-over" if candidate.id in passed_over else "unstarted", None
             )
         reading = _screening_reading(candidate, standing, settings.alpha)
         if candidate.id in passed_over and not queue.undecided:
-            return Verdict("screened-out", "passed-over", reading)
+            return CandidateVerdict("screened-out", "passed-over", reading)
         if standing.status == "dropped" and not standing.pool.settled:
-            return Verdict("insufficient-data", "undecided", reading)
+            return CandidateVerdict("insufficient-data", "undecided", reading)
         over = standing.status in ("dropped", "harmful") and candidate.id not in to_prove
-        return Verdict(
+        return CandidateVerdict(
             "screened-out" if over else "insufficient-data",
             standing.status,
             reading,

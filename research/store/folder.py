@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
+from research._util.files import write_atomically
+from research._util.text import brief
 from research.errors import NO_ROOM, DiskFull, ResearchError
-from research.files import write_atomically
-from research.text import brief
 
 RUNS = "_runs"
 PROPOSALS = "_proposals"

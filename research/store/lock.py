@@ -15,11 +15,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from research._util.base_model import digest
+from research._util.files import try_lock
+from research._util.home import state_dir
+from research._util.progress import say
 from research.errors import NO_ROOM, DiskFull, ResearchError
-from research.files import try_lock
-from research.frozen import digest
-from research.home import state_dir
-from research.progress import say
 from research.sandbox import machine
 from research.store.folder import RUNS, Folder
 

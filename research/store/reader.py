@@ -11,11 +11,11 @@ import pyarrow as pa
 from pydantic import ValidationError
 
 from research.errors import ResearchError
-from research.results import Verdict
 from research.spec.project import location
 from research.store import contents, records
 from research.store.folder import PROPOSALS, RUNS, Folder, damaged
 from research.store.lock import is_in_use
+from research.store.models import Verdict
 from research.store.records import Manifest
 
 SWEEPS = pa.schema(

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
-from research.frozen import Frozen
+from research._util.base_model import Frozen
 
 FORMAT = 3
 SWEEPS = ("sweep", "screen", "validate", "compare", "plan")

@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from research.errors import Cancelled, OverBudget, ResearchError
-from research.results import Proposal, Verdict
 from research.sandbox import machine
 from research.spec.fields import is_id
 from research.store import records
 from research.store.folder import PROPOSALS, RUNS, Folder
+from research.store.models import Proposal, Verdict
 from research.store.records import Manifest, Standing
 
 _ID = "%Y%m%d-%H%M%S-%f"

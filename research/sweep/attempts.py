@@ -5,23 +5,23 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from research.frozen import Frozen, canonical
-from research.results import Verdict
+from research._util.base_model import Frozen, canonical
+from research._util.text import count
+from research.experiment import drift
+from research.experiment.questions import Question
 from research.store import records
+from research.store.models import Verdict
 from research.store.reader import Results, as_verdicts
 from research.store.records import Standing
-from research.sweep import drift
-from research.sweep.questions import Question
-from research.text import count
 
 
-class Failure(Frozen):
+class EarlierFailure(Frozen):
     run_id: str
     same_inputs: bool
     """Otherwise only the change is the same."""
 
 
-class Attempt(Frozen):
+class QuestionAttempt(Frozen):
     """One try at a question. It can span several sweeps."""
 
     question: Question
@@ -32,7 +32,7 @@ class Attempt(Frozen):
     """Earlier sweeps that may hold its runs."""
     cause: str | None = None
     """Why an id that was asked about before gets a new attempt, as the end of "Measuring it again, "."""
-    failure: Failure | None = None
+    failure: EarlierFailure | None = None
     """An earlier attempt at this change ended as `failed`."""
 
 
@@ -91,7 +91,7 @@ def _latest_records(results: Results) -> Iterator[_Record]:
 
 def look_up(
     results: Results, questions: Sequence[Question], *, run_id: str, fresh: bool, retest: bool
-) -> tuple[list[Verdict], list[Attempt]]:
+) -> tuple[list[Verdict], list[QuestionAttempt]]:
     """The verdicts that stand, and an attempt for each other question.
 
     Without `retest`, a verdict also stands if only the workspace or the options have moved on.
@@ -107,7 +107,7 @@ def look_up(
     return list(_kept_verdicts(results, settled)), attempts
 
 
-def causes(attempts: Sequence[Attempt]) -> list[str]:
+def causes(attempts: Sequence[QuestionAttempt]) -> list[str]:
     """A sentence for each of the commonest reasons to measure again."""
     found = Counter(attempt.cause for attempt in attempts if attempt.cause)
     return [
@@ -176,15 +176,15 @@ class _History:
             return f"after a change to {changes}"
         return f"since {drift.EXPIRED}" if _has_expired(before, question) else None
 
-    def attempt(self, question: Question, last: _Record | None, run_id: str) -> Attempt:
+    def attempt(self, question: Question, last: _Record | None, run_id: str) -> QuestionAttempt:
         failed_in = self._failed.get(question.basis) or self._failed.get(question.change)
         before = self._last_asked.get(question.id)
-        new = Attempt(
+        new = QuestionAttempt(
             question=question,
             number=max(self._tried[question.id], self._tried[question.change]) + 1,
             origin=run_id,
             cause=self._cause(question, before) if before else None,
-            failure=Failure(run_id=failed_in, same_inputs=question.basis in self._failed)
+            failure=EarlierFailure(run_id=failed_in, same_inputs=question.basis in self._failed)
             if failed_in
             else None,
         )

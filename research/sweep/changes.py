@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from research import limits
+from research.experiment.questions import Question
 from research.store import contents, records
 from research.store.writer import Writer
-from research.sweep.questions import Question
 from research.workspace import layers, streams
 from research.workspace.streams import Stream
 

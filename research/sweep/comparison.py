@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from research._util.base_model import Frozen, digest
+from research._util.home import state_dir
 from research.errors import Rejected, ResearchError, UsageError
-from research.frozen import Frozen, digest
-from research.home import state_dir
-from research.results import Comparison, MetricEffect, Verdict
+from research.experiment.gate import NO_CHANGE
+from research.experiment.samples import amount
 from research.spec.fields import slug
 from research.spec.project import QUEUE, RESULTS, Project, comparisons_folder
 from research.spec.queue import Queue
-from research.sweep.gate import NO_CHANGE
-from research.sweep.samples import amount
+from research.store.models import Comparison, MetricEffect, Verdict
 from research.workspace import git
 
 _TIMES = ("wall_s", "cpu_s", "time", "mean", "median", "min")

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from research import stats
+from research.experiment.samples import Rep, SampleLayout, Unusable, with_dicts
 from research.store import records
 from research.store.folder import Folder
 from research.store.reader import Results
-from research.sweep.attempts import Attempt
-from research.sweep.samples import Layout, Rep, Unusable, with_dicts
+from research.sweep.attempts import QuestionAttempt
 from research.sweep.session import Sweep
 
 Fault: TypeAlias = Literal["baseline-broken", "failed", "transport-error"]
@@ -39,7 +39,7 @@ class Transport(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    attempt: Attempt
+    attempt: QuestionAttempt
     candidate: stats.Candidate
     fault: tuple[Fault, str] | None
     transport: Transport
@@ -50,7 +50,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Record:
+class SweepEvidence:
     """All that is known in a sweep."""
 
     evidence: Sequence[Evidence]
@@ -108,7 +108,7 @@ def stored_rounds(sweep: Sweep) -> list[StoredRound]:
     return rounds
 
 
-def gather(sweep: Sweep) -> Record:
+def gather(sweep: Sweep) -> SweepEvidence:
     rounds = stored_rounds(sweep)
     by_member: dict[str, list[StoredRound]] = defaultdict(list)
     for found in rounds:
@@ -125,7 +125,9 @@ def gather(sweep: Sweep) -> Record:
         ]
         evidence.append(_evidence(attempt, own, crashes.get(attempt.question.group), sweep.run_id))
     any_screened = any(o.stage == "screen" for e in evidence for o in e.candidate.observations)
-    return Record(evidence, rounds[-1].number + 1 if rounds else 0, sweep.settings(any_screened=any_screened))
+    return SweepEvidence(
+        evidence, rounds[-1].number + 1 if rounds else 0, sweep.settings(any_screened=any_screened)
+    )
 
 
 def baselines(rounds: Iterable[StoredRound]) -> list[Rep]:
@@ -140,10 +142,10 @@ def _tries(reps: Iterable[Rep]) -> tuple[int, int]:
 
 
 def _evidence(
-    attempt: Attempt, rounds: Sequence[StoredRound], baseline_crash: str | None, run_id: str
+    attempt: QuestionAttempt, rounds: Sequence[StoredRound], baseline_crash: str | None, run_id: str
 ) -> Evidence:
     question = attempt.question
-    layout = Layout.of(question.hypothesis, baselines(rounds))
+    layout = SampleLayout.of(question.hypothesis, baselines(rounds))
     faults: dict[Fault, str] = {}
     errors = 0
 

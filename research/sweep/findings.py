@@ -3,14 +3,14 @@
 from typing import Any, Literal
 
 from research import stats
-from research.frozen import Frozen
-from research.results import Estimate, MetricEffect
-from research.sweep import doubts
+from research._util.base_model import Frozen
+from research.experiment import doubts
+from research.store.models import Estimate, MetricEffect
 from research.sweep.evidence import Evidence, Fault, gather
 from research.sweep.session import Sweep
 
 
-class Finding(Frozen):
+class Aggregate(Frozen):
     outcome: stats.Outcome
     reason: str
     fault: tuple[Fault, str] | None
@@ -30,20 +30,22 @@ class Finding(Frozen):
     measured_in: tuple[str, ...]
 
 
-class Findings(Frozen):
-    by_id: dict[str, Finding]
+class Aggregates(Frozen):
+    by_id: dict[str, Aggregate]
 
 
-def aggregate(sweep: Sweep) -> Findings:
+def aggregate(sweep: Sweep) -> Aggregates:
     if not sweep.attempts:
-        return Findings(by_id={})
+        return Aggregates(by_id={})
     record = gather(sweep)
     conclusions = stats.conclude(record.candidates, record.settings, seed=sweep.seed)
-    return Findings(by_id={e.candidate.id: _finding(e, conclusions[e.candidate.id]) for e in record.evidence})
+    return Aggregates(
+        by_id={e.candidate.id: _finding(e, conclusions[e.candidate.id]) for e in record.evidence}
+    )
 
 
-def _finding(evidence: Evidence, conclusion: stats.Conclusion) -> Finding:
-    return Finding(
+def _finding(evidence: Evidence, conclusion: stats.Conclusion) -> Aggregate:
+    return Aggregate(
         outcome=conclusion.outcome,
         reason=conclusion.reason,
         fault=evidence.fault,

@@ -5,25 +5,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from research.frozen import digest
-from research.runs.model import RunResult, RunSpec, Slot
-from research.sweep import reach
-from research.sweep.attempts import Attempt
-from research.sweep.schedule import Round
+from research._util.base_model import digest
+from research.execution.run import RunSpec, SandboxResult, Slot
+from research.experiment import reach
+from research.experiment.preparation import staged
+from research.sweep.attempts import QuestionAttempt
+from research.sweep.schedule import PlannedRound
 from research.sweep.session import Sweep
-from research.sweep.staging import staged
 
 
 @dataclass(frozen=True)
-class Job:
+class RoundRun:
     """A run spec, and the labels that its row gets."""
 
     spec: RunSpec
-    round: Round
+    round: PlannedRound
     hypothesis_id: str | None
     shared_by: tuple[str, ...]
 
-    def row(self, run_id: str, result: RunResult) -> dict[str, Any]:
+    def row(self, run_id: str, result: SandboxResult) -> dict[str, Any]:
         return result.row(
             self.spec,
             run_id,
@@ -36,13 +36,13 @@ class Job:
         )
 
 
-class Dispatcher:
+class RoundRuns:
     """Turns rounds into jobs, and leaves out those that a failure has made pointless."""
 
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
         self._attempts = {attempt.question.id: attempt for attempt in sweep.attempts}
-        self._groups: dict[str, list[Attempt]] = defaultdict(list)
+        self._groups: dict[str, list[QuestionAttempt]] = defaultdict(list)
         for attempt in sweep.attempts:
             self._groups[attempt.question.group].append(attempt)
         questions = [attempt.question for attempt in sweep.attempts]
@@ -52,7 +52,7 @@ class Dispatcher:
         self._failed: set[str] = set()
         self._without_baseline: set[str] = set()
 
-    def note(self, job: Job, result: RunResult) -> None:
+    def note(self, job: RoundRun, result: SandboxResult) -> None:
         for name in job.shared_by or [str(job.hypothesis_id)]:
             if not job.shared_by and not self._unread[name].isdisjoint(result.read or ()):
                 self._unread[name].clear()
@@ -60,7 +60,7 @@ class Dispatcher:
             if result.status != "ok" or any(metric.name in result.unreadable for metric in metrics):
                 (self._without_baseline if job.shared_by else self._failed).add(name)
 
-    def jobs(self, planned: Round) -> Iterator[Job]:
+    def jobs(self, planned: PlannedRound) -> Iterator[RoundRun]:
         group = self._groups[planned.group]
         names = [name for name in planned.arms if name] or [attempt.question.id for attempt in group]
         # A treatment that fails during this round still needs the round's baseline, to take the blame.
@@ -71,7 +71,7 @@ class Dispatcher:
                 if served := [name] if name else members:
                     yield self._job(planned, position, number, [self._attempts[n] for n in served])
 
-    def still_useful(self, jobs: Iterable[Job]) -> list[Job]:
+    def still_useful(self, jobs: Iterable[RoundRun]) -> list[RoundRun]:
         return [
             job
             for job in jobs
@@ -79,7 +79,7 @@ class Dispatcher:
             and not self._without_baseline.issuperset(job.shared_by or [job.hypothesis_id])
         ]
 
-    def size(self, rounds: Sequence[Round]) -> int:
+    def size(self, rounds: Sequence[PlannedRound]) -> int:
         return sum(len(r.arms) * len(self._groups[r.group][0].question.hypothesis.scenarios) for r in rounds)
 
     def forget_failures(self) -> None:
@@ -87,7 +87,9 @@ class Dispatcher:
         self._failed.clear()
         self._without_baseline.clear()
 
-    def _job(self, planned: Round, position: int, scenario_number: int, attempts: Sequence[Attempt]) -> Job:
+    def _job(
+        self, planned: PlannedRound, position: int, scenario_number: int, attempts: Sequence[QuestionAttempt]
+    ) -> RoundRun:
         name = planned.arms[position]
         question = self._staged[attempts[0].question.id]
         hypothesis, side = question.hypothesis, question.treatment if name else question.baseline
@@ -103,4 +105,4 @@ class Dispatcher:
             metrics=tuple(wanted),
             watch_command=any(self._unread[attempt.question.id] for attempt in attempts),
         )
-        return Job(spec, planned, name, () if name else tuple(a.question.id for a in attempts))
+        return RoundRun(spec, planned, name, () if name else tuple(a.question.id for a in attempts))

@@ -1,13 +1,13 @@
 """A verdict, a reason and a next action for every entry, by rule."""
 
-from research.frozen import Frozen
-from research.results import Verdict, VerdictName
-from research.store.opening import provenance
+from research._util.base_model import Frozen
+from research.experiment import reach
+from research.experiment.questions import Stopped
+from research.store.manifests import provenance
+from research.store.models import Verdict, VerdictName
 from research.store.records import Standing
-from research.sweep import reach
-from research.sweep.attempts import Attempt
-from research.sweep.findings import Finding, Findings
-from research.sweep.questions import Stopped
+from research.sweep.attempts import QuestionAttempt
+from research.sweep.findings import Aggregate, Aggregates
 from research.sweep.session import Sweep
 
 _ACTIONS: dict[VerdictName, str] = {
@@ -32,7 +32,7 @@ class Judgement(Frozen):
     promising: frozenset[str]
 
 
-def judge(sweep: Sweep, findings: Findings) -> Judgement:
+def judge(sweep: Sweep, findings: Aggregates) -> Judgement:
     reaches = reach.of_each(sweep)
     attempts = [
         (attempt, _as_reached(sweep, findings.by_id[attempt.question.id], reaches[attempt.question.id]))
@@ -51,7 +51,7 @@ def judge(sweep: Sweep, findings: Findings) -> Judgement:
     return Judgement(verdicts=tuple(verdicts), standings=standings, promising=promising)
 
 
-def _as_reached(sweep: Sweep, finding: Finding, reached: reach.Reach) -> Finding:
+def _as_reached(sweep: Sweep, finding: Aggregate, reached: reach.Reach) -> Aggregate:
     strict = sweep.flow == "compare" and not sweep.options.allow_unread
     if finding.fault:
         return finding
@@ -60,7 +60,7 @@ def _as_reached(sweep: Sweep, finding: Finding, reached: reach.Reach) -> Finding
     return finding.model_copy(update={"warnings": (*finding.warnings, *reached.warnings())})
 
 
-def _standing(sweep: Sweep, verdict: VerdictName, finding: Finding) -> Standing:
+def _standing(sweep: Sweep, verdict: VerdictName, finding: Aggregate) -> Standing:
     if verdict == "baseline-broken":
         return "spent" if finding.stages_run else "void"
     if verdict in ("insufficient-data", "transport-error") or sweep.flow == "screen":
@@ -70,7 +70,7 @@ def _standing(sweep: Sweep, verdict: VerdictName, finding: Finding) -> Standing:
     return "settled"
 
 
-def _measured(sweep: Sweep, attempt: Attempt, finding: Finding) -> Verdict:
+def _measured(sweep: Sweep, attempt: QuestionAttempt, finding: Aggregate) -> Verdict:
     question = attempt.question
     verdict: VerdictName = finding.outcome
     reason, action = finding.reason, None

@@ -4,10 +4,10 @@ import math
 import time
 
 from research import stats
+from research._util.base_model import Frozen
 from research.budget.runs import RunMeter
 from research.errors import OverBudget
-from research.frozen import Frozen
-from research.runs.model import RunResult
+from research.execution.run import SandboxResult
 from research.sweep.evidence import gather
 from research.sweep.session import Sweep
 
@@ -17,7 +17,7 @@ PILOT = "pilot"
 """The stage of baseline runs that are compared with no treatment."""
 
 
-class Round(Frozen):
+class PlannedRound(Frozen):
     index: int
     group: str
     stage: str
@@ -27,16 +27,16 @@ class Round(Frozen):
 
 
 class Rounds(Frozen):
-    items: tuple[Round, ...]
+    items: tuple[PlannedRound, ...]
 
 
-class Allowance(Frozen):
+class RunAllowance(Frozen):
     runs: int | None
     needs_pilot: bool
     """One baseline rep must go first, to learn how many runs fit in the time."""
 
 
-def next_rounds(sweep: Sweep, allowance: Allowance) -> Rounds:
+def next_rounds(sweep: Sweep, allowance: RunAllowance) -> Rounds:
     record = gather(sweep)
     # With a fixed --seed, a later attempt would otherwise be confirmed on the seeds that chose it.
     later = max(attempt.number for attempt in sweep.attempts) - 1
@@ -50,12 +50,18 @@ def next_rounds(sweep: Sweep, allowance: Allowance) -> Rounds:
     if allowance.needs_pilot and rounds:
         first = rounds[0]
         return Rounds(
-            items=(Round(index=first.index, group=first.group, stage=PILOT, seed=first.seed, arms=(None,)),)
+            items=(
+                PlannedRound(
+                    index=first.index, group=first.group, stage=PILOT, seed=first.seed, arms=(None,)
+                ),
+            )
         )
-    return Rounds(items=tuple(Round.model_validate(planned, from_attributes=True) for planned in rounds))
+    return Rounds(
+        items=tuple(PlannedRound.model_validate(planned, from_attributes=True) for planned in rounds)
+    )
 
 
-class Budget:
+class RunBudget:
     """`--max-runs`, `--max-time` and the ledger, as a number of runs."""
 
     def __init__(self, sweep: Sweep, started: float, slots: int, meter: RunMeter) -> None:
@@ -68,7 +74,7 @@ class Budget:
         self._slots = slots
         self.runs = 0
 
-    def spend(self, result: RunResult) -> None:
+    def spend(self, result: SandboxResult) -> None:
         self.runs += 1
         self._busy += result.elapsed_s
 
@@ -76,7 +82,7 @@ class Budget:
     def out_of_time(self) -> bool:
         return time.monotonic() >= self._deadline
 
-    def allowance(self) -> Allowance:
+    def allowance(self) -> RunAllowance:
         bounds = [] if self._max_runs is None else [self._max_runs - self.runs]
         if self.out_of_time:
             bounds.append(0)
@@ -90,7 +96,7 @@ class Budget:
         )
         if self._by_ledger is not None:
             bounds.append(self._by_ledger)
-        return Allowance(
+        return RunAllowance(
             runs=min(bounds, default=None), needs_pilot=self._deadline < math.inf and not self.runs
         )
 
@@ -102,6 +108,6 @@ class Budget:
         """After the last round: whether only the ledger keeps the sweep from going on."""
         if self._by_ledger is None or not sweep.attempts:
             return None
-        if not next_rounds(sweep, Allowance(runs=self._without_ledger, needs_pilot=False)).items:
+        if not next_rounds(sweep, RunAllowance(runs=self._without_ledger, needs_pilot=False)).items:
             return None
         return self._meter.refusal or self._meter.shortfall(self._by_ledger + 1)

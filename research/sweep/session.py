@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from research import stats
-from research.frozen import Frozen, canonical, digest
-from research.results import Verdict
+from research._util.base_model import Frozen, canonical, digest
+from research.experiment import drift
+from research.experiment.questions import PinnedQueue, Stopped
 from research.spec.options import Options
 from research.spec.project import Project
 from research.store import records
 from research.store.lock import exclusive
-from research.store.opening import new_manifest
+from research.store.manifests import new_manifest
+from research.store.models import Verdict
 from research.store.reader import Results
 from research.store.writer import Writer, new_run_id, write_manifest
-from research.sweep import drift
-from research.sweep.attempts import Attempt, look_up
+from research.sweep.attempts import QuestionAttempt, look_up
 from research.sweep.changes import record_changes
-from research.sweep.questions import Batch, Stopped
 
 
 class Sweep(Frozen):
@@ -30,7 +30,7 @@ class Sweep(Frozen):
     flow: str
     seed: int
     options: Options
-    attempts: tuple[Attempt, ...]
+    attempts: tuple[QuestionAttempt, ...]
     kept: tuple[Verdict, ...]
     stopped: tuple[Stopped, ...]
     killed: tuple[str, ...]
@@ -46,7 +46,7 @@ class Sweep(Frozen):
 
 @contextmanager
 def open_sweep(
-    project: Project, batch: Batch, flow: str, flow_run_id: str | None
+    project: Project, batch: PinnedQueue, flow: str, flow_run_id: str | None
 ) -> Iterator[tuple[Sweep, Writer]]:
     options = project.options
     results = Results(project.results)
@@ -109,7 +109,7 @@ def _close_killed(results: Results) -> Iterator[str]:
             yield manifest.flow_run_id
 
 
-def _record_questions(writer: Writer, attempts: Sequence[Attempt]) -> None:
+def _record_questions(writer: Writer, attempts: Sequence[QuestionAttempt]) -> None:
     run_id = writer.manifest.run_id
     begun = (attempt.question for attempt in attempts if attempt.origin == run_id)
     record_changes(writer, begun)

@@ -14,9 +14,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from research.files import write_atomically
-from research.frozen import digest
-from research.home import state_dir
+from research._util.base_model import digest
+from research._util.files import write_atomically
+from research._util.home import state_dir
 from research.limits import GIB, MIB
 from research.workspace.trees import UNPRIVILEGED
 

@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from research._util.text import brief
 from research.errors import Rejected
-from research.text import brief
 
 
 def git(

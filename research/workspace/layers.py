@@ -11,9 +11,9 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from research._util.base_model import Frozen, digest
+from research._util.files import scratch
 from research.errors import Rejected
-from research.files import scratch
-from research.frozen import Frozen, digest
 from research.workspace import git, trees
 from research.workspace.snapshot import listing_of
 

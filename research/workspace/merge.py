@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from research._util.files import scratch
+from research._util.text import some
 from research.errors import Rejected
-from research.files import scratch
-from research.text import some
 from research.workspace import git, layers, trees
 from research.workspace.layers import Workspace
 from research.workspace.snapshot import tree_of

@@ -5,8 +5,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from research.frozen import digest
-from research.home import state_dir
+from research._util.base_model import digest
+from research._util.home import state_dir
 
 
 def _identity(path: Path) -> str:

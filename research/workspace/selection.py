@@ -12,8 +12,8 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from research import limits
+from research._util.text import some
 from research.errors import Rejected, ResearchError
-from research.text import some
 from research.workspace import git, outputs
 
 _NEVER = re.compile(
@@ -30,7 +30,7 @@ _MARKS_BUILD = re.compile(
 """A file that shows its folder to be the work of a build tool."""
 
 
-class Selection(NamedTuple):
+class SelectedFiles(NamedTuple):
     files: dict[str, os.stat_result]
     untracked: frozenset[str]
     unseen: list[str]
@@ -43,7 +43,7 @@ class _Listed(NamedTuple):
     unseen: list[str]
 
 
-def select(root: Path, left_out: Collection[Path], *, builds: bool = True) -> Selection:
+def select(root: Path, left_out: Collection[Path], *, builds: bool = True) -> SelectedFiles:
     """What git tracks or does not ignore. Outside a repository, what `.gitignore` does not ignore.
 
     Without `builds`, it leaves out the untracked folders that a build tool made.
@@ -71,7 +71,7 @@ def select(root: Path, left_out: Collection[Path], *, builds: bool = True) -> Se
             sizes[path.partition("/")[0]] += status.st_size
         raise _too_large(root, f"{limits.WORKSPACE_BYTES // limits.GIB} GiB", sizes)
     untracked = frozenset(found).difference(tracked) if tracked else frozenset()
-    return Selection(found, untracked, keep(unseen, skipped))
+    return SelectedFiles(found, untracked, keep(unseen, skipped))
 
 
 def relative(root: Path, places: Iterable[Path]) -> frozenset[str]:

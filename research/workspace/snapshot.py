@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from research._util.base_model import digest
+from research._util.files import scratch, write_atomically
+from research._util.home import state_dir
 from research.errors import Rejected, ResearchError
-from research.files import scratch, write_atomically
-from research.frozen import digest
-from research.home import state_dir
 from research.workspace import git, selection, trees
 
 _WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "index.sparse=false")

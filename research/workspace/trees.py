@@ -14,9 +14,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
-from research.files import scratch, write_atomically
-from research.frozen import digest
-from research.home import state_dir
+from research._util.base_model import digest
+from research._util.files import scratch, write_atomically
+from research._util.home import state_dir
 
 Listing: TypeAlias = Mapping[str, str]
 """Path to `kind:sha256`, where the kind is `file`, `exec` or `link`; or to `DELETED`."""

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
+from research._util.allowlist import AllowList, HostRefused, is_public
 from research.errors import UsageError
-from research.hosts import AllowList, HostRefused, is_public
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import json
 
 from research.bench import stored
-from research.bench.attempts import Attempt, BenchRun, Planned
-from research.store import opening
+from research.bench.attempts import BenchStudy, Planned, TaskAttempt
+from research.store import manifests
 from research.store.writer import Writer
 
 
@@ -23,11 +23,11 @@ def attempt(task, number, outcome):
     if not isinstance(outcome, dict):
         outcome = {"status": outcome} if isinstance(outcome, str) else {"rewards": {"reward": outcome}}
     fields = {"status": "scored", "trajectory": json.dumps(trace())} | outcome
-    return Attempt(task=task, attempt=number, **fields)
+    return TaskAttempt(task=task, attempt=number, **fields)
 
 
 def run_of(outcomes, name="run", content="same", **more):
-    return BenchRun(
+    return BenchStudy(
         id=name,
         name=name,
         tasks=[Planned(id=task, dataset=task.partition("/")[0], content=content) for task in outcomes],
@@ -43,7 +43,7 @@ def numbered(*outcomes, dataset="d"):
 
 def store(results, run, state="complete", **sealed):
     settings = {"name": run.name, "repeat": 1}
-    manifest = opening.new_manifest(
+    manifest = manifests.new_manifest(
         results, "bench", run_id=run.id, seed=0, seal=f"seal-of-{run.id}", settings=settings, git_commit=None
     )
     tasks = {task.id: {"dataset": task.dataset, "content": task.content} for task in run.tasks}

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from research.bench import running
+from research.bench import runner
 from research.bench.spec import Spec
-from research.runs.execute import execute
-from research.runs.model import Slot
+from research.execution.execute import execute
+from research.execution.run import Slot
 from research.sandbox import machine
 from research.sandbox.contract import SandboxSpec
 
@@ -34,11 +34,11 @@ def write(folder, toml="", test=CHECK, solve="touch /app/done", files=None):
 
 
 def load(folder):
-    return running.load(folder, id="set/one", dataset="set")
+    return runner.load(folder, id="set/one", dataset="set")
 
 
 def pin(folder, sandbox="bubblewrap", **more):
-    return running.pin(load(folder), sandbox, folder.parent, image=IMAGE, **more)
+    return runner.pin(load(folder), sandbox, folder.parent, image=IMAGE, **more)
 
 
 def sh(script, **more):
@@ -46,15 +46,15 @@ def sh(script, **more):
 
 
 def player(agent, base=Path(), prices=None, **more):
-    return running.prepare(Spec.model_validate({"agent": agent, "tasks": "x", **more}), base, prices or {})
+    return runner.prepare(Spec.model_validate({"agent": agent, "tasks": "x", **more}), base, prices or {})
 
 
 def attempt(folder, agent="oracle", sandbox="bubblewrap", **more):
-    spec = running.run_spec(pin(folder, sandbox), player(agent, folder.parent, **more), 1, SLOT)
+    spec = runner.run_spec(pin(folder, sandbox), player(agent, folder.parent, **more), 1, SLOT)
     box = SandboxSpec(
         runtime=spec.runtime, workspace=spec.workspace, limits=machine.limits_for(spec.resources)
     )
-    return running.read(execute(spec, box), "set/one", 1)
+    return runner.read(execute(spec, box), "set/one", 1)
 
 
 def verdict(made):

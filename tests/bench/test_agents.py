@@ -123,7 +123,7 @@ def test_our_runtime_works_through_tools_under_the_policy(tmp_path, sandbox, fak
 
 @either
 def test_our_runtime_goes_on_after_a_command_times_out(tmp_path, sandbox, fake_model, monkeypatch):
-    monkeypatch.setattr("research.bench.running.runtime.COMMAND_SECONDS", 1)
+    monkeypatch.setattr("research.bench.runner.runtime.COMMAND_SECONDS", 1)
     fake_model.queue(shell(": >first; sleep 99"), shell(": <first && : >done"), "Done.")
     made = attempt(write(tmp_path), ours(fake_model), sandbox, prices=PRICES)
     assert verdict(made) == ("scored", 1)

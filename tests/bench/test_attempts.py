@@ -3,14 +3,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from research.audit import traces
-from research.bench import running
+from research.bench import runner
+from research.bench.audit import traces
 from research.errors import TransportError
-from research.runs.pool import Pool
+from research.execution.pool import ExecutorPool
 from tests.bench.task_kit import CHECK, IMAGE, SLOT, attempt, either, pin, player, sh, trace, verdict, write
 
 REWARD = "/logs/verifier/reward"
-SUITE = sorted(running.SUITE.glob("*/*"))
+SUITE = sorted(runner.SUITE.glob("*/*"))
 
 
 @either
@@ -27,11 +27,11 @@ def test_the_oracle_passes_the_bundled_suite_and_nop_fails_it(folder, sandbox):
 
 
 def test_a_pool_runs_the_task_as_it_was_loaded(tmp_path):
-    spec = running.run_spec(pin(write(tmp_path)), player("oracle"), 2, SLOT)
+    spec = runner.run_spec(pin(write(tmp_path)), player("oracle"), 2, SLOT)
     write(tmp_path, solve=":")
-    pool = Pool(1, {})
+    pool = ExecutorPool(1, {})
     try:
-        assert verdict(running.read(pool.run(spec), "set/one", 2)) == ("scored", 1)
+        assert verdict(runner.read(pool.run(spec), "set/one", 2)) == ("scored", 1)
     finally:
         pool.close()
 
@@ -72,7 +72,7 @@ def test_exit_75_is_a_crash_like_any_other(tmp_path):
 
 @either
 def test_tests_and_solution_are_out_of_reach(tmp_path, sandbox):
-    look = f"find /tests /solution /logs {tmp_path} {running.SUITE} -name '*.sh' 2>/dev/null >found; true"
+    look = f"find /tests /solution /logs {tmp_path} {runner.SUITE} -name '*.sh' 2>/dev/null >found; true"
     made = attempt(write(tmp_path), sh(look), sandbox)
     assert [(change.path, change.content) for change in made.changes] == [("found", b"")]
 

@@ -5,10 +5,10 @@ from click.testing import CliRunner
 from scipy.stats import binomtest, fisher_exact
 
 from research import Results
-from research.bench.diffing import Diff, diff
-from research.cli import scoring as commands
+from research.bench.diff import BenchDiff, diff
+from research.bench.report import tables
+from research.cli import score as commands
 from research.errors import ResearchError
-from research.report import bench_tables
 from tests.bench.made_up import leak, numbered, run_of, store
 
 
@@ -24,8 +24,8 @@ def test_single_attempts_are_decided_as_mcnemar_would():
     assert found.p_value == pytest.approx(exact, rel=0.15)
     assert (found.verdict, found.difference.value) == ("better", pytest.approx(9 / 25))
     assert (found.a.pass_at_1, found.b.pass_at_1) == (13 / 25, 22 / 25)
-    assert Diff.model_validate_json(found.model_dump_json()) == found
-    assert "This run is better than the baseline a" in bench_tables.diff_summary(found)
+    assert BenchDiff.model_validate_json(found.model_dump_json()) == found
+    assert "This run is better than the baseline a" in tables.diff_summary(found)
     back = compare(b, a)
     assert (back.verdict, back.p_value) == ("worse", found.p_value)
 
@@ -73,9 +73,7 @@ def test_a_gain_that_is_tainted_says_so():
     found = compare([[0]] * 8, [[leak()]] * 8)
     assert (found.b.n_tainted, found.difference.value, found.tainted_as_failures.value) == (8, 1, 0)
     assert "does not hold" in found.warnings[0]
-    assert (
-        "With tainted attempts counted as failed, the difference is 0" in bench_tables.diff(found).markdown()
-    )
+    assert "With tainted attempts counted as failed, the difference is 0" in tables.diff(found).markdown()
 
 
 def test_different_tasks_are_refused_by_name():

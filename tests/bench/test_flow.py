@@ -6,13 +6,12 @@ import sys
 import pytest
 
 from research import OverBudget, ResearchError, flows, freeze
-from research.bench import stored
-from research.bench.explaining import explain
-from research.bench.job import Job
+from research.bench import aliases, baselines, constraints, stored
+from research.bench.benchmark import Benchmark
+from research.bench.dry_run import explain
 from research.bench.spec import Spec
 from research.cli import cli
 from research.errors import ConstraintBroken, Drifted, MalformedInput, Tainted
-from research.freezing import baselines, constraints, registry
 from research.spec import yamlfile
 
 VERIFIER = '[ "$(cat /app/answer)" = yes ] && reward=1 || reward=0; echo $reward >/logs/verifier/reward.txt\n'
@@ -78,9 +77,9 @@ def test_a_finished_run_keeps_its_time_and_says_that_a_solution_fails(lab, bench
 
 def test_a_spec_that_was_edited_after_freezing_is_noticed(lab, bench):
     frozen = bench()
-    assert Job.open(frozen, None).unfrozen_edits() is None
+    assert Benchmark.open(frozen, None).unfrozen_edits() is None
     lab.file("bench.yaml", "agent: oracle\ntasks: tasks\nbudget: {usd: 1}\n")
-    assert "in budget.usd." in Job.open(frozen, None).unfrozen_edits()
+    assert "in budget.usd." in Benchmark.open(frozen, None).unfrozen_edits()
     assert cli(["run", "--explain"], standalone_mode=False) == 0
     lab.file("bench.yaml", "agent: nop\ntasks: tasks\n")
     with pytest.raises(Drifted, match=r"in agent\.kind\. .*research freeze bench\.yaml"):
@@ -116,7 +115,7 @@ def test_the_models_version_is_pinned(lab, bench, fake_model):
     fake_model.script = lambda _: fake_model.text("OK", model=version)
     version = "gpt-4o-1"
     frozen = bench(agent=f"{{model: gpt-4o, base_url: '{fake_model.url}'}}")
-    assert explain(Job.open(frozen, None)).model == "gpt-4o-1"
+    assert explain(Benchmark.open(frozen, None)).model == "gpt-4o-1"
     assert len(fake_model.requests) == 1
 
     version = "gpt-4o-2"
@@ -165,7 +164,7 @@ def test_a_generator_plugs_in_by_entry_point(lab, bench, monkeypatch):
     )
     monkeypatch.setattr(sys, "path", [*sys.path, str(lab.root / "site")])
     spec = lab.file("other.yaml", "agent: nop\ntasks: {generator: copies, options: {n: 3}, exclude: t1}")
-    sealed = Job.open(freeze(spec).frozen, None).frozen.sealed
+    sealed = Benchmark.open(freeze(spec).frozen, None).frozen.sealed
     assert (list(sealed["tasks"]), sealed["plugins"]) == (
         ["copies/t0", "copies/t2"],
         {"copies": "copies 1.2"},
@@ -182,7 +181,7 @@ def test_baselines_are_explicit_and_tamper_evident(lab, bench):
         lab.file("rules.yaml", "pinned: {agent: {kind: oracle}}\nmayDiffer: [seed]"), lab.root
     )
     baselines.promote(lab.results, None, lab.root / "base", rules)
-    registry.assign("baseline", "@Main", lab.root / "base", lab.root)
+    aliases.assign("baseline", "@Main", lab.root / "base", lab.root)
     with pytest.raises(ResearchError, match="never overwritten"):
         baselines.promote(lab.results, None, lab.root / "base", rules)
     flows.bench(bench("seed: 1"), baseline="@main")
@@ -274,19 +273,19 @@ def test_a_run_does_not_outlive_the_hosts_software_or_a_week_on_the_network(lab,
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", lab.root / ".venv"], check=True)
     frozen = bench("network: ['localhost:9']")
     flows.bench(frozen)
-    assert not Job.open(frozen, None).left()
+    assert not Benchmark.open(frozen, None).left()
     lab.file(".venv/bin/tool", "new")
-    assert Job.open(frozen, None).repeat == 2
+    assert Benchmark.open(frozen, None).repeat == 2
 
     (lab.root / ".venv/bin/tool").unlink()
     (manifest,) = lab.results.path.glob("_runs/*/manifest.json")
     manifest.write_text(
         json.dumps(json.loads(manifest.read_text()) | {"finished_at": "2020-01-01T00:00:00Z"})
     )
-    assert Job.open(frozen, None).repeat == 2
+    assert Benchmark.open(frozen, None).repeat == 2
 
     next(lab.results.path.glob("_runs/*/attempts/*")).unlink()
-    assert Job.open(frozen, None).repeat == 1
+    assert Benchmark.open(frozen, None).repeat == 1
     lab.file(".venv/bin/tool", "new")
     with pytest.raises(Drifted, match="a change to the Python environment's programs"):
-        Job.open(frozen, None)
+        Benchmark.open(frozen, None)

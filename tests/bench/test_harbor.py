@@ -5,10 +5,10 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
-from research.audit import audit
-from research.bench.harbor import read_job
-from research.bench.scoring import score
-from research.cli import scoring as commands
+from research.bench.audit import audit
+from research.bench.harbor.job import read_job
+from research.bench.score import score
+from research.cli import score as commands
 from research.errors import MalformedInput, ResearchError
 from tests.bench.made_up import trace
 

@@ -5,10 +5,10 @@ from click.testing import CliRunner
 from scipy.stats import binomtest
 
 from research import Results
-from research.bench.scoring import Score, score
-from research.cli import scoring as commands
+from research.bench.report import tables
+from research.bench.score import Score, score
+from research.cli import score as commands
 from research.errors import UsageError
-from research.report import bench_tables
 from tests.bench.made_up import leak, numbered, run_of, store
 
 
@@ -81,8 +81,8 @@ def test_what_has_no_answer_is_in_no_denominator_but_in_view():
     assert (found.tasks[0].n, found.total.pass_at_1.value, found.complete) == (2, 0.5, False)
     assert found.tasks[0].pass_at_k == {2: 1.0, 3: None}
     assert "pass@3 leaves out 1 task" in found.warnings[0]
-    assert "1 transport-error, 1 unfinished" in bench_tables.summary(found)
-    assert "Made again after a transport error: 2" in bench_tables.score(found).markdown()
+    assert "1 transport-error, 1 unfinished" in tables.summary(found)
+    assert "Made again after a transport error: 2" in tables.score(found).markdown()
 
 
 def test_a_dataset_with_no_answer_does_not_silently_raise_the_total():
@@ -92,14 +92,14 @@ def test_a_dataset_with_no_answer_does_not_silently_raise_the_total():
     assert (total.value, total.at_least, total.at_most) == (1, 0.5, 1)
     assert total.interval[0] == if_failed.total.pass_at_1.interval[0]
     assert found.against[0].verdict == "consistent"
-    assert "on 30 of 33 tasks" in bench_tables.summary(found)
+    assert "on 30 of 33 tasks" in tables.summary(found)
     assert "hard/t0" in found.warnings[0]
 
 
 def test_a_run_with_no_answer_has_no_score():
     found = score(run_of(numbered(["unfinished"] * 2, ["transport-error"] * 2)), against={"x": 0.5})
     assert (found.total.pass_at_1.value, found.total.pass_at_1.interval) == (None, (0, 1))
-    assert "no score" in bench_tables.score(found).markdown()
+    assert "no score" in tables.score(found).markdown()
 
 
 def test_taint_is_shown_and_also_counted_as_failure():
@@ -107,7 +107,7 @@ def test_taint_is_shown_and_also_counted_as_failure():
     found = score(run_of({"d/x": [1, leak()], "d/y": [untraced, 1]}))
     assert [(task.tainted, task.untraced) for task in found.tasks] == [((2,), ()), ((), (1,))]
     assert (found.total.pass_at_1.value, found.tainted_as_failures.value) == (1, 0.75)
-    shown = bench_tables.score(found).markdown()
+    shown = tables.score(found).markdown()
     assert "npm install answers" in shown
     assert "counted as failed, pass@\u200b1 is 75.0%" in shown
 

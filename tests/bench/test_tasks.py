@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from research.bench import running
-from research.bench.running import contents, reach
-from research.bench.running.config import Networked
+from research.bench import runner
+from research.bench.runner import contents, host_access
+from research.bench.runner.config import Networked
 from research.errors import MalformedInput, Rejected, TransportError, UsageError
 from tests.bench.task_kit import IMAGE, attempt, load, pin, player, sh, verdict, write
 
@@ -132,7 +132,7 @@ def test_ignored_tests_are_not_copied(tmp_path):
 )
 def test_the_narrower_network_wins(mode, asked, left):
     table = Networked(network_mode=mode, allowed_hosts=asked)
-    assert list(reach.hosts(["*.a.org", "10.0.0.5", "x.b.org:443"], table)) == left
+    assert list(host_access.hosts(["*.a.org", "10.0.0.5", "x.b.org:443"], table)) == left
 
 
 def test_a_task_gets_only_the_variables_that_the_spec_names(tmp_path, monkeypatch):
@@ -141,13 +141,13 @@ def test_a_task_gets_only_the_variables_that_the_spec_names(tmp_path, monkeypatc
     toml = '[verifier.env]\nA = "${JUDGE_KEY}"\nB = "${OTHER:-plain}"'
     folder = write(tmp_path, toml, test='echo "$A $B ${JUDGE_KEY:-unset}"; echo 1 >/logs/verifier/reward.txt')
     with pytest.raises(UsageError, match=r"JUDGE_KEY.*agent.secrets"):
-        running.check(pin(folder), player("nop"))
+        runner.check(pin(folder), player("nop"))
     assert "[secret JUDGE_KEY] plain unset" in attempt(folder, sh(":", secrets="JUDGE_KEY")).output
 
 
 def test_the_oracle_needs_a_solution(tmp_path):
     with pytest.raises(UsageError, match=r"no solution/solve\.sh"):
-        running.check(pin(write(tmp_path, solve=None)), player("oracle"))
+        runner.check(pin(write(tmp_path, solve=None)), player("oracle"))
 
 
 @pytest.mark.parametrize("toml", ['[environment]\ndocker_image = "x"', "[agent]\nuser = 1000"])

@@ -15,7 +15,7 @@ from research.budget.account import Account
 from research.budget.ledger import Amount, Ledger
 from research.errors import MalformedInput
 from research.spec.project import Project
-from research.spec.settings import Limits, Price
+from research.spec.settings import BudgetLimits, Price
 
 
 def account_of(lab, config):
@@ -53,7 +53,7 @@ def test_sixteen_racing_processes_never_overspend(tmp_path):
     done = subprocess.run([sys.executable, "-c", RACER, path], capture_output=True, text=True, check=True)
     granted = [int(line) for line in done.stdout.split()]
     assert (len(granted), sum(granted), done.stderr) == (16, 2000, "")
-    spent, reserved, _ = Ledger(path, Limits()).totals()
+    spent, reserved, _ = Ledger(path, BudgetLimits()).totals()
     assert (spent.usd, reserved.usd) == (pytest.approx(20), 0)
 
 
@@ -72,7 +72,7 @@ def test_a_killed_process_keeps_its_reservation(lab, fake_model, wait_until):
 
 @pytest.mark.parametrize(("key", "amount"), [("usd", 2), ("tokens", 2), ("runs", 2), ("time", 2)])
 def test_each_limit_refuses_by_name(tmp_path, key, amount):
-    ledger = Ledger(tmp_path / "l.sqlite", Limits(**{key: 3}))
+    ledger = Ledger(tmp_path / "l.sqlite", BudgetLimits(**{key: 3}))
     need = Amount(**{key.replace("time", "seconds"): amount})
     ledger.reserve("flow", "thing", need)
     with pytest.raises(OverBudget, match=f"raise `{key}` in"):
@@ -81,21 +81,21 @@ def test_each_limit_refuses_by_name(tmp_path, key, amount):
 
 def test_a_period_forgets_earlier_ones(tmp_path):
     path = tmp_path / "l.sqlite"
-    daily = Ledger(path, Limits(usd=1, period="Day"))
+    daily = Ledger(path, BudgetLimits(usd=1, period="Day"))
     daily.settle(daily.reserve("flow", "thing", Amount(usd=1)), Amount(usd=0.75))
     assert daily.left().usd == 0.25
     with sqlite3.connect(path) as connection:
         connection.execute("UPDATE spent SET day = ?", [str(date.today() - timedelta(1))])
-    assert (daily.left().usd, Ledger(path, Limits(usd=1)).left().usd) == (1, 0.25)
+    assert (daily.left().usd, Ledger(path, BudgetLimits(usd=1)).left().usd) == (1, 0.25)
 
 
 def test_a_damaged_or_newer_ledger_stops_spending(tmp_path):
     (tmp_path / "damaged.sqlite").write_text("not a database, whatever its name says")
     with pytest.raises(ResearchError, match=r"Cannot use the ledger .*damaged"):
-        Ledger(tmp_path / "damaged.sqlite", Limits(usd=1)).reserve("flow", "thing", Amount())
+        Ledger(tmp_path / "damaged.sqlite", BudgetLimits(usd=1)).reserve("flow", "thing", Amount())
     sqlite3.connect(tmp_path / "newer.sqlite").execute("PRAGMA user_version = 99")
     with pytest.raises(ResearchError, match="Upgrade"):
-        Ledger(tmp_path / "newer.sqlite", Limits()).totals()
+        Ledger(tmp_path / "newer.sqlite", BudgetLimits()).totals()
 
 
 def test_prices_come_from_the_endpoint_the_config_the_library_or_a_guess():

@@ -3,7 +3,7 @@ import random
 from research import Budget
 from research.climb import Node, record
 from research.report.page import render
-from research.store import opening
+from research.store import manifests
 from tests.climb.kit import add_one, number, one_draft, problem, program, scripted
 
 
@@ -35,14 +35,16 @@ def test_a_search_that_is_running_or_was_left_has_a_report(lab):
 
 def test_the_largest_search_gives_a_small_page(lab):
     settings = {"problem": "large", "higher_is_better": False}
-    manifest = opening.new_manifest(lab.results, "climb", seed=0, seal="", settings=settings, git_commit=None)
+    manifest = manifests.new_manifest(
+        lab.results, "climb", seed=0, seal="", settings=settings, git_commit=None
+    )
     nodes = [
         Node(f"n{n}", "improve", f"n{n - 1}" if n else None, note="word " * 200, status="ok", val_score=-n)
         for n in range(20_000)
     ]
     for node in nodes[1::2]:
         node.status, node.val_score, node.error = "failed", None, chr(0x4E00 + int(node.id[1:])) * 900
-    with opening.recording(lab.results, manifest, None) as writer:
+    with manifests.recording(lab.results, manifest, None) as writer:
         stored = record.Stored(writer, nodes)
         best = [{"id": n.id, "evaluations": 1 - n.val_score, "val_score": n.val_score} for n in nodes[::2]]
         stored.add("standings", [row | {"seconds": 0, "uncertainty": 1} for row in best])

@@ -8,10 +8,10 @@ import pytest
 
 from research import Budget, Climber, Problem
 from research.climb import Action, Node, State
-from research.climb.hiding import without_scorers
+from research.climb.holdout import without_scorers
 from research.climb.identity import identity
 from research.climb.repeats import is_doubtful
-from research.climb.scoring import Scorer
+from research.climb.scorer import Scorer
 from research.errors import Cancelled, UsageError
 from research.stats.series import score_in
 from tests.climb.kit import add_one, number, one_draft, problem, program, scripted
@@ -97,7 +97,7 @@ def test_the_baseline_comes_before_an_action_of_ones_own():
 def test_an_installed_scorer_is_hidden_with_its_whole_package(lab):
     for name in ("__init__.py", "scoring/__init__.py"):
         path = lab.file(f"packages/mine/{name}", "def score(run_dir): return 0")
-    question = Climber().start(problem(), agent=add_one)._last.terrain.question
+    question = Climber().start(problem(), agent=add_one)._last.pinned.question
     runtime = question.runtime.model_copy(update={"site_packages": (str(lab.root / "packages"),)})
     installed = problem(score=runpy.run_path(str(path))["score"])
     hidden = without_scorers(question.model_copy(update={"runtime": runtime}), installed).mounts

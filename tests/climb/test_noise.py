@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.climb_noise import World, keep_the_best, ours
 from research.climb import parameters
-from research.stats.lineage import Lineage, Step
+from research.stats.lineage import Lineage, LineageStep
 from research.workspace.layers import File
 
 
@@ -33,7 +33,7 @@ def test_beliefs_are_the_exact_posterior():
     for child, parent in enumerate(parents[1:], 1):
         edge = np.eye(12)[child] - np.eye(12)[parent]
         precision, pull = precision + np.outer(edge, edge) / 0.25, pull - 0.2 * edge / 0.25
-    means, sds = zip(*lineage.beliefs(Step(-0.2, 0.5)), strict=True)
+    means, sds = zip(*lineage.beliefs(LineageStep(-0.2, 0.5)), strict=True)
     assert means == pytest.approx(np.linalg.solve(precision, pull) * lineage.noise)
     assert sds == pytest.approx(np.sqrt(np.diag(np.linalg.inv(precision))) * lineage.noise)
 

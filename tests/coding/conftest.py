@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from research.runs.execute import execute
-from research.runs.model import RunSpec, Slot
+from research.execution.execute import execute
+from research.execution.run import RunSpec, Slot
 from research.sandbox import machine
 from research.sandbox.backends import backend
 from research.sandbox.contract import RuntimeRequest, SandboxSpec

@@ -4,7 +4,7 @@ import pytest
 
 from research.budget.account import Account
 from research.coding import Tokens, Transcript, locate, read
-from research.coding.charging import charged
+from research.coding.charges import charged
 from research.errors import OverBudget, UsageError
 from research.spec.project import Project
 

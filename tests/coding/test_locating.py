@@ -4,7 +4,7 @@ import pytest
 
 from research.coding import NAMES, CodingAgent, locate
 from research.coding.installation import _NPM_PLATFORM, PLACE
-from research.coding.locating import PROGRAMS
+from research.coding.locator import PROGRAMS
 from research.errors import ResearchError, UsageError
 
 pytestmark = pytest.mark.usefixtures("stand_ins")

@@ -10,7 +10,7 @@ import pytest
 
 from research.coding import NAMES, Tokens, locate, read
 from research.errors import TransportError, UsageError
-from research.runs.pool import Pool
+from research.execution.pool import ExecutorPool
 from research.spec.hypothesis import Resources, Setup
 from research.workspace.layers import File
 from tests.stand_ins import codex_item, codex_record
@@ -100,7 +100,7 @@ def test_a_prompt_of_any_size_arrives_as_it_is_and_leaves_no_file(base, attempt)
     assert files == {"left": File("file", b""), "prompt": File("file", prompt.encode())}
 
 
-def test_through_a_warden_it_gives_the_changes_and_is_passed_the_cap(stand_ins, quick_base, tmp_path):
+def test_through_a_executor_it_gives_the_changes_and_is_passed_the_cap(stand_ins, quick_base, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "rows").write_text("rows")
     script = (
@@ -109,7 +109,7 @@ def test_through_a_warden_it_gives_the_changes_and_is_passed_the_cap(stand_ins, 
     stand_ins.install("claude-code", script, text='{"cost_usd": 9}')
     base = quick_base.model_copy(update={"mounts": {"data": tmp_path / "data"}})
     agent = locate("claude-code", model="sonnet", max_turns=3)
-    pool = Pool(1, {})
+    pool = ExecutorPool(1, {})
     try:
         result = pool.run(agent.run_spec("Do it.", base, timeout=120, max_usd=0.5))
     finally:

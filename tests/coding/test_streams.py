@@ -6,10 +6,10 @@ import random
 
 import pytest
 
-from research.coding import Step, Tokens, Transcript
-from research.coding.agent import Settings
+from research.coding import Tokens, Transcript, TranscriptStep
+from research.coding.agent import CodingSettings
 from research.coding.events import events
-from research.coding.locating import PROGRAMS
+from research.coding.locator import PROGRAMS
 from tests.stand_ins import claude_call, claude_init, claude_result, claude_says, codex_item, codex_record
 
 CLAUDE = [
@@ -65,7 +65,7 @@ def parsed(name, stream, records=(), **settings):
     def lines(values):
         return list(events(b"\n".join(v if isinstance(v, bytes) else json.dumps(v).encode() for v in values)))
 
-    return PROGRAMS[name].transcript(Settings(base_url="", **settings), lines(stream), lines(records))
+    return PROGRAMS[name].transcript(CodingSettings(base_url="", **settings), lines(stream), lines(records))
 
 
 def test_claude_gives_steps_and_totals_with_its_subagents():
@@ -81,7 +81,7 @@ def test_claude_gives_steps_and_totals_with_its_subagents():
         ("message", "Helped.", "a"),
     ]
     call = {"tool": "Bash", "arguments": {"command": "ls"}, "result": "No such file", "is_error": True}
-    assert seen.steps[3] == Step(kind="tool", call_id="b", parent="a", **call)
+    assert seen.steps[3] == TranscriptStep(kind="tool", call_id="b", parent="a", **call)
     assert [step.call_id for step in seen.untraced_subagents] == ["c"]
     assert (seen.text, seen.cost_usd, seen.model, seen.is_complete) == (
         "Done.",

@@ -6,7 +6,7 @@ import venv
 
 import pytest
 
-from research.runs import access, installed
+from research.execution import access, installed
 from research.sandbox import machine
 from research.sandbox.bubblewrap.backend import Bubblewrap
 from research.sandbox.contract import RuntimeRequest, SandboxSpec

@@ -9,13 +9,13 @@ from functools import cache
 import pytest
 
 from research import flows, server
-from research.results import Proposal
+from research.experiment.pinner import pin
 from research.sandbox import backends
 from research.spec.project import Project
 from research.spec.queue import Queue
 from research.store import writer
+from research.store.models import Proposal
 from research.sweep.attempts import causes, look_up
-from research.sweep.pinning import pin
 
 SCENARIO = {"id": "main", "command": ["sh", "bench.sh"]}
 

@@ -3,11 +3,11 @@ import re
 import socket
 
 import pytest
-from research.flows.proposing import how_many
+from research.flows.propose_flow import how_many
 
 from research import OverBudget, flows
 from research.errors import UsageError
-from research.spec.model_choice import ROUTER, chosen_model
+from research.llm.choice import ROUTER, chosen_model
 from research.spec.project import Project
 from tests.fake_model import call, cut_off, fenced, last_text, rate_limited, refused, status
 

@@ -7,7 +7,7 @@ import pytest
 from research.flows import sweep
 
 from research import ResearchError, Verdict
-from research.frozen import digest
+from research._util.base_model import digest
 from research.store import records
 
 NOISY = 'echo "{\\"score\\": $((${SCORE:-100} * 100 + $(od -An -N1 -tu1 /dev/urandom)))}"'

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from research import ResearchError, flows, scaffold
+from research import ResearchError, flows
+from research.cli import scaffold
 from tests.infer.kit import monitor
 
 

@@ -1,10 +1,11 @@
 import pytest
 
-from research.infer import ranking, stored
-from research.infer.stored import SourceCount, Summary
+from research.infer import rank, stored
+from research.infer.report import tables
+from research.infer.stored import InferenceSummary, ProposerCount
 from research.infer.verdicts import Explored, Invariant, Rubric
-from research.report import infer_tables, page
-from research.store import opening
+from research.report import page
+from research.store import manifests
 
 MARKUP = "<script>alert(1)</script>"
 BOUND = Explored(schedules=3000, max_steps=10, seed=7, tests=("tcA",), left_out=("tcB",))
@@ -16,10 +17,10 @@ def made(number, verdict, **more):
 
 
 def recording(lab):
-    manifest = opening.new_manifest(
+    manifest = manifests.new_manifest(
         lab.results, "infer", seed=7, seal="s", settings={"project": "x"}, git_commit=None
     )
-    return opening.recording(lab.results, manifest, None)
+    return manifests.recording(lab.results, manifest, None)
 
 
 def test_ten_thousand_candidates_give_a_short_page_and_a_short_table(lab):
@@ -37,9 +38,9 @@ def test_ten_thousand_candidates_give_a_short_page_and_a_short_table(lab):
         *(made(number, "FAILS", **failure) for number in range(3000, 9000)),
         *(made(number, "VACUOUS") for number in range(9000, 10_000)),
     ]
-    invariants = ranking.rank(everything, ranking.Weights())
-    facts = Summary(
-        sources={"template": SourceCount(proposed=10_000, distinct=10_000, holding=3000)},
+    invariants = rank.rank(everything, rank.Weights())
+    facts = InferenceSummary(
+        sources={"template": ProposerCount(proposed=10_000, distinct=10_000, holding=3000)},
         baseline={"tcA": None, "tcB": "Deadlock detected."},
         mutants=(MARKUP, "other"),
         repairs_tried=4,
@@ -60,7 +61,7 @@ def test_ten_thousand_candidates_give_a_short_page_and_a_short_table(lab):
     assert "<script" not in html
     assert len(html) < 1_000_000
 
-    table = infer_tables.invariants(invariants).markdown()
+    table = tables.invariants(invariants).markdown()
     assert len(table.splitlines()) < 30
     assert "leaves out tcB" in table
     assert "9,985 more" in table

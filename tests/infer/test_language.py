@@ -6,12 +6,12 @@ from research.errors import Rejected
 from research.infer import candidates, items
 from research.infer.findings import signature
 from research.infer.language import canaries
-from research.infer.language.declarations import Program
-from research.infer.language.mending import mend
+from research.infer.language.declarations import PProgram
 from research.infer.language.monitors import Monitor
+from research.infer.language.repairs import mend
 from research.infer.language.tokens import Code
 
-PROGRAM = Program(
+PROGRAM = PProgram(
     [Code("type tVote = (txn: int, by: (node: machine)); event eVote: tVote; event eDone; // event eGhost;")]
 )
 
@@ -100,7 +100,7 @@ def test_a_canary_of_an_assertion_without_a_space():
 
 
 def test_a_state_named_like_an_enum_value_does_not_make_two_monitors_one():
-    program = Program([Code("enum tKind { YES, NO }")])
+    program = PProgram([Code("enum tKind { YES, NO }")])
     yes, no = (
         Monitor(spec(f"assert p.kind == {w};").replace("state A", f"state {w}")) for w in ("YES", "NO")
     )

@@ -9,8 +9,8 @@ import pytest
 from research.infer.checkers import PROJECT, Bound, OfficialP
 from research.infer.findings import steps_in
 from research.infer.language.monitors import Monitor
+from research.infer.probes import SYSTEM, WIRING, Case, Probe, project_file
 from research.infer.sources import Sources
-from research.infer.wiring import SYSTEM, WIRING, Case, Probe, project_file
 from research.sandbox.contract import Outcome
 from tests.infer import kit
 

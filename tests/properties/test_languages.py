@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from research.audit import options
-from research.audit.rules import Rules
-from research.bench.running import dockerfile
+from research.bench.audit import options
+from research.bench.audit.rules import Rules
+from research.bench.runner import dockerfile
 from research.bench.spec import Policy
 from research.climb import parameters
 from research.errors import MalformedInput, Rejected
-from research.infer.language.declarations import Program
+from research.infer.language.declarations import PProgram
 from research.infer.language.tokens import Code
 from research.workspace.layers import File
 
@@ -63,7 +63,7 @@ def test_a_payload_has_the_shape_that_it_was_declared_with(chance):
         lines.append(f"event e : {text} ;")
         chance.shuffle(lines)
         source = "".join(word + chance.choice(GAPS) for word in " ".join(lines).split())
-        assert shape(Program([Code(source)]).payload("e")) == meant
+        assert shape(PProgram([Code(source)]).payload("e")) == meant
 
 
 def test_mangled_p_is_read_or_rejected(mangle):
@@ -74,7 +74,7 @@ def test_mangled_p_is_read_or_rejected(mangle):
     read = 0
     for _ in range(1000):
         with suppress(Rejected):
-            program = Program([Code(mangle(source))])
+            program = PProgram([Code(mangle(source))])
             assert all(
                 program.payload(event) is None or program.payload(event).kind for event in program.events
             )

@@ -14,7 +14,7 @@ from research.agent.toolbox.arithmetic import calculator
 from research.agent.toolbox.pages import page_text
 from research.agent.tools import ToolError
 from research.coding.events import events
-from research.runs import readings
+from research.metrics import readers
 from research.spec.hypothesis import Scenario
 
 FORMATS = {
@@ -39,8 +39,8 @@ def test_a_metric_is_read_back_and_if_mangled_is_finite_or_explained(chance, man
     scenario = Scenario(id="a", command=["x"], metrics_from=source)
 
     def read(text):
-        found = readings.read(scenario, ["time"], stdout=text, stderr="", file=scenario.metrics_file and text)
-        assert 0 <= (readings.cost(scenario, found, text.encode()) or 0) < math.inf
+        found = readers.read(scenario, ["time"], stdout=text, stderr="", file=scenario.metrics_file and text)
+        assert 0 <= (readers.cost(scenario, found, text.encode()) or 0) < math.inf
         rows = [found.metrics, *found.benchmarks.values()]
         return [row["time"] for row in rows if "time" in row], found.unreadable
 

@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 from research.errors import Drifted
-from research.freezing.files import FrozenFile
-from research.freezing.freezer import pinned
+from research.experiment.pinner import pin
+from research.freezer import pinned
 from research.sandbox.contract import Runtime
 from research.spec.fields import to_snake
+from research.spec.frozen_file import FrozenFile
 from research.spec.project import Project
 from research.spec.queue import Queue
-from research.sweep.pinning import pin
 
 HOST = Runtime(backend="bubblewrap", label="host", fingerprint="fixed")
 """Fingerprinting the real host takes a second each time. The gate's tests cover that."""

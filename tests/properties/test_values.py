@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from research._util.allowlist import Pattern
 from research.bench import stored
 from research.errors import MalformedInput, ResearchError, UsageError
-from research.hosts import Pattern
 from research.spec import fields, space, yamlfile
 from research.spec.hypothesis import Dimension, Hypothesis
 from research.spec.problems import parse_json, parse_toml

@@ -178,7 +178,9 @@ def nights(swept, tmp_path, monkeypatch):
 @pytest.fixture
 def command(monkeypatch, capsysbinary):
     """Runs the command in this process. Gives the exit code, stdout as bytes, and stderr as text."""
-    monkeypatch.setattr("research.streams.outlive_readers", lambda: None)  # It would write past the capture.
+    monkeypatch.setattr(
+        "research._util.stdio.outlive_readers", lambda: None
+    )  # It would write past the capture.
 
     def run(*arguments):
         capsysbinary.readouterr()

@@ -6,11 +6,12 @@ import random
 import pytest
 
 from research import stats
-from research.report import forest, gains
-from research.report.record import Entry
-from research.results import Verdict
+from research.report import gains
 from research.stats.simulation import drive
+from research.store.models import Verdict
 from research.sweep import findings
+from research.sweep.report import forest
+from research.sweep.report.record import ReportEntry
 
 KINDS = (
     lambda rng, gain: rng.lognormvariate(gain, 0.3),
@@ -46,4 +47,4 @@ def test_any_values_give_one_account(seed):
             assert change.low <= change.value <= change.high
             assert change.low > 0 or found.outcome != "winner"
             assert (change.high < 0) == gains.is_shown_worse(verdict) == (found.outcome == "loser")
-            assert "nan" not in forest.draw([Entry("h", "h", verdict, None, [], [], False)])[0].svg
+            assert "nan" not in forest.draw([ReportEntry("h", "h", verdict, None, [], [], False)])[0].svg

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from research.report import details, failures, forest, timeline
 from research.report.page import render
-from research.report.record import Record
+from research.sweep.report import details, failures, forest, timeline
+from research.sweep.report.record import SweepRecord
 
 
 class Page(HTMLParser):
@@ -84,7 +84,7 @@ def test_effects_mark_screening_estimates_and_broken_guardrails(page):
 
 
 def test_marks_stand_where_the_axis_says(nights):
-    [drawn] = forest.draw(Record(nights.results, nights.full).entries)
+    [drawn] = forest.draw(SweepRecord(nights.results, nights.full).entries)
     places = {tick.label: tick.place for tick in drawn.ticks if tick.place > drawn.zero}
     dots = re.search(r'class="dot large winner" d="([^"]*)"', drawn.svg)[1]
     winners = [row.entry.id for row in drawn.rows if row.entry.outcome == "winner"]
@@ -94,7 +94,7 @@ def test_marks_stand_where_the_axis_says(nights):
 
 
 def test_a_kept_and_renamed_verdict_has_its_runs_and_its_change(nights, page):
-    entry = Record(nights.results, nights.last).entries[0]
+    entry = SweepRecord(nights.results, nights.last).entries[0]
     assert (entry.id, entry.asked.id, entry.asked.origin) == ("renamed", "all-kinds", nights.screen)
     assert len(entry.runs) == entry.verdict.n_runs
     assert {run.sweep for run in entry.runs} == {nights.screen, nights.full}

@@ -5,12 +5,13 @@ import re
 
 import pytest
 
-from research.report import diffs, forest, gains
+from research.report import diffs, gains
 from research.report.changes import FileChange
 from research.report.plots import Axis, Plot
-from research.report.record import Entry
-from research.report.wording import duration, tick_labels
-from research.results import MetricEffect, Verdict
+from research.report.words import duration, tick_labels
+from research.store.models import MetricEffect, Verdict
+from research.sweep.report import forest
+from research.sweep.report.record import ReportEntry
 from research.workspace.layers import File
 
 
@@ -61,7 +62,7 @@ def test_scenarios_of_an_earlier_format_are_shown_by_their_geometric_mean():
 @pytest.mark.parametrize("baseline", [1, -1])
 def test_every_effect_is_drawn_within_the_plot(effects, baseline):
     [drawn] = forest.draw(
-        [Entry("h", "h", verdict(baseline, *effect), None, [], [], False) for effect in effects]
+        [ReportEntry("h", "h", verdict(baseline, *effect), None, [], [], False) for effect in effects]
     )
     places = [float(x) for x in re.findall(r"[ML] (\S+) ", drawn.svg)]
     assert all(0 <= place <= 1000 for place in places)

@@ -15,8 +15,8 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
+from research._util.allowlist import AllowList, HostRefused
 from research.errors import TransportError
-from research.hosts import AllowList, HostRefused
 from research.sandbox.contract import Outcome
 from research.sandbox.proxy import exchange, listeners, routes, traffic
 from research.sandbox.proxy.gateway import Gateway
@@ -233,7 +233,7 @@ def test_an_allowed_name_does_not_lead_to_the_loopback(site):
 
 
 def test_nor_to_a_public_address_of_this_machine(monkeypatch):
-    monkeypatch.setattr("research.hosts.is_public", lambda _: True)
+    monkeypatch.setattr("research._util.allowlist.is_public", lambda _: True)
     monkeypatch.setattr(routes, "is_public", lambda _: True)
     with pytest.raises(HostRefused, match="this machine"):
         routes.direct(AllowList("site.invalid"), "site.invalid", 443)

@@ -10,7 +10,7 @@ SCORE = (Measure("main", "score"),)
 
 
 def pytest_configure(config):
-    """The quick checks of the promises use the benchmark's own noise and yardstick."""
+    """The quick checks of the promises use the benchmark's own noise and objective."""
     sys.path.append(str(config.rootpath / "benchmarks" / "stats"))
 
 

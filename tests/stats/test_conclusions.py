@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import pytest
 
-from research.stats import Amount, Measure, Settings, conclude
+from research.stats import Measure, Settings, Threshold, conclude
 from research.stats.simulation import drive
 
 TIME = Measure("main", "ms", higher_is_better=False)
@@ -56,13 +56,13 @@ def test_a_constant_holds_for_this_seed_and_input_only(queue, decide):
 
 
 def test_a_win_below_the_min_effect_says_so(queue, scores, decide):
-    measures = (Measure("main", "score", min_effect=Amount(0.5, relative=True)),)
+    measures = (Measure("main", "score", min_effect=Threshold(0.5, relative=True)),)
     assert "less than the minEffect of 50%" in decide(queue(1, measures), scores({"0": 9}))["0"].reason
 
 
 @pytest.mark.parametrize("values", [(0.0, 0.0, 0.0), (0.0, 1.0, -1.0)])
 def test_every_number_is_defined_or_none_at_every_point(queue, rng, values):
-    measures = (*SCENARIOS, memory(Amount(0.1, relative=True)))
+    measures = (*SCENARIOS, memory(Threshold(0.1, relative=True)))
     for budget in range(0, 80, 4):
         candidates, _ = drive(
             queue(6, measures), Settings(), lambda *_: tuple(rng.choices(values, k=3)), max_runs=budget
@@ -79,13 +79,15 @@ def test_a_guardrail_must_be_shown_to_hold(queue, rng, decide, extra_mb, sd, out
     def run(arm, _):
         return rng.gauss(50 if arm else 100, 1), rng.gauss(200 + bool(arm) * extra_mb, sd)
 
-    found = decide(queue(1, (TIME, memory(Amount(0.05, relative=True)))), run, max_reps=12)["0"]
+    found = decide(queue(1, (TIME, memory(Threshold(0.05, relative=True)))), run, max_reps=12)["0"]
     assert found.outcome == outcome
     assert ("guardrail of 5% on mb" in found.reason) == (outcome != "winner")
 
 
 def test_an_unchanged_guardrail_passes_at_a_tolerance_of_zero(queue, rng, decide):
-    found = decide(queue(1, (TIME, memory(Amount(0)))), lambda arm, _: (rng.gauss(5 if arm else 9, 0.1), 1.0))
+    found = decide(
+        queue(1, (TIME, memory(Threshold(0)))), lambda arm, _: (rng.gauss(5 if arm else 9, 0.1), 1.0)
+    )
     assert (found["0"].outcome, found["0"].overall.n) == ("winner", 5)
 
 

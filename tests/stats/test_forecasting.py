@@ -2,7 +2,7 @@ import pytest
 from noises import NORMAL
 from sweeps import tally
 
-from research.stats import Amount, Settings, assess_noise, forecast
+from research.stats import Settings, Threshold, assess_noise, forecast
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def test_the_forecast_agrees_with_sweeps(noise, size, real):
 
 def test_a_min_effect_costs_runs_and_finds_less(noise):
     plain = forecast(noise, 3, Settings())
-    careful = forecast(noise, 3, Settings(), min_effect=Amount(0.008, relative=True))
+    careful = forecast(noise, 3, Settings(), min_effect=Threshold(0.008, relative=True))
     assert careful.detectable_at_limit <= careful.detectable < plain.detectable
     assert careful.reps_typical > plain.reps_typical
 

@@ -6,8 +6,8 @@ from itertools import cycle
 
 import pytest
 
-from research.climb.yardstick import combined
-from research.stats import Amount, Measure, simulate
+from research.climb.objective import combined
+from research.stats import Measure, Threshold, simulate
 from research.stats.change import Change
 from research.stats.units import full_marks, is_speed
 
@@ -120,7 +120,7 @@ def test_times_by_case_are_a_ratio(one):
     assert found.reason.startswith("3x as fast in 5 fresh rounds of 8 cases")
 
 
-@pytest.mark.parametrize("tolerance", [Amount(0.05, relative=True), Amount(10)])
+@pytest.mark.parametrize("tolerance", [Threshold(0.05, relative=True), Threshold(10)])
 @pytest.mark.parametrize(("mb", "outcome"), [(210.0, "winner"), (211.0, "loser")])
 def test_a_guardrail_keeps_its_meaning(one, tolerance, mb, outcome):
     memory = Measure("a", "mb", higher_is_better=False, primary=False, guardrail=tolerance)
@@ -129,7 +129,7 @@ def test_a_guardrail_keeps_its_meaning(one, tolerance, mb, outcome):
 
 @pytest.mark.parametrize(("share", "is_less"), [(0.45, False), (0.55, True)])
 def test_min_effect_is_a_share_of_the_baseline(one, rng, share, is_less):
-    measure = Measure("a", "ms", higher_is_better=False, min_effect=Amount(share, relative=True))
+    measure = Measure("a", "ms", higher_is_better=False, min_effect=Threshold(share, relative=True))
     found = one((measure,), lambda arm, _: (rng.gauss(50 if arm else 100, 0.1),))
     assert ("less than the minEffect" in found.reason) == is_less
 

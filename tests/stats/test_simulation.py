@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from research.stats import Amount, simulate
+from research.stats import Threshold, simulate
 
 
 def gains_of(gains, seed=0, scale=1.0, shift=0.0):
@@ -96,7 +96,7 @@ def test_min_effect_buys_the_runs_for_a_small_gain(size):
         sweeps = (simulate(gains_of({0: 0.8}, seed, shift=100), size, seed, **settings) for seed in range(20))
         return sum(sweep.verdicts[0] == "winner" for sweep in sweeps)
 
-    assert wins() < 17 <= wins(min_effect=Amount(0.008, relative=True))
+    assert wins() < 17 <= wins(min_effect=Threshold(0.008, relative=True))
 
 
 def test_min_effect_is_ruled_out_or_left_open():

@@ -1,9 +1,9 @@
 import pytest
 
+from research.experiment import gate
+from research.experiment.pinner import pin
 from research.spec.project import Project
 from research.spec.queue import Queue
-from research.sweep import gate
-from research.sweep.pinning import pin
 
 
 def gated(lab, *entries, **options):
@@ -151,7 +151,7 @@ def test_every_input_is_sealed(lab, monkeypatch):
             seals.append(seal(lab))
         lab.file(name, "")
         seals.append(seal(lab))
-    monkeypatch.setattr("research.sweep.seal.__version__", "99")
+    monkeypatch.setattr("research.experiment.seal.__version__", "99")
     seals.append(seal(lab))
     assert len(set(seals)) == len(seals)
 

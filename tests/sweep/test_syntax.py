@@ -1,7 +1,7 @@
 import pytest
 
 from research import limits
-from research.sweep import syntax
+from research.experiment import syntax
 from research.workspace import layers, trees
 
 PADDING = "# padding\n" * (limits.PARSED_FILE_BYTES // 9)

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import Field
 from simpleeval import InvalidExpression, SimpleEval
 
+from research._util.text import brief
 from research.agent.tools import ToolError, tool
-from research.text import brief
 
 _BITS = 10_000
 _COUNTED = 10_000

@@ -8,12 +8,12 @@ from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
+from research._util.text import printable
 from research.agent import checks
 from research.agent.tools import Tool, ToolError, tool
 from research.errors import TransportError, UsageError
 from research.limits import COMMAND_BYTES
 from research.sandbox.contract import Outcome, Sandbox
-from research.text import printable
 
 KEPT_BYTES = 16_000
 

@@ -11,14 +11,14 @@ from typing import Annotated, Any
 import httpx
 from pydantic import Field
 
+from research._util.allowlist import AllowList, HostRefused
+from research._util.text import brief
 from research.agent import checks
 from research.agent.sync import in_thread
 from research.agent.toolbox.pages import page_text
 from research.agent.tools import Tool, ToolError, tool
 from research.errors import UsageError
-from research.hosts import AllowList, HostRefused
 from research.limits import MIB
-from research.text import brief
 
 PAGE_CHARS = 20_000
 REDIRECTS = 5
@@ -30,7 +30,7 @@ _TEXT_TYPE = re.compile(r"text/.*|application/(.*\+|x-)?(json|ndjson|xml|javascr
 def fetch_url(
     allowed: str | Iterable[str], *, max_bytes: int = 5 * MIB, timeout: float = 30
 ) -> Tool[..., Any]:
-    """The tool `fetch_url`. `allowed` holds patterns for `research.hosts.AllowList`."""
+    """The tool `fetch_url`. `allowed` holds patterns for `research._util.allowlist.AllowList`."""
     checks.seconds(timeout)
     checks.at_least_one(max_bytes=max_bytes)
     hosts = AllowList(allowed)

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from research.agent.toolbox.folder import Folder, reported
+from research._util.text import count
+from research.agent.toolbox.folder import ToolFolder, reported
 from research.agent.tools import Tool, ToolError, tool
-from research.editing import replaced
 from research.errors import Rejected
-from research.text import count
+from research.llm.edits import replaced
 
 READ_CHARS = 40_000
 LISTED = 500
@@ -29,11 +29,11 @@ Text = Annotated[str, Field(min_length=1)]
 
 def file_tools(folder: str | os.PathLike[str], *, writable: bool = False) -> list[Tool[..., Any]]:
     """`read_file`, `list_dir` and `search_files` and, if `writable`, `write_file` and `edit_file`."""
-    inside = Folder(folder)
+    inside = ToolFolder(folder)
     return _reading(inside) + (_writing(inside) if writable else [])
 
 
-def _reading(folder: Folder) -> list[Tool[..., Any]]:
+def _reading(folder: ToolFolder) -> list[Tool[..., Any]]:
     @tool
     def read_file(path: str, start_line: Positive = 1, end_line: Positive | None = None) -> str:
         """Read a text file, or some of its lines.
@@ -80,7 +80,7 @@ def _reading(folder: Folder) -> list[Tool[..., Any]]:
     return [read_file, list_dir, search_files]
 
 
-def _writing(folder: Folder) -> list[Tool[..., Any]]:
+def _writing(folder: ToolFolder) -> list[Tool[..., Any]]:
     changing = threading.Lock()  # The calls of one reply run at once, and often edit one file.
 
     @tool
@@ -115,7 +115,7 @@ def _writing(folder: Folder) -> list[Tool[..., Any]]:
     return [write_file, edit_file]
 
 
-def _text(folder: Folder, place: Path) -> str:
+def _text(folder: ToolFolder, place: Path) -> str:
     return folder.read(place).decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
@@ -154,7 +154,7 @@ def _row(entry: os.DirEntry[str]) -> str:
     return f"{name} ({count(entry.stat().st_size, 'byte') if entry.is_file() else 'not a regular file'})"
 
 
-def _search(folder: Folder, places: Iterable[Path], text: str, glob: str) -> str:
+def _search(folder: ToolFolder, places: Iterable[Path], text: str, glob: str) -> str:
     if "\n" in text:
         raise ToolError("The search goes line by line. Give a text without a line break.")
     deadline = time.monotonic() + SEARCH_SECONDS

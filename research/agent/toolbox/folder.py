@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from research._util.files import write_atomically
+from research._util.text import brief
 from research.agent.tools import ToolError
 from research.errors import UsageError
-from research.files import write_atomically
 from research.limits import MIB, TOOL_FILE_BYTES
-from research.text import brief
 from research.workspace import selection
 
 
@@ -25,7 +25,7 @@ def reported(path: str) -> Iterator[None]:
         raise ToolError(f"Cannot use {brief(path)!r}: {error.strerror}.") from None
 
 
-class Folder:
+class ToolFolder:
     """Its methods take places that `locate` or `entries` gave."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:

@@ -9,7 +9,7 @@ _UNSEEN = {"script", "style", "template", "svg"}
 _BLOCK = re.compile(r"h[1-6r]|[dou]l|d[dt]|p|br|li|tr|div|pre|nav|title|table|section|article|(head|foot)er")
 
 
-class _Reader(HTMLParser):
+class _PageReader(HTMLParser):
     def __init__(self, url: str) -> None:
         super().__init__()
         self.parts = ["\n"]
@@ -55,7 +55,7 @@ class _Reader(HTMLParser):
 
 def page_text(html: str, url: str) -> str:
     """Each link is followed by its target in brackets."""
-    reader = _Reader(url)
+    reader = _PageReader(url)
     # The parser asserts on a broken `<![`. Without `close`, it drops a tag that never ends, which
     # older Pythons take quadratic time over; the added tag lets the last text through.
     reader.feed(html.replace("<![", "<!-[") + "<br>")

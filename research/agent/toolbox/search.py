@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal, TypeAlias
 import httpx
 from pydantic import Field
 
+from research._util.text import brief
 from research.agent.sync import in_thread, resolved
 from research.agent.toolbox.fetch import HEADERS, read_body
 from research.agent.tools import Tool, ToolError, tool
 from research.errors import UsageError
 from research.limits import MIB
-from research.text import brief
 
 Hits: TypeAlias = Iterable[Mapping[str, Any]]
 Search: TypeAlias = Callable[[str, int], Hits | Awaitable[Hits]]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from research import caches
 from research.agent.toolbox.commands import Turns, command_tools
 from research.errors import UsageError
+from research.execution import caches
 from research.sandbox import backends, machine
 from research.sandbox.contract import RuntimeRequest, Sandbox, SandboxSpec
 from research.spec.hypothesis import Resources

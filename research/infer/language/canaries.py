@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from research.frozen import digest
+from research._util.base_model import digest
 from research.infer.language.monitors import Monitor
 from research.infer.language.tokens import Code, Edit
 

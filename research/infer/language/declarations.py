@@ -42,7 +42,7 @@ class Test(NamedTuple):
         return f"{self.before} {name} {self.after} {module};"
 
 
-class Program:
+class PProgram:
     def __init__(self, sources: Iterable[Code]) -> None:
         self._payloads: dict[str, tuple[Code, int] | None] = {"halt": None}
         self._aliases: dict[str, tuple[Code, int]] = {}

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from research._util.base_model import digest
 from research.errors import Rejected
-from research.frozen import digest
 from research.infer.language.declarations import declared_names
 from research.infer.language.tokens import Code, is_name
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from research import limits
+from research._util.home import state_dir
 from research.errors import TransportError
-from research.home import state_dir
 from research.sandbox.contract import SandboxSpec
 from research.workspace import dates, trees
 

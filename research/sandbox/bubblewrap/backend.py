@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from research import limits
+from research._util.files import scratch
 from research.errors import TransportError
-from research.files import scratch
 from research.sandbox import machine
 from research.sandbox.bubblewrap import view
 from research.sandbox.bubblewrap.areas import HOME, Areas, checkpoint_folder

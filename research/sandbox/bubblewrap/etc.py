@@ -5,9 +5,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from research.files import scratch
-from research.frozen import digest
-from research.home import state_dir
+from research._util.base_model import digest
+from research._util.files import scratch
+from research._util.home import state_dir
 from research.sandbox.bubblewrap.areas import HOME
 from research.workspace import data
 from research.workspace.trees import UNPRIVILEGED

@@ -11,12 +11,12 @@ from contextlib import ExitStack, suppress
 from io import FileIO
 from pathlib import Path
 
+from research._util.text import brief
 from research.errors import TransportError
 from research.sandbox.bubblewrap import pidfd
 from research.sandbox.bubblewrap.usage import DiskWatch, ProcessWatch
 from research.sandbox.contract import Limit, Limits
 from research.sandbox.supervisor import SCRIPT, STDERR, STDOUT, Channel
-from research.text import brief
 from research.workspace.trees import UNPRIVILEGED
 
 _PR_SET_CHILD_SUBREAPER = 36

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from research.frozen import digest
-from research.home import home
+from research._util.base_model import digest
+from research._util.home import home
 from research.sandbox import machine
 from research.sandbox.bubblewrap import etc
 from research.sandbox.contract import WORKDIR, Runtime, RuntimeRequest

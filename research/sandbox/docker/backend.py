@@ -13,9 +13,9 @@ from docker import APIClient
 from docker.errors import APIError, DockerException
 from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 
+from research._util.base_model import digest
+from research._util.files import is_running
 from research.errors import TransportError
-from research.files import is_running
-from research.frozen import digest
 from research.sandbox import machine
 from research.sandbox.backends import DEFAULT_IMAGE
 from research.sandbox.contract import (

@@ -11,12 +11,12 @@ from docker.errors import DockerException
 from docker.utils.socket import frames_iter
 
 from research import limits
+from research._util.text import brief
 from research.errors import TransportError
 from research.sandbox.contract import Limit, Outcome, Sandbox, SandboxSpec
 from research.sandbox.docker import counters, images
 from research.sandbox.docker.engine import doing
 from research.sandbox.supervisor import Channel, Report, supervise
-from research.text import brief
 from research.workspace import trees
 
 if TYPE_CHECKING:

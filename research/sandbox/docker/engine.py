@@ -8,8 +8,8 @@ import docker
 from docker.context import ContextAPI
 from docker.errors import APIError, DockerException
 
+from research._util.text import brief
 from research.errors import TransportError
-from research.text import brief
 
 _API_SECONDS = 300
 

@@ -13,14 +13,14 @@ from docker import APIClient
 from docker.errors import APIError, ImageNotFound
 from filelock import FileLock
 
+from research._util.base_model import digest
+from research._util.home import state_dir
+from research._util.progress import say
+from research._util.text import brief
 from research.errors import TransportError
-from research.frozen import digest
-from research.home import state_dir
-from research.progress import say
 from research.sandbox.contract import WORKDIR
 from research.sandbox.docker.engine import doing
 from research.spec.hypothesis import is_dockerfile
-from research.text import brief
 from research.workspace import dates, trees
 
 REPOSITORY = "research-cache"

@@ -16,14 +16,14 @@ from docker.errors import DockerException
 from docker.types import LogConfig, Mount
 from filelock import FileLock
 
+from research._util.base_model import digest
+from research._util.files import scratch
+from research._util.home import state_dir
+from research._util.text import brief
 from research.errors import TransportError
-from research.files import scratch
-from research.frozen import digest
-from research.home import state_dir
 from research.sandbox.docker import images
 from research.sandbox.proxy import listeners
 from research.sandbox.proxy.listeners import Place
-from research.text import brief
 
 _LIBRARIES = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/nix/store")
 _NEEDS = (

@@ -8,8 +8,8 @@ from http import HTTPStatus
 
 import h11
 
+from research._util.allowlist import AllowList, HostRefused, Pattern
 from research.errors import UsageError
-from research.hosts import AllowList, HostRefused, Pattern
 from research.limits import HEAD_BYTES
 from research.sandbox.proxy import routes, tls
 from research.sandbox.proxy.traffic import CHUNK_BYTES, Traffic, answering, pump

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from research.hosts import AllowList
+from research._util.allowlist import AllowList
 from research.sandbox.proxy import exchange
 from research.sandbox.proxy.listeners import Place
 from research.sandbox.proxy.traffic import Handler, Traffic

@@ -9,7 +9,7 @@ from urllib.request import getproxies_environment, proxy_bypass_environment  # t
 
 import psutil
 
-from research.hosts import AllowList, HostRefused, Pattern, is_public
+from research._util.allowlist import AllowList, HostRefused, Pattern, is_public
 
 
 class Route(NamedTuple):

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
+from research._util.text import brief
 from research.limits import CONNECTIONS, REFUSALS
 from research.sandbox.proxy.routes import Route
-from research.text import brief
 
 CHUNK_BYTES = 2**18
 CONNECT_SECONDS = 30

@@ -1,0 +1,53 @@
+"""What the terminal shows while a flow runs. All of it goes to stderr."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from research._util.text import printable
+
+journal = logging.getLogger("research.progress")
+"""Gets each message too. Flows forward it to the Prefect UI."""
+journal.setLevel(logging.INFO)
+journal.propagate = False
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit. A flow goes on when nobody reads its progress any more."""
+        self.quiet = True
+
+
+_console = _Console(stderr=True, markup=False, highlight=False, emoji=False)
+_SECONDS_BETWEEN_LINES = 10
+
+
+def say(message: str) -> None:
+    message = printable(message)
+    with suppress(OSError):  # A log can be on a full disk.
+        _console.print(message, soft_wrap=True)
+    journal.info("%s", message)
+
+
+@contextmanager
+def activity() -> Iterator[Callable[[str], None]]:
+    """A status line that updates in place on a terminal, and is an occasional line in a log."""
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    live = _console.is_terminal
+    # Redrawing takes CPU time from the runs being timed, so it is rare.
+    with Progress(*columns, console=_console, transient=True, refresh_per_second=3, disable=not live) as bar:
+        task = bar.add_task("")
+        last = time.monotonic()
+
+        def update(status: str) -> None:
+            nonlocal last
+            bar.update(task, description=printable(status))
+            if not live and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+                last = time.monotonic()
+                say(status)
+
+        yield update

@@ -1,0 +1,195 @@
+"""Whether one run of a benchmark is better than another. Tasks are paired; their attempts are not."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from research._util.text import count, some
+from research.bench import task_passes as tasks
+from research.bench.attempts import BenchStudy
+from research.bench.audit import Audit, audit
+from research.bench.diff_models import (
+    BenchDiff,
+    Changed,
+    DatasetDiff,
+    Detectable,
+    DiffSide,
+    McNemar,
+    QueryDiff,
+    TaskDiff,
+    Verdict,
+)
+from research.bench.score import tally
+from research.bench.task_passes import ALPHA, Marks, RateEstimate, Value
+from research.errors import ResearchError
+from research.spec.differences import between
+from research.stats import rates, rates_power
+
+__all__ = ["BenchDiff", "diff", "mismatch"]
+Pair: TypeAlias = tuple[Marks, Marks]
+_NAMED = 10
+
+
+def mismatch(a: BenchStudy, b: BenchStudy) -> str | None:
+    """How their tasks differ. Harbor hashes a task in another way, so across the two only ids are compared."""
+    ours, theirs = ({task.id: task for task in run.tasks} for run in (a, b))
+    changed = [
+        name
+        for name in ours.keys() & theirs.keys()
+        if len({ours[name].content, theirs[name].content} - {None}) > 1 and a.source == b.source
+    ]
+    kinds = {
+        f"Only in {a.id}": ours.keys() - theirs.keys(),
+        f"Only in {b.id}": theirs.keys() - ours.keys(),
+        "With different files": changed,
+    }
+    return " ".join(f"{kind}: {some(sorted(ids), _NAMED)}." for kind, ids in kinds.items() if ids) or None
+
+
+def diff(
+    a: BenchStudy, b: BenchStudy, *, threshold: float = 1.0, alpha: float = ALPHA, seed: int = 0
+) -> BenchDiff:
+    tasks.check(threshold, alpha)
+    if problem := mismatch(a, b):
+        raise ResearchError(f"These runs are over different tasks. {problem} Run both on the same tasks.")
+    audits = audit(a), audit(b)
+    groups, strict = _paired(a, b, threshold), _paired(a, b, threshold, audits)
+    pairs = [pair for own in groups.values() for pair in own]
+    rated = {name: [both for pair in own if (both := _rates(pair))] for name, own in groups.items()}
+    shared = [own for own in rated.values() if own]
+    if not shared:
+        raise ResearchError(f"No task has an answer in both {a.id} and {b.id}. Finish them first.")
+    values = {name: [_gain(pair) for pair in own] for name, own in groups.items()}
+    difference, drawn = tasks.estimate(list(values.values()), alpha, seed, floor=-1.0)
+    untainted, _ = tasks.estimate(
+        [[_gain(pair) for pair in own] for own in strict.values()], alpha, seed, floor=-1.0
+    )
+    verdict, warnings = _verdict(difference), list(_warnings(a, b, pairs))
+    if _verdict(untainted) != verdict:
+        warnings.append(
+            "The verdict does not hold if tainted attempts count as failed. See `research audit`."
+        )
+    return BenchDiff(
+        a=DiffSide(**tally(a, audits[0]), pass_at_1=_mean(shared, 0)),
+        b=DiffSide(**tally(b, audits[1]), pass_at_1=_mean(shared, 1)),
+        verdict=verdict,
+        difference=difference,
+        p_value=drawn.p_value(0.0),
+        tainted_as_failures=untainted,
+        mcnemar=_mcnemar(pairs),
+        detectable=Detectable(
+            power=rates_power.POWER,
+            gain=rates_power.detectable_gain(shared, alpha, seed=seed),
+            loss=rates_power.detectable_loss(shared, alpha, seed=seed),
+        ),
+        threshold=threshold,
+        alpha=alpha,
+        seed=seed,
+        warnings=tuple(warnings),
+        sealed=tuple(Changed(**one._asdict()) for one in between(a.sealed, b.sealed) if a.source == b.source),
+        datasets=tuple(
+            DatasetDiff(
+                dataset=name,
+                n_tasks=len(own),
+                a=_mean([rated[name]], 0),
+                b=_mean([rated[name]], 1),
+                difference=tasks.estimate([own], alpha, seed, floor=-1.0)[0],
+            )
+            for name, own in values.items()
+        ),
+        tasks=tuple(_tasks(pairs, alpha)),
+    )
+
+
+def _verdict(difference: RateEstimate) -> Verdict:
+    low, high = difference.interval
+    return "better" if low > 0 else "worse" if high < 0 else "not-shown"
+
+
+def _paired(
+    a: BenchStudy, b: BenchStudy, threshold: float, audits: Sequence[Audit] = ()
+) -> dict[str, list[Pair]]:
+    """With `audits`, tainted attempts fail."""
+    names = tasks.queries(a, b)
+    failing = [{(x.task, x.attempt) for x in one.attempts if x.state == "tainted"} for one in audits]
+    ours, theirs = (
+        tasks.mark(run, names, threshold, failed)
+        for run, failed in zip((a, b), failing or [set(), set()], strict=True)
+    )
+    other = {marks.task.id: marks for marks in theirs}
+    return tasks.grouped(((one, other[one.task.id]) for one in ours), lambda pair: pair[0].task.dataset)
+
+
+def _rates(pair: Pair, first: int | None = None) -> tuple[float, float] | None:
+    a, b = (marks.rate(first) for marks in pair)
+    return None if a is None or b is None else (a, b)
+
+
+def _mean(datasets: Sequence[Sequence[tuple[float, float]]], side: int) -> float | None:
+    return tasks.mean_of_known((both[side] for both in own) for own in datasets)
+
+
+def _gain(pair: Pair) -> Value:
+    """Rounded, so that equal differences are equal floats."""
+    if both := _rates(pair):
+        return Value.of(round(both[1] - both[0], 12))
+    a, b = (Value.of(marks.rate()) for marks in pair)
+    return Value(None, b.at_least - a.at_most, b.at_most - a.at_least)
+
+
+def _mcnemar(pairs: Sequence[Pair]) -> McNemar:
+    """On equally many attempts of both runs. Otherwise one of two equal agents would lead more often."""
+    both = [found for pair in pairs if (found := _rates(pair, min(len(marks.answers) for marks in pair)))]
+    better, worse = sum(b > a for a, b in both), sum(b < a for a, b in both)
+    return McNemar(
+        better=better, worse=worse, tied=len(both) - better - worse, p_value=rates.mcnemar(better, worse)
+    )
+
+
+def _queries(a: Marks, b: Marks) -> Iterator[QueryDiff]:
+    for name in a.passed:
+        ours, theirs = sum(a.passed[name]), sum(b.passed[name])
+        p_value = rates.fisher(ours, len(a.answers), theirs, len(b.answers))
+        yield QueryDiff(name=name, passes_a=ours, passes_b=theirs, p_value=p_value)
+
+
+def _tasks(pairs: Sequence[Pair], alpha: float) -> Iterator[TaskDiff]:
+    tested = {a.task.id: list(_queries(a, b)) for a, b in pairs if a.answers and b.answers}
+    p_values = {name: min(1.0, len(own) * min(q.p_value for q in own)) for name, own in tested.items()}
+    adjusted = dict(zip(p_values, rates.holm(list(p_values.values())), strict=True))
+    for a, b in pairs:
+        name, gain = a.task.id, _gain((a, b)).known
+        is_shown = adjusted.get(name, 1.0) <= alpha
+        yield TaskDiff(
+            task=name,
+            dataset=a.task.dataset,
+            n_a=len(a.answers),
+            n_b=len(b.answers),
+            a=a.rate(),
+            b=b.rate(),
+            difference=gain,
+            p_value=p_values.get(name),
+            p_adjusted=adjusted.get(name),
+            verdict="not-shown"
+            if not is_shown
+            else "mixed"
+            if not gain
+            else "better"
+            if gain > 0
+            else "worse",
+            queries=tuple(tested.get(name, ())),
+        )
+
+
+def _warnings(a: BenchStudy, b: BenchStudy, pairs: Sequence[Pair]) -> Iterator[str]:
+    if silent := [ours.task.id for ours, theirs in pairs if not (ours.answers and theirs.answers)]:
+        yield (
+            f"No answer in one run or both for {len(silent):,} of {count(len(pairs), 'task')}: {some(silent)}. "
+            "The difference is of the others, and the interval allows for any result of these."
+        )
+    if a.source != b.source:
+        yield "Harbor made one of these runs, so tasks were matched by name, and settings were not compared."
+    if (a.id, a.attempts) == (b.id, b.attempts):
+        yield "A and B are the same run."
+    for label, run in (("A", a), ("B", b)):
+        if run.repeat > 1 and a.seal != b.seal:
+            yield f"{label} is run {run.repeat} of its seal. The best of several runs overstates an agent."

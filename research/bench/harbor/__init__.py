@@ -1,0 +1,1 @@
+"""Reading the job folders that Harbor writes."""

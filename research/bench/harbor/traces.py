@@ -1,0 +1,133 @@
+"""A Harbor trial's trajectory files, joined into one ATIF document, and the end of its output.
+
+An agent can write to its own folder, so nothing is read through a link that leads out of the trial.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from research._util.text import brief
+from research.bench.harbor.files import text_of
+from research.limits import HARBOR_TRAJECTORY_FILES, STORED_TAIL_CHARS, TRACE_DEPTH
+
+_MAIN = "trajectory.json"
+Table = dict[str, Any]
+
+
+def _is_within(path: Path, trial: Path) -> bool:
+    return path.is_file() and path.resolve().is_relative_to(trial.resolve())
+
+
+def _tables(holder: object, key: str) -> list[Table]:
+    items = holder.get(key) if isinstance(holder, dict) else None
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _links(document: Table) -> Iterator[Table]:
+    for step in _tables(document, "steps"):
+        for result in _tables(step.get("observation"), "results"):
+            yield from _tables(result, "subagent_trajectory_ref")
+
+
+class _Joiner:
+    """A file that is missing or damaged leaves its reference unresolved, which the audit reports."""
+
+    def __init__(self, trial: Path) -> None:
+        self._trial = trial
+        self._seen: set[Path] = set()
+        self.notes: list[str] = []
+
+    def _load(self, folder: Path, name: str) -> Table | None:
+        path = folder / name.removeprefix("/logs/agent/")
+        try:
+            if not _is_within(path, self._trial):
+                raise ValueError("it is missing")
+            if path.resolve() in self._seen or len(self._seen) >= HARBOR_TRAJECTORY_FILES:
+                raise ValueError(f"it is named twice, or is one of over {HARBOR_TRAJECTORY_FILES:,}")
+            self._seen.add(path.resolve())
+            document = json.loads(text_of(path))
+            if not isinstance(document, dict) or not isinstance(document.get("steps"), list):
+                raise ValueError("it is not ATIF")
+        except (OSError, ValueError, RecursionError) as error:
+            self.notes.append(
+                f"{brief(os.path.relpath(path, self._trial))} was not read: {brief(str(error))}"
+            )
+            return None
+        return document
+
+    def _embed(self, document: Table, folder: Path, depth: int) -> None:
+        children = _tables(document, "subagent_trajectories")
+        for child in children if depth < TRACE_DEPTH else ():
+            self._embed(child, folder, depth + 1)
+        known = {str(child.get("trajectory_id")) for child in children if child.get("trajectory_id")}
+        for link in _links(document):
+            if (name := link.get("trajectory_path")) and str(link.get("trajectory_id")) not in known:
+                link["trajectory_id"] = name = str(name)
+                if (
+                    name not in known
+                    and depth < TRACE_DEPTH
+                    and (found := self._read(folder, name, depth + 1))
+                ):
+                    children.append(found | {"trajectory_id": name})
+                    known.add(name)
+        if children:
+            document["subagent_trajectories"] = children
+
+    def _read(self, folder: Path, name: str, depth: int) -> Table | None:
+        if document := self._load(folder, name):
+            while (following := document.get("continued_trajectory_ref")) and (
+                more := self._load(folder, str(following))
+            ):
+                document["steps"] += more["steps"]
+                document["subagent_trajectories"] = [
+                    child for part in (document, more) for child in _tables(part, "subagent_trajectories")
+                ]
+                document["continued_trajectory_ref"] = more.get("continued_trajectory_ref")
+            self._embed(document, folder, depth)
+        return document
+
+    def whole(self, folder: Path) -> Table | None:
+        """With the trajectories beside it that it does not mention."""
+        if document := self._read(folder, _MAIN, 0):
+            for path in sorted(folder.glob("trajectory.*.json")):
+                if not (path.is_file() and path.resolve() in self._seen):
+                    _adopt(document, path.name, self._read(folder, path.name, 1))
+        return document
+
+
+def _adopt(document: Table, name: str, child: Table | None) -> None:
+    link = {"results": [{"subagent_trajectory_ref": [{"trajectory_id": name}]}]}
+    step = {"step_id": len(document["steps"]) + 1, "source": "system", "message": name, "observation": link}
+    document["steps"].append(step)
+    if child:
+        children = _tables(document, "subagent_trajectories")
+        document["subagent_trajectories"] = [*children, child | {"trajectory_id": name}]
+
+
+def trajectory(trial: Path, steps: Sequence[str]) -> tuple[str | None, list[str]]:
+    """With notes on what is missing. Of a task with steps, the first that has a trajectory holds the others."""
+    joiner = _Joiner(trial)
+    folders = [PurePosixPath("steps", name, "agent") for name in steps] or [PurePosixPath("agent")]
+    parts = {str(folder): joiner.whole(trial / folder) for folder in folders}
+    if not (root := next(filter(None, parts.values()), None)):
+        return None, joiner.notes
+    for name, part in parts.items():
+        if part is not root:
+            _adopt(root, name, part)
+    return json.dumps(root), joiner.notes
+
+
+def output(trial: Path, steps: Sequence[str]) -> str:
+    """The end of the last step's logs."""
+    folder = trial / "steps" / steps[-1] if steps else trial
+    paths = [*sorted(folder.glob("agent/*.txt"))[:2], *sorted(folder.glob("verifier/test-std*.txt"))]
+    tails = []
+    for path in (path for path in paths if _is_within(path, trial) and os.access(path, os.R_OK)):
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - STORED_TAIL_CHARS // 2))
+            if tail := file.read().decode(errors="replace").strip():
+                tails.append(f"[{path.relative_to(trial)}]\n{tail}")
+    return "\n".join(tails)

@@ -1,0 +1,141 @@
+"""A benchmark's page, and the page of a diff."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from research._util.base_model import canonical
+from research.bench import diff as diff_module
+from research.bench import score as score_module
+from research.bench import stored
+from research.bench.attempts import BenchStudy, TaskAttempt
+from research.bench.diff_models import BenchDiff
+from research.bench.report import plots, tables
+from research.bench.report import words as words_module
+from research.bench.score_models import Score
+from research.bench.task_passes import grouped, queries, reward
+from research.errors import ResearchError
+from research.report import frame
+from research.store.reader import Results
+from research.store.records import Manifest
+
+MOST_LISTED = 2_000
+_MOST_SHOWN = 50
+_SEARCHED = 50
+"""Earlier benchmarks, for one over the same tasks."""
+
+
+@dataclass(frozen=True)
+class FailedAttempt:
+    """Attempts at one task that ended the same way."""
+
+    first: TaskAttempt
+    n: int
+
+
+def render(results: Results, run_id: str) -> str:
+    run = stored.load(results, run_id, without=())
+    try:
+        earlier = _previous(results, run)
+        diff, problem = diff_module.diff(earlier, run) if earlier else None, None
+    except ResearchError as error:  # Damage to another run must not cost this one its page.
+        diff, problem = None, str(error)
+    return score_page(run, score_module.score(run), results.status(run.id), diff, problem)
+
+
+def _previous(results: Results, run: BenchStudy) -> BenchStudy | None:
+    older = (m for m in results.manifests("bench") if m.run_id < run.id and m.state == "complete")
+    contents = {task.id: task.content for task in run.tasks}
+    for manifest in islice(older, _SEARCHED):
+        tasks = stored.frozen(results, manifest.run_id)["sealed"]["tasks"]
+        if {name: task["content"] for name, task in tasks.items()} == contents:
+            return stored.load(results, manifest.run_id, without=())
+    return None
+
+
+def score_page(
+    run: BenchStudy,
+    score: Score,
+    manifest: Manifest | None = None,
+    diff: BenchDiff | None = None,
+    problem: str | None = None,
+) -> str:
+    """`problem` says why there is no `diff`."""
+    failures = _failures(run, score.threshold)
+    worst_first = sorted(score.tasks, key=lambda task: (not task.tainted, task.n > 0, task.pass_at_1 or 0))
+    listed = worst_first[:MOST_LISTED] if len(score.tasks) > plots.MOST_ROWS else score.tasks
+    paid = grouped((attempt for attempt in run.attempts if attempt.cost_usd), lambda attempt: attempt.task)
+    costs = [(task, sum(attempt.cost_usd or 0 for attempt in own)) for task, own in paid.items()]
+    return frame.render(
+        __package__,
+        "bench.html",
+        title=words_module.headline(score),
+        manifest=manifest,
+        command="score",
+        words=words_module,
+        score=score,
+        totals=plots.totals(score),
+        each=plots.tasks(score),
+        spread=plots.spread(score),
+        datasets=tables.dataset_table(score),
+        table=tables.task_table(score, listed),
+        n_listed=len(listed),
+        failures=failures,
+        opened=[failure for failure in failures[:_MOST_SHOWN] if failure.first.output][:2],
+        most=_MOST_SHOWN,
+        untraced=[task.task for task in score.tasks if task.untraced],
+        dearest=sorted(costs, key=lambda cost: -cost[1])[:5],
+        unpriced=sum(a.cost_usd is None and a.status != "unfinished" for a in run.attempts),
+        sealed={
+            name: value if isinstance(value, str) else canonical(value)
+            for name, value in run.sealed.items()
+            if name != "tasks" and value not in (None, [], {})
+        },
+        problem=problem,
+        **_compared(diff),
+    )
+
+
+def diff_page(diff: BenchDiff) -> str:
+    return frame.render(
+        __package__,
+        "bench-diff.html",
+        title=words_module.verdict(diff),
+        command="runs diff",
+        words=words_module,
+        **_compared(diff),
+    )
+
+
+def _compared(diff: BenchDiff | None) -> dict[str, Any]:
+    if diff is None:
+        return {"diff": None}
+    moved = tables.moved(diff)
+    return {
+        "diff": diff,
+        "differences": plots.differences(diff),
+        "n_moved": len(moved),
+        "n_shown_to_move": sum(task.verdict != "not-shown" for task in moved),
+        "moved": tables.moved_table(moved[:MOST_LISTED]),
+    }
+
+
+def _failures(run: BenchStudy, threshold: float) -> Sequence[FailedAttempt]:
+    """Errors before wrong answers, but some of every kind before the rest of any."""
+    names = queries(run)
+
+    def has_failed(attempt: TaskAttempt) -> bool:
+        given = (reward(attempt, name) for name in names[attempt.task])
+        return attempt.status != "scored" or any(value is None or value < threshold for value in given)
+
+    failed = (a for a in run.attempts if (a.status != "unfinished" or a.error) and has_failed(a))
+    seen = Counter[str]()
+    ranked = []
+    for alike in grouped(failed, lambda attempt: f"{attempt.task}\0{attempt.status}").values():
+        status = alike[0].status
+        seen[status] += 1
+        is_late = seen[status] > _MOST_SHOWN // 5
+        ranked.append(((is_late, status == "scored", seen[status]), FailedAttempt(alike[0], len(alike))))
+    return [failure for _, failure in sorted(ranked, key=lambda pair: pair[0])]

@@ -1,0 +1,204 @@
+"""A benchmark's score, and the diff of two, for the terminal and for Markdown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from research._util.text import brief, count, markdown, printable
+from research.bench.diff_models import BenchDiff, TaskDiff
+from research.bench.report import words
+from research.bench.report.words import percent, points, summary
+from research.bench.score_models import Mean, Score, TaskScore
+from research.report.tables import Table, number
+
+__all__ = ["diff", "diff_summary", "score", "summary"]
+_MOST_LINES = 20
+_NUMERIC = ("tasks", "passed", "reward", "A", "B", "change", "p", "adjusted")
+
+
+class _Line(NamedTuple):
+    text: str
+    style: str = ""
+
+
+@dataclass(frozen=True)
+class BenchView:
+    blocks: Sequence[Table | Sequence[_Line]]
+
+    def markdown(self) -> str:
+        parts = []
+        for block in filter(None, self.blocks):
+            if isinstance(block, Table):
+                parts.append(block.markdown())
+            else:
+                parts += [
+                    f"**{markdown(text)}**" if "bold" in style else markdown(text) for text, style in block
+                ]
+        return "\n\n".join(parts)
+
+    def terminal(self) -> RenderableType:
+        parts: list[RenderableType] = []
+        for block in filter(None, self.blocks):
+            if isinstance(block, Table):
+                parts += [block.terminal(), ""]
+            else:
+                parts += [*(Text(printable(text), style) for text, style in block), ""]
+        return Group(*parts[:-1])
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    """Without the columns that hold nothing."""
+    used = [index for index in range(len(header)) if any(row[index] for row in rows)]
+    numeric = [name for name in header if name in _NUMERIC or name.startswith("pass@")]
+    return Table([header[index] for index in used], [[row[index] for index in used] for row in rows], numeric)
+
+
+def _capped(lines: Sequence[str]) -> list[_Line]:
+    more = [f"And {len(lines) - _MOST_LINES:,} more: see --format json."] * (len(lines) > _MOST_LINES)
+    return [_Line(line) for line in (*lines[:_MOST_LINES], *more)]
+
+
+def _is_fractional(result: Score) -> bool:
+    return any(query.mean_reward != query.pass_at_1 for task in result.tasks for query in task.queries)
+
+
+def task_table(result: Score, shown: Sequence[TaskScore]) -> Table:
+    fractional, rows = _is_fractional(result), []
+    for task in shown:
+        only = task.queries[0] if len(task.queries) == 1 else None
+        rows.append(
+            [
+                task.task,
+                f"{only.passes}/{only.n}" if only else "",
+                percent(task.pass_at_1),
+                words.span(task.interval) if task.n else "",
+                *map(percent, task.pass_at_k.values()),
+                number(task.mean_reward) * fractional,
+                words.remarks(task),
+            ]
+        )
+        rows += [
+            [
+                f"  · {query.name}",
+                f"{query.passes}/{query.n}",
+                percent(query.pass_at_1),
+                words.span(query.interval),
+                *[""] * len(task.pass_at_k),
+                number(query.mean_reward) * fractional,
+                "",
+            ]
+            for query in (() if only else task.queries)
+        ]
+    at_k = [f"pass@{k}" for k in result.total.pass_at_k]
+    return _table(["task", "passed", "pass@1", "Wilson interval", *at_k, "reward", "attempts"], rows)
+
+
+def dataset_table(result: Score) -> Table:
+    fractional = _is_fractional(result)
+
+    def row(name: str, mean: Mean) -> list[str]:
+        return [
+            name,
+            f"{mean.n_answered:,} of " * (mean.n_answered < mean.n_tasks) + f"{mean.n_tasks:,}",
+            percent(mean.pass_at_1.value),
+            words.span(mean.pass_at_1.interval),
+            *(percent(found.value) for found in mean.pass_at_k.values()),
+            number(mean.mean_reward) * fractional,
+        ]
+
+    rows = [row(dataset.dataset, dataset) for dataset in result.datasets]
+    rows += [row("total", result.total)] * (len(rows) > 1)
+    at_k = [f"pass@{k}" for k in result.total.pass_at_k]
+    return _table(["dataset", "tasks", "pass@1", "interval over tasks", *at_k, "reward"], rows)
+
+
+def score(result: Score) -> BenchView:
+    """The answer comes last, where a terminal leaves it in view."""
+    findings = [
+        f"Tainted: {brief(one.task)}, attempt {one.attempt}, by {one.rule}: {brief(one.evidence)}"
+        for one in result.findings
+    ]
+    cost = words.cost(result)
+    return BenchView(
+        [
+            task_table(result, result.tasks),
+            dataset_table(result),
+            _capped(findings),
+            [
+                _Line(summary(result), "bold"),
+                *map(_Line, words.score_lines(result)),
+                _Line(words.attempts(result) + f" Cost: {cost}." * bool(cost)),
+                *(_Line(f"WARNING: {warning}", "yellow") for warning in result.warnings),
+            ],
+        ]
+    )
+
+
+def moved(result: BenchDiff) -> list[TaskDiff]:
+    """The surest first."""
+    found = [task for task in result.tasks if task.difference or task.verdict == "mixed"]
+    return sorted(found, key=lambda task: (task.p_value, -abs(task.difference or 0), task.task))
+
+
+def moved_table(shown: Sequence[TaskDiff]) -> Table:
+    def side(rate: float | None, passes: int, n: int, task: TaskDiff) -> str:
+        return f"{passes}/{n}" if len(task.queries) == 1 else percent(rate)
+
+    rows = [
+        [
+            task.task,
+            side(task.a, task.queries[0].passes_a, task.n_a, task),
+            side(task.b, task.queries[0].passes_b, task.n_b, task),
+            points(task.difference),
+            words.p_value(task.p_value),
+            words.p_value(task.p_adjusted),
+            task.verdict * (task.verdict != "not-shown"),
+        ]
+        for task in shown
+    ]
+    return _table(["task", "A", "B", "change", "p", "adjusted", "verdict"], rows)
+
+
+def diff(result: BenchDiff) -> BenchView:
+    changed = moved(result)
+    left_out = len(changed) - 2 * _MOST_LINES
+    datasets = [
+        [
+            one.dataset,
+            f"{one.n_tasks:,}",
+            percent(one.a),
+            percent(one.b),
+            points(one.difference.value),
+            words.point_span(one.difference.interval),
+        ]
+        for one in result.datasets
+    ]
+    sealed = [f"Differs: {words.changed(one)}" for one in result.sealed] or [words.unchanged(result)]
+    colour = {"better": "green", "worse": "red"}.get(result.verdict, "")
+    return BenchView(
+        [
+            [
+                _Line(f"A: {words.side(result.a)}"),
+                _Line(f"B: {words.side(result.b)}"),
+                *_capped(list(filter(None, sealed))),
+            ],
+            moved_table(changed[: 2 * _MOST_LINES]) if changed else (),
+            [_Line(f"And {count(left_out, 'more task')} that changed: see --format json.")] * (left_out > 0),
+            _table(["dataset", "tasks", "A", "B", "change", "interval over tasks"], datasets),
+            [
+                _Line(f"{words.verdict(result)}.", f"bold {colour}"),
+                _Line(words.difference(result)),
+                *map(_Line, words.diff_lines(result)),
+                *(_Line(f"WARNING: {warning}", "yellow") for warning in result.warnings),
+            ],
+        ]
+    )
+
+
+def diff_summary(result: BenchDiff) -> str:
+    """One line, for a run that was just compared with its baseline, A."""
+    relation = "not shown to differ from" if result.verdict == "not-shown" else f"{result.verdict} than"
+    return f"This run is {relation} the baseline {brief(result.a.run_id)}: {words.difference(result)}"

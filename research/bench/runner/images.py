@@ -1,0 +1,121 @@
+"""A task's Docker image: pulled or built, and named so that another machine can tell if it has the same."""
+
+import re
+import shutil
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from docker import APIClient
+from filelock import FileLock
+
+from research._util.base_model import digest
+from research._util.home import state_dir
+from research._util.progress import say
+from research._util.text import brief
+from research.bench.runner import contents, dockerfile
+from research.bench.runner.task import Site, Task
+from research.errors import MalformedInput, Rejected, TransportError
+from research.sandbox.docker import images
+from research.sandbox.docker.engine import doing
+from research.workspace import trees
+
+
+class Image(NamedTuple):
+    sealed: dict[str, Any]
+    id: str | None
+    """`None` if it is not on this machine yet."""
+
+
+def named(api: APIClient, name: str, *, fetch: bool) -> Image:
+    """A registry's digest if it came from one, and otherwise its id, which saving and loading keep."""
+    with doing(f"find the image {name}"):
+        if (found := images.identify(api, name)) is None and not fetch:
+            return Image(
+                {"image": name, "digest": api.inspect_distribution(name)["Descriptor"]["digest"]}, None
+            )
+        found = found or images.pulled(api, name)
+        known = api.inspect_image(found).get("RepoDigests") or []
+    repository = re.sub(r"(:[^:/@]+)?(@.*)?$", "", name, count=1)
+    own = [entry for entry in known if f"/{repository}".endswith(f"/{entry.partition('@')[0]}")]
+    pinned = name if "@" in name else min(own or known or [found])
+    return Image({"image": name, "digest": pinned.rpartition("@")[2]}, found)
+
+
+def built(api: APIClient, task: Task, site: Site, *, build: bool) -> Image:
+    path = task.folder / site.folder / "Dockerfile"
+    if task.files[f"{site.folder}/Dockerfile"].startswith("link"):
+        raise MalformedInput(f"{path} is a link. Put a copy in its place.")
+    text = trees.read(task.tree, f"{site.folder}/Dockerfile").decode("utf-8-sig", errors="replace")
+    lines = dockerfile.instructions(text)
+    bases = {name: named(api, name, fetch=build) for name in dockerfile.bases(lines, path)}
+    key = digest(["task", contents.below(task.tree, site.folder), [base.id for base in bases.values()]])
+    with FileLock(state_dir("cache", "locks") / key), doing(f"build {path}"):
+        if build and images.identify(api, images.cached(key)) is None:
+            if (feature := dockerfile.newer_feature(lines)) and not _has_buildkit():
+                raise Rejected(
+                    f"{path} needs BuildKit for {feature}. Install the `docker` command and its buildx plugin."
+                )
+            say(f"Building the image of {task.id}")
+            make = _with_buildkit if feature else partial(_build, api)
+            make(trees.folder(task.tree) / site.folder, key, site.settings.build_timeout_sec, path)
+        found = images.identify(api, images.cached(key))
+    return Image({"from": {name: base.sealed["digest"] for name, base in bases.items()}}, found)
+
+
+def _with_buildkit(context: Path, key: str, seconds: float, path: Path) -> None:
+    """docker-py has only the older builder."""
+    command = [
+        "docker",
+        "buildx",
+        "build",
+        "--load",
+        "--progress=plain",
+        "--tag",
+        images.cached(key),
+        str(context),
+    ]
+    try:
+        done = subprocess.run(
+            command, capture_output=True, timeout=seconds, check=False, stdin=subprocess.DEVNULL
+        )
+    except subprocess.TimeoutExpired:
+        raise _too_slow(path, seconds) from None
+    if done.returncode:
+        raise TransportError(
+            f"{path} does not build: {brief(done.stderr[-600:].decode(errors='replace'), 600)}"
+        )
+
+
+def _has_buildkit() -> bool:
+    asked = ["docker", "buildx", "version"]
+    return (
+        bool(shutil.which("docker"))
+        and not subprocess.run(asked, capture_output=True, check=False).returncode
+    )
+
+
+def _too_slow(path: Path, seconds: float) -> TransportError:
+    return TransportError(f"{path} did not build in {seconds:g} s. Raise `build_timeout_sec`.")
+
+
+def _build(api: APIClient, context: Path, key: str, seconds: float, path: Path) -> None:
+    deadline, log = time.monotonic() + seconds, ""
+    steps = api.build(
+        str(context), tag=images.cached(key), forcerm=True, rm=True, decode=True, timeout=int(seconds) + 1
+    )
+    for step in steps:
+        log = (log + step.get("stream", ""))[-400:]
+        if "error" in step:
+            raise TransportError(
+                f"{path} does not build: {brief(step['error'], 300)} Output: {brief(log, 400)}"
+            )
+        if time.monotonic() > deadline:
+            raise _too_slow(path, seconds)
+
+
+def settings(api: APIClient, image: str) -> dict[str, Any]:
+    with doing("describe an image"):
+        return dict(api.inspect_image(image).get("Config") or {})

@@ -1,0 +1,221 @@
+"""Our own agent. It runs outside the sandbox, which so never sees its key or its model's host."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from importlib.resources import files
+from typing import Any
+
+from research._util.text import count
+from research.agent import Agent, Hooks, Model, ModelError, Reply, Tool, ToolCall, ToolResult
+from research.agent.endpoint import locate
+from research.agent.meters import TEMPLATE_TOKENS
+from research.agent.toolbox.commands import Turns, command_tools
+from research.bench.attempts import Status
+from research.bench.audit.rules import Rules
+from research.bench.runner import atif
+from research.bench.runner.agents import most_tokens
+from research.bench.runner.allowance import AttemptAllowance
+from research.bench.runner.relay import Relay
+from research.bench.runner.turn import AgentTurn, Played, timed_out
+from research.bench.spec import AgentSpec
+from research.errors import OverBudget, TransportError, UsageError
+from research.sandbox.backends import require_working
+from research.sandbox.contract import Outcome, Sandbox
+from research.spec.settings import Price
+
+TURNS = 100
+COMMAND_SECONDS = 600
+_SYSTEM = (files("research.bench.runner") / "prompts" / "system.md").read_text(encoding="utf-8").strip()
+_OUTAGES = ("unreachable", "timeout", "rate-limited", "server", "auth")
+
+
+def _model(agent: AgentSpec, meter: AttemptAllowance | None = None) -> Model:
+    sampling = agent.sampling.model_dump(exclude_none=True) if agent.sampling else {}
+    return Model(
+        agent.model or "",
+        base_url=agent.base_url,
+        api=agent.api,
+        api_key_env=agent.api_key_env,
+        meter=meter,
+        **sampling,
+    )
+
+
+def _tools(agent: AgentSpec, run: Callable[[Sequence[str]], str], turns: Turns) -> list[Tool[..., Any]]:
+    tools = {tool.name: tool for tool in command_tools(run, turns, COMMAND_SECONDS)}
+    if unknown := [name for name in agent.allowed_tools or () if name not in tools]:
+        raise UsageError(f"runtime has no tool {unknown[0][:80]!r}. Allow {' or '.join(tools)}.")
+    return [
+        tool for name, tool in tools.items() if agent.allowed_tools is None or name in agent.allowed_tools
+    ]
+
+
+def _system(agent: AgentSpec) -> str:
+    return _SYSTEM if agent.system is None else agent.system
+
+
+def described(agent: AgentSpec, prices: Mapping[str, Price]) -> dict[str, Any]:
+    """What is sent besides the task. Raises if it could not be."""
+    model = _model(agent)
+    if model.api == "anthropic" and (model.seed is not None or (model.temperature or 0) > 1):
+        setting = "`seed`" if model.seed is not None else "a `temperature` above 1"
+        raise UsageError(f"Anthropic's API cannot honour {setting}. Take it out of `agent.sampling`.")
+    locate(model.name, agent.base_url, agent.api, None, agent.api_key_env).headers()
+    schemas = [tool.schema for tool in _tools(agent, str, Turns())]
+    size = len(json.dumps([_system(agent), schemas, agent.prompt])) + TEMPLATE_TOKENS
+    meter = AttemptAllowance(agent.most_usd, most_tokens(agent), prices)
+    try:
+        with meter.request(model.name, input_tokens=size, output_tokens=model.max_output_tokens):
+            pass
+    except OverBudget as error:
+        raise UsageError(
+            f"Not one request fits. {error} Or give the model's price in research.toml."
+        ) from None
+    return {
+        "api": model.api,
+        "system": _system(agent),
+        "tools": schemas,
+        "max_turns": agent.max_turns or TURNS,
+        "max_output_tokens": model.max_output_tokens,
+    }
+
+
+class _Watched(Sandbox):
+    """Keeps what the tools do not tell the model."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self.refused: list[str] = []
+        self.goes_on = True
+
+    def run(self, command: Sequence[str], **settings: Any) -> Outcome:
+        self.goes_on = False
+        outcome = self._sandbox.run(command, **settings)
+        self.refused += outcome.refused
+        self.goes_on = outcome.exceeded in (None, "time", "memory")
+        return outcome
+
+    def checkpoint(self, key: str) -> None:
+        self._sandbox.checkpoint(key)
+
+
+class _Session:
+    def __init__(self, turn: AgentTurn) -> None:
+        self.turn, self.turns, self.sandbox = turn, Turns(), _Watched(turn.stage.sandbox)
+        self.rules = Rules(turn.player.policy, turn.player.network).watch()
+        self.deadline = time.monotonic() + turn.timeout
+        self.replies: list[tuple[Reply, dict[str, atif.Json]]] = []
+        self.blocked: list[str] = []
+        self._reasons: dict[str, str] = {}
+
+    def run(self, command: Sequence[str]) -> str:
+        seconds = max(min(COMMAND_SECONDS, self.deadline - time.monotonic()), 0.01)
+        try:
+            return self.turns.run(self.sandbox, command, seconds, self.turn.env, "It was stopped.")
+        finally:
+            if self.sandbox.goes_on:
+                self.turns.stopped = None
+
+    def before(self, call: ToolCall) -> ToolCall | None:
+        found = [
+            f"{finding.rule}: {finding.evidence}" for finding in self.rules.check(call.name, call.arguments)
+        ]
+        self.blocked += found
+        self._reasons[call.id] = "; ".join(found)
+        return None if found else call
+
+    def after(self, call: ToolCall, result: ToolResult) -> ToolResult:
+        if reason := self._reasons.pop(call.id, None):
+            result = replace(
+                result, content=f"The benchmark's policy forbids this, so it did not run ({reason})."
+            )
+        self.replies[-1][1][call.id] = atif.result(
+            call.id, result.content, is_error=result.is_error or None, blocked=bool(reason) or None
+        )
+        if self.turns.stopped:
+            raise TransportError(f"a command {self.turns.stopped}")
+        return result
+
+    def steps(self) -> Iterator[atif.Json]:
+        for reply, results in self.replies:
+            usage = reply.usage
+            calls = [
+                atif.call(c.id, c.name, c.arguments if c.unparsed is None else {"unparsed": c.unparsed})
+                for c in reply.tool_calls
+            ]
+            metrics = {
+                "prompt_tokens": usage.input_tokens,
+                "completion_tokens": usage.output_tokens,
+                "cached_tokens": usage.cached_input_tokens,
+            }
+            yield atif.acted(
+                reply.text,
+                calls,
+                list(results.values()),
+                model_name=reply.model,
+                metrics=None if usage.estimated else metrics,
+            )
+
+
+def play(turn: AgentTurn) -> Played:
+    spec, session, relay = turn.player.agent, _Session(turn), Relay()
+    session.turns.thread = relay  # type: ignore[assignment]
+    meter = AttemptAllowance(turn.usd, turn.tokens, turn.player.prices)
+    hooks = Hooks(
+        before_tool_call=session.before,
+        after_tool_call=session.after,
+        after_llm_call=lambda reply: session.replies.append((reply, {})),
+    )
+    tools, turns = _tools(spec, session.run, session.turns), spec.max_turns or TURNS
+    agent = Agent(
+        "runtime",
+        _model(spec, meter),
+        _system(spec),
+        tools,
+        hooks=hooks,
+        max_turns=turns,
+        max_parallel_tools=1,
+    )
+    failure: tuple[Status, str] | None = None
+
+    async def converse() -> None:
+        async with asyncio.timeout(session.deadline - time.monotonic()):
+            if (await agent.run(turn.prompt)).stop_reason == "max_turns":
+                raise OverBudget(
+                    f"The agent had not finished after {count(turns, 'turn')} (`agent.max_turns`)."
+                )
+
+    turn.begin()
+    try:
+        relay.serve(lambda: asyncio.run(converse()))
+    except TimeoutError:
+        failure = timed_out(turn)
+    except OverBudget as error:
+        failure = "agent-error", str(error)
+    except ModelError as error:  # It has had its one retry. A first request owes nothing to the agent.
+        is_outage = error.kind in _OUTAGES or (error.kind == "request" and not session.replies)
+        failure = "transport-error" if is_outage else "agent-error", str(error)
+    except TransportError as error:
+        require_working(turn.stage.pinned.runtime.backend)
+        failure = "agent-error", f"The agent broke its sandbox: {error}."
+    opening = [atif.said("system", agent.system)] if agent.system else []
+    model = session.replies[-1][0].model if session.replies else None
+    trajectory = atif.trajectory(
+        "runtime",
+        [*opening, atif.said("user", turn.prompt), *session.steps()],
+        is_complete=not failure or failure[0] == "agent-error",
+        model=model or agent.model.name,
+        tools=[tool.schema for tool in tools],
+    )
+    return Played(
+        trajectory,
+        failure,
+        meter.usd,
+        meter.tokens,
+        model,
+        blocked=tuple(session.blocked),
+        refused=tuple(session.sandbox.refused),
+    )

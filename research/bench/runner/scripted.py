@@ -1,0 +1,141 @@
+"""The agents without a model of ours: `nop`, `oracle`, and any command."""
+
+import codecs
+import json
+import posixpath
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import from_json
+
+from research import limits
+from research.bench.attempts import SOLUTION_FAILED
+from research.bench.runner import atif, contents
+from research.bench.runner.atif import Json
+from research.bench.runner.stage import Broken, Stage, last_words
+from research.bench.runner.turn import AgentTurn, Played, failure_of
+from research.errors import TransportError
+from research.workspace import trees
+
+PROMPT = "/logs/agent/prompt.md"
+TRAJECTORY = "/logs/agent/trajectory.json"
+_SOLVE = "/solution/solve.sh"
+_SHOWN_BYTES = 100_000
+
+
+def nop(turn: AgentTurn) -> Played:
+    # Without a step by the agent, the audit would take the trace for lost.
+    steps = [atif.said("user", turn.prompt), atif.said("agent", "", llm_call_count=0)]
+    return Played(atif.trajectory("nop", steps, is_complete=True), usd=0, tokens=0)
+
+
+def oracle(turn: AgentTurn) -> Played:
+    stage, folder = turn.stage, str(turn.step.solution)
+    stage.put([folder], "/solution")
+    turn.begin()
+    env = {"DEBIAN_FRONTEND": "noninteractive", **turn.env}
+    outcome = stage.sandbox.run([stage.shell, "-c", _SOLVE], timeout=turn.timeout, env=env, keep=_SHOWN_BYTES)
+    script = trees.read(stage.tree, f"{folder}/solve.sh").decode(errors="replace")
+    printed = (outcome.stdout + outcome.stderr).decode(errors="replace")
+    step = atif.acted(
+        _SOLVE,
+        [atif.call("solve", "shell_exec", {"command": script})],
+        [atif.result("solve", printed, exit_code=outcome.exit_code)],
+        llm_call_count=0,
+    )
+    trajectory = atif.trajectory(
+        "oracle", [atif.said("user", turn.prompt), step], is_complete=not outcome.exceeded
+    )
+    # As under Harbor, the tests alone judge a solution that ends.
+    notes = (f"{SOLUTION_FAILED} {outcome.exit_code}: {last_words(outcome)}",) if outcome.exit_code else ()
+    failure = failure_of(outcome, turn) if outcome.exceeded else None
+    return Played(trajectory, failure, usd=0, tokens=0, outcome=outcome, notes=notes)
+
+
+def command(turn: AgentTurn) -> Played:
+    stage = turn.stage
+    stage.unpack(contents.pack(stage.tree, {}, {PROMPT: turn.prompt.encode()}), emptying=["/logs/agent"])
+    turn.begin()
+    env = {**turn.env, "RESEARCH_PROMPT_FILE": PROMPT, "RESEARCH_TRAJECTORY_FILE": TRAJECTORY}
+    if turn.player.agent.max_usd:
+        env["RESEARCH_MAX_USD"] = f"{turn.usd:g}"
+    words = ["sh", "-c", f'exec "$@" <{PROMPT}', "sh", *(turn.player.agent.command or ())]
+    outcome = stage.sandbox.run(words, timeout=turn.timeout, env=env)
+    failure, notes = failure_of(outcome, turn), []
+    try:
+        trajectory = _trajectory(stage, TRAJECTORY, set())
+    except (Broken, TransportError) as error:
+        trajectory = None
+        notes.append(f"There is no trace: {error}.")
+    if trajectory and (failure or trajectory.get("continued_trajectory_ref")):
+        trajectory["extra"]["complete"] = False
+    totals = _table((trajectory or {}).get("final_metrics"))
+    report: Json = {}
+    with suppress(ValueError, RecursionError):
+        report = _table(json.loads(outcome.stdout.strip().rpartition(b"\n")[2]))
+    costs = [
+        cost
+        for cost in map(_amount, (report.get("cost_usd"), totals.get("total_cost_usd")))
+        if cost is not None
+    ]
+    sent, received = (_amount(totals.get(f"total_{kind}_tokens")) for kind in ("prompt", "completion"))
+    model = (trajectory or {}).get("agent", {}).get("model_name")
+    return Played(
+        trajectory,
+        failure,
+        usd=max(costs, default=None),
+        tokens=None if sent is None or received is None else int(sent + received),
+        model=model[:200] if isinstance(model, str) else None,
+        outcome=outcome,
+        notes=tuple(notes),
+    )
+
+
+def _table(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _amount(value: Any) -> float | None:
+    return value if type(value) in (int, float) and 0 <= value < 1e12 else None
+
+
+def _trajectory(stage: Stage, path: str, seen: set[str]) -> Json:
+    """With the subagents that it keeps in other files embedded. A reference to one that is missing stays."""
+    seen.add(path)
+    if (found := stage.read(path, most=limits.TRAJECTORY_BYTES // len(seen))) is None:
+        raise Broken(f"the agent wrote no {path}")
+    try:
+        data = _table(from_json(found[1].removeprefix(codecs.BOM_UTF8), allow_inf_nan=False))
+    except ValueError as error:
+        raise Broken(f"{path} is not JSON ({error})") from None
+    steps, children = _list(data.get("steps")), data.get("subagent_trajectories") or []
+    are_steps = all(_table(step).get("source") in ("system", "user", "agent") for step in steps)
+    if not (steps and are_steps and isinstance(data.get("agent"), dict) and isinstance(children, list)):
+        raise Broken(f"{path} is not ATIF, which has an `agent`, and `steps` that each have a `source`")
+    results = (result for step in steps for result in _list(_table(step.get("observation")).get("results")))
+    for ref in (
+        _table(ref) for result in results for ref in _list(_table(result).get("subagent_trajectory_ref"))
+    ):
+        place = posixpath.normpath(posixpath.join(posixpath.dirname(path), str(ref.get("trajectory_path"))))
+        if (
+            ref.get("trajectory_path")
+            and place.isprintable()
+            and place not in seen
+            and len(seen) < limits.TRAJECTORY_FILES
+        ):
+            with suppress(Broken):
+                name = ref.get("trajectory_id") or place
+                children.append(_trajectory(stage, place, seen) | {"trajectory_id": name})
+                ref["trajectory_id"] = name
+                del ref["trajectory_path"]
+    own = {"extra": _table(data.get("extra")), "final_metrics": _table(data.get("final_metrics"))}
+    return (
+        {"schema_version": atif.VERSION}
+        | data
+        | own
+        | ({"subagent_trajectories": children} if children else {})
+    )

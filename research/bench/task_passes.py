@@ -1,0 +1,139 @@
+"""Which attempts passed which queries: what a score and a diff both start from."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TypeAlias, TypeVar
+
+from research._util.base_model import Frozen
+from research.bench.attempts import BenchStudy, Planned, TaskAttempt
+from research.errors import UsageError
+from research.stats.rates_bootstrap import Resampled, resample, stratified_mean
+
+T = TypeVar("T")
+N = TypeVar("N", int, float)
+Interval: TypeAlias = tuple[float, float]
+NO_ANSWER = ("transport-error", "unfinished")
+ALPHA = 0.05
+_ALPHAS = (0.001, 0.5)
+
+
+class RateEstimate(Frozen):
+    """A mean over tasks, or of datasets' means."""
+
+    value: float | None
+    """Over the tasks that have an answer."""
+    interval: Interval
+    """Resamples tasks. It allows for any result of the tasks that have no answer."""
+    at_least: float
+    at_most: float
+    """What `value` would be if those tasks went worst, and best."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """One task's, or the range that it lies in."""
+
+    known: float | None
+    at_least: float = 0.0
+    at_most: float = 1.0
+
+    @classmethod
+    def of(cls, known: float | None) -> "Value":
+        return cls(None) if known is None else cls(known, known, known)
+
+
+@dataclass(frozen=True)
+class Marks:
+    """One task's. An attempt that failed, or was not given one of the rewards, has not passed that query."""
+
+    task: Planned
+    attempts: Sequence[TaskAttempt]
+    answers: Sequence[TaskAttempt]
+    passed: Mapping[str, Sequence[bool]]
+    """By query, for each of `answers`."""
+
+    def rate(self, first: int | None = None) -> float | None:
+        n = len(self.answers[:first])
+        passes = sum(sum(passed[:first]) for passed in self.passed.values())
+        return passes / (n * len(self.passed)) if n else None
+
+
+def reward(attempt: TaskAttempt, query: str) -> float | None:
+    value = attempt.rewards.get(query) if attempt.status == "scored" else None
+    return value if value is not None and math.isfinite(value) else None
+
+
+def queries(*runs: BenchStudy) -> dict[str, list[str]]:
+    """Every name that a task's verifier ever gave. With none, one query stands for them all."""
+    names: dict[str, set[str]] = defaultdict(set)
+    for attempt in (attempt for run in runs for attempt in run.attempts if attempt.status == "scored"):
+        names[attempt.task].update(attempt.rewards)
+    hinted: dict[str, set[str]] = defaultdict(set)
+    for attempt in (attempt for run in runs for attempt in run.attempts if not names[attempt.task]):
+        hinted[attempt.task].update(attempt.rewards)
+    return {task.id: sorted(names[task.id] or hinted[task.id] or ["reward"]) for task in runs[0].tasks}
+
+
+def mark(
+    run: BenchStudy,
+    names: Mapping[str, Sequence[str]],
+    threshold: float,
+    failing: Collection[tuple[str, int]] = (),
+) -> list[Marks]:
+    """The attempts in `failing` count as failures, whatever became of them."""
+    by_task: dict[str, list[TaskAttempt]] = defaultdict(list)
+    for attempt in run.attempts:
+        by_task[attempt.task].append(attempt)
+
+    def passes(attempt: TaskAttempt, query: str) -> bool:
+        value = reward(attempt, query)
+        return value is not None and value >= threshold and (attempt.task, attempt.attempt) not in failing
+
+    marks = []
+    for task in run.tasks:
+        answers = [a for a in by_task[task.id] if a.status not in NO_ANSWER or (a.task, a.attempt) in failing]
+        passed = {query: [passes(attempt, query) for attempt in answers] for query in names[task.id]}
+        marks.append(Marks(task, by_task[task.id], answers, passed))
+    return marks
+
+
+def grouped(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
+    groups: dict[str, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(sorted(groups.items()))
+
+
+def known_sum(values: Iterable[N | None]) -> N | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def mean_of_known(datasets: Iterable[Iterable[float | None]]) -> float | None:
+    known = [[value for value in values if value is not None] for values in datasets]
+    return fmean(fmean(values) for values in known if values) if any(known) else None
+
+
+def estimate(
+    datasets: Sequence[Sequence[Value]], alpha: float, seed: int, floor: float = 0.0
+) -> tuple[RateEstimate, Resampled]:
+    at_least = [[value.at_least for value in values] for values in datasets]
+    at_most = [[value.at_most for value in values] for values in datasets]
+    drawn = resample(at_least, at_most, floor=floor, seed=seed)
+    found = RateEstimate(
+        value=mean_of_known((value.known for value in values) for values in datasets),
+        interval=drawn.interval(alpha),
+        at_least=stratified_mean(at_least),
+        at_most=stratified_mean(at_most),
+    )
+    return found, drawn
+
+
+def check(threshold: float, alpha: float) -> None:
+    if not math.isfinite(threshold):
+        raise UsageError(f"--threshold must be a finite number, not {threshold}.")
+    if not _ALPHAS[0] <= alpha <= _ALPHAS[1]:
+        raise UsageError(f"--alpha must be from {_ALPHAS[0]} to {_ALPHAS[1]}, such as 0.05, not {alpha:g}.")

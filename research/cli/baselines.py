@@ -1,0 +1,169 @@
+"""The commands for baselines, constraints and their names."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from research.cli.bench import FILE
+from research.cli.options import options, output_format
+
+_KIND = click.Choice(["baseline", "constraints"], case_sensitive=False)
+
+
+def _root(queue: Path | None = None) -> Path:
+    from research.spec.project import Project
+
+    return Project.locate(queue).root
+
+
+def _show(data: dict[str, Any], style: str | None) -> None:
+    from research.cli.output import show
+    from research.report.tables import facts
+
+    show(data, facts(data), style)
+
+
+@click.group()
+def baseline() -> None:
+    """Promote a benchmark's run to a baseline, or verify one."""
+
+
+@baseline.command()
+@click.argument("run", required=False)
+@click.option("--name", metavar="NAME", help="Register it as @NAME.")
+@click.option("--to", type=click.Path(file_okay=False, path_type=Path), help="By default, baselines/RUN.")
+@click.option("--force", is_flag=True, help="Also if it is unfinished or not clean, or the name is taken.")
+@options("constraints", "queue", "results_dir")
+@output_format
+def promote(
+    run: str | None,
+    name: str | None,
+    to: Path | None,
+    force: bool,
+    constraints: str | None,
+    style: str | None,
+    **place: Any,
+) -> None:
+    """Copy a run, by default the newest, to a folder that later runs are held against."""
+    from research.bench import aliases, baselines, stored
+    from research.bench import constraints as rules
+    from research.errors import ResearchError
+    from research.spec.project import Project
+    from research.store.reader import Results
+
+    project = Project.locate(**place)
+    results = Results(project.results)
+    if name and aliases.plain_name(name) in aliases.read(project.root).baseline and not force:
+        raise ResearchError(
+            f"There is a baseline @{aliases.plain_name(name)}. Pass --force to point the name here."
+        )
+    run_id = stored.load(results, Path(run).name if run else None, without=("changes", "trajectory")).id
+    folder = to or project.root / "baselines" / run_id
+    chosen = rules.read(constraints, project.root) if constraints else None
+    record = baselines.promote(results, run_id, folder, chosen, force=force)
+    if name:
+        aliases.assign("baseline", name, folder, project.root, replace=True)
+    _show(
+        {"baseline": project.show(folder), **record.model_dump(include={"run_id", "seal", "forced"})}, style
+    )
+
+
+@baseline.command()
+@click.argument("reference", metavar="BASELINE")
+@output_format
+def verify(reference: str, style: str | None) -> None:
+    """Check that a baseline, a folder or an @name, is what was promoted."""
+    from research.bench import aliases, baselines
+
+    record, _ = baselines.verify(aliases.resolve("baseline", reference, _root()))
+    _show({"ok": True, **record.model_dump(include={"run_id", "seal", "promoted_at", "forced"})}, style)
+
+
+@click.group()
+def constraints() -> None:
+    """Check a spec against pinned values and a baseline."""
+
+
+@constraints.command()
+@click.argument("spec", type=FILE)
+@options("constraints", "baseline")
+@output_format
+def check(spec: Path, constraints: str | None, baseline: str | None, style: str | None) -> int:
+    """Exit with 12 unless SPEC, frozen or not, has the pinned values and differs only where it may."""
+    from research import freezer
+    from research.bench import aliases, baselines
+    from research.bench import constraints as rules
+    from research.cli.output import show
+    from research.errors import UsageError
+    from research.report.tables import Table
+    from research.spec import frozen_file
+
+    root = _root(spec)
+    record, run = baselines.verify(aliases.resolve("baseline", baseline, root)) if baseline else (None, None)
+    if (
+        chosen := rules.read(constraints, root) if constraints else record.constraints if record else None
+    ) is None:
+        raise UsageError("Pass --constraints, or a --baseline that was promoted with some.")
+    resolve = "resolved_model" in str(chosen.pinned) or bool(
+        run and run.sealed["agent"].get("resolved_model")
+    )
+    frozen = (
+        frozen_file.FrozenFile.read(spec)
+        if frozen_file.is_frozen(spec)
+        else freezer.pinned(spec, resolve=resolve)[0]
+    )
+    found = rules.check(chosen, frozen.sealed, run.sealed if run else None)
+    show(found, Table(["constraints"], [[line] for line in found.violations or ["All hold."]]), style)
+    return 0 if found.ok else 12
+
+
+@click.group()
+def registry() -> None:
+    """Give baselines and constraints an @name."""
+
+
+@registry.command()
+@click.argument("kind", type=_KIND)
+@click.argument("name")
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.option("--force", is_flag=True, help="Also if the name is taken.")
+def add(kind: Any, name: str, path: Path, force: bool) -> None:
+    """Register a baseline's folder or a constraints file."""
+    from research.bench import aliases, baselines, constraints
+
+    baselines.verify(path) if kind == "baseline" else constraints.read(path, _root())
+    aliases.assign(kind, name, path, _root(), replace=force)
+
+
+@registry.command()
+@click.argument("kind", type=_KIND)
+@click.argument("name")
+def remove(kind: Any, name: str) -> None:
+    """Forget a name. What it points at stays."""
+    from research.bench import aliases
+
+    aliases.assign(kind, name, None, _root())
+
+
+@registry.command()
+@click.argument("kind", type=_KIND)
+@click.argument("name")
+def resolve(kind: Any, name: str) -> None:
+    """Print the path that a name stands for."""
+    from research.bench import aliases
+
+    click.echo(aliases.resolve(kind, f"@{name.removeprefix('@')}", _root()))
+
+
+@registry.command("list")
+@output_format
+def list_names(style: str | None) -> None:
+    """List all names."""
+    from research.bench import aliases
+    from research.cli.output import show
+    from research.report.tables import Table
+
+    rows = [(kind, f"@{name}", path) for kind, names in aliases.read(_root()) for name, path in names.items()]
+    header = ("kind", "name", "path")
+    show([dict(zip(header, row, strict=True)) for row in rows], Table(header, rows), style)

@@ -1,0 +1,115 @@
+"""The commands that freeze inputs, and run what is frozen."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from research.cli.options import options, output_format
+from research.cli.sweep import fail_on, run_verdict_flow
+from research.errors import Drifted, UsageError
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("source", metavar="SPEC", type=FILE, required=False)
+@click.option("-o", "--output", type=FILE, help="By default, NAME.frozen.yaml beside SPEC.")
+@click.option("--resolve/--no-resolve", default=True, help="Ask the endpoint which version the model is.")
+@options("sandbox", "seed", "alpha", "reps", "max_reps", "top_k")
+@output_format
+def freeze(source: Path | None, output: Path | None, style: str | None, **settings: Any) -> None:
+    """Pin every input of a benchmark or a queue, and seal it.
+
+    SPEC is a benchmark's YAML or a queue's JSON: by default bench.yaml, or else the project's queue. The options
+    from --sandbox on are for a queue.
+    """
+    from research import freezer
+    from research.cli.output import show
+    from research.report.tables import facts
+    from research.spec.project import Project
+
+    if source is None:
+        project = Project.locate()
+        source = Path(project.show(next(project.root.glob("bench.yaml"), project.queue)))
+    made = freezer.freeze(source, output, **settings)
+    show(made, facts(dict(made)), style)
+
+
+@click.command()
+@click.argument("frozen", type=FILE, required=False)
+@click.option("--explain", is_flag=True, help="Print the plan, and run nothing.")
+@options("constraints", "baseline", "partial", "results_dir", "jobs", "fresh", "max_usd")
+@fail_on
+@output_format
+def run(
+    frozen: Path | None, explain: bool, style: str | None, fail_on: Sequence[str], **settings: Any
+) -> int:
+    """Run what was frozen, unless an input has drifted.
+
+    FROZEN is by default the project's bench.frozen.yaml. The same command continues a run that was interrupted.
+    For a benchmark, --jobs is by default its concurrency.
+    """
+    from research.spec.frozen_file import FrozenFile
+
+    if frozen and FrozenFile.read(frozen).flow == "sweep":
+        return _run_queue(frozen, explain, style, fail_on, settings)
+    if fail_on:
+        raise UsageError("--fail-on is for a frozen queue. A benchmark has no verdicts: see --constraints.")
+    from research._util.progress import say
+    from research.bench.benchmark import Benchmark
+    from research.cli.output import show, shown
+    from research.report import tables
+
+    job = Benchmark.open(
+        frozen, None, **{name: settings[name] for name in ("results_dir", "jobs", "fresh", "max_usd")}
+    )
+    if warning := job.unfrozen_edits():
+        # Those two may have been edited in the frozen file, and whoever names that file means it.
+        if frozen is None and job.unfrozen_edits("concurrency", "budget"):
+            raise Drifted(
+                f"{warning} To run it as it was, name it: `research run {job.project.show(job.path)}`."
+            )
+        say(warning)
+    if explain:
+        from research.bench import dry_run
+
+        plan = dry_run.explain(job, settings["constraints"], settings["baseline"])
+        rows = [(task.id, str(task.attempts_left), task.sandbox) for task in plan.tasks]
+        head = tables.facts(plan.model_dump(exclude={"tasks"}))
+        show(plan, tables.Stack([head, tables.Table(("task", "to do", "sandbox"), rows, ["to do"])]), style)
+        return 0
+    from research import flows
+    from research.bench.report import tables as tables_module
+
+    score = shown(lambda: flows.bench(job.path, **settings), tables_module.score, style)
+    return int(
+        not any(n for name, n in score.statuses.items() if name not in ("transport-error", "unfinished"))
+    )
+
+
+def _run_queue(
+    frozen: Path, explain: bool, style: str | None, failing: Sequence[str], settings: dict[str, Any]
+) -> int:
+    from research.cli.output import show
+    from research.report.tables import facts
+    from research.spec.frozen_file import FrozenFile
+    from research.spec.project import Project
+    from research.sweep import frozen_queue
+
+    if given := [name for name in ("constraints", "baseline", "partial") if settings.pop(name)]:
+        raise UsageError(f"--{given[0]} is for a benchmark, and {frozen} is a queue.")
+    file = FrozenFile.read(frozen)
+    pinned = frozen_queue.options(frozen, file)
+    if not explain:
+        return run_verdict_flow("sweep", style, failing, settings | {"queue": pinned["queue"]}, frozen=frozen)
+    batch = frozen_queue.admitted(Project.locate(**pinned))
+    frozen_queue.check(frozen, file, batch)
+    plan = {
+        "seal": file.seal,
+        "hypotheses": list(file.sealed),
+        "not_run": [entry.id for entry in batch.stopped],
+    }
+    show(plan, facts(plan), style)
+    return 0

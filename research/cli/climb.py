@@ -1,0 +1,32 @@
+"""`research climb`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from research.cli.options import MODEL, options, output_format
+from research.cli.sweep import exit_code, fail_on
+
+
+@click.command()
+@click.argument("problem", required=False)
+@options("agent", "evaluations", "max_time", "max_usd", "climber", "learning", "jobs", "seed", "fresh")
+@options(*MODEL, "temperature", "queue", "results_dir", "sandbox")
+@fail_on
+@output_format
+def climb(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
+    """Search for a better program, and confirm that it is.
+
+    PROBLEM is a file.py that makes a research.Problem, or one of the bundled pack-circles, fit-curve and
+    balance-pole. By default it is this project, as research.toml describes it.
+
+    \b
+    research climb pack-circles --evaluations 60    # needs no model
+    """
+    from research import flows
+    from research.cli.output import shown
+    from research.report import tables
+
+    result = shown(lambda: flows.climb(**settings), lambda found: tables.verdicts([found]), style)
+    return exit_code([result], fail_on) or int(result.best_id is None)

@@ -1,0 +1,122 @@
+"""What is missing on this machine or in this project."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from research import limits, server
+from research._util.base_model import Frozen
+from research._util.home import home
+from research._util.text import count, some
+from research.errors import ResearchError
+from research.sandbox import backends, machine
+from research.spec.project import Project
+from research.spec.queue import Queue
+
+
+class Diagnosis(Frozen):
+    name: str
+    state: Literal["ok", "absent", "problem"]
+    """Only a `problem` keeps this project from being swept."""
+    detail: str
+
+
+def examine(queue: Path | None, sandbox: str | None) -> list[Diagnosis]:
+    try:
+        free = machine.free_disk()
+    except OSError as error:
+        return [
+            Diagnosis(
+                name="home",
+                state="problem",
+                detail=f"Cannot write to {home()}: {error.strerror}. Set RESEARCH_HOME.",
+            )
+        ]
+    advice = "" if free > limits.GIB else " Free some space, or set RESEARCH_HOME."
+    checks = [
+        Diagnosis(
+            name="home",
+            state="problem" if advice else "ok",
+            detail=f"{home()}, {free / limits.GIB:,.1f} GiB free.{advice}",
+        )
+    ]
+    images: set[str | None] = {None}
+    try:
+        project = Project.locate(queue, sandbox=sandbox)
+        sandbox = project.options.sandbox
+        if project.queue.exists() or queue:
+            loaded = Queue.read(project)
+            images = {hypothesis.sandbox_image for hypothesis in loaded.hypotheses} or images
+            checks += _queue(project, loaded)
+        else:
+            checks.append(
+                Diagnosis(
+                    name="queue", state="absent", detail="There is none here. `research init` writes one."
+                )
+            )
+    except ResearchError as error:
+        checks.append(Diagnosis(name="queue", state="problem", detail=str(error)))
+    return [*checks, *_sandboxes(sandbox, images), _git(), _prefect()]
+
+
+def _queue(project: Project, queue: Queue) -> Iterator[Diagnosis]:
+    sound = count(len(queue.hypotheses), "sound hypothesis", "sound hypotheses")
+    yield Diagnosis(name="queue", state="ok", detail=f"{project.show(project.queue)} holds {sound}.")
+    for entry in queue.entries:
+        if entry.problem:
+            yield Diagnosis(name="queue", state="problem", detail=f"{entry.problem}.")
+    if unset := sorted({name for h in queue.hypotheses for name in h.secrets if not os.environ.get(name)}):
+        yield Diagnosis(name="secrets", state="problem", detail=f"Set {some(unset, 10)} in the environment.")
+
+
+def _sandboxes(override: str | None, images: set[str | None]) -> Iterator[Diagnosis]:
+    try:
+        needed = {backends.choose(override, image).name for image in images}
+    except ResearchError:
+        needed = set(backends.registered())
+    if override and override not in backends.registered():
+        yield Diagnosis(name=override, state="problem", detail="There is no such sandbox.")
+    for name in sorted(backends.registered()):
+        try:
+            yield Diagnosis(name=name, state="ok", detail=f"Version {backends.backend(name).check()}.")
+        except ResearchError as error:
+            yield Diagnosis(name=name, state="problem" if name in needed else "absent", detail=str(error))
+
+
+def _git() -> Diagnosis:
+    if program := shutil.which("git"):
+        return Diagnosis(name="git", state="ok", detail=program)
+    return Diagnosis(
+        name="git", state="absent", detail="Repositories and patches need it: `sudo apt-get install git`."
+    )
+
+
+def _prefect() -> Diagnosis:
+    url = os.environ.get("PREFECT_API_URL")
+    if url and not server.is_local(url):
+        import httpx
+
+        login, key = os.environ.get("PREFECT_API_AUTH_STRING"), os.environ.get("PREFECT_API_KEY")
+        auth = httpx.BasicAuth(*login.partition(":")[::2]) if login else None
+        try:
+            headers = {"Authorization": f"Bearer {key}"} if key else {}
+            reply = httpx.post(f"{url.rstrip('/')}/flows/count", auth=auth, headers=headers, timeout=10)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            return Diagnosis(
+                name="prefect",
+                state="problem",
+                detail=f"{url} does not answer ({error}). Start it, or unset PREFECT_API_URL.",
+            )
+        if reply.status_code == httpx.codes.UNAUTHORIZED:
+            detail = f"{url} refuses. Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY to its login."
+            return Diagnosis(name="prefect", state="problem", detail=detail)
+        return Diagnosis(name="prefect", state="ok", detail=f"{url}, from PREFECT_API_URL.")
+    if address := server.running():
+        return Diagnosis(name="prefect", state="ok", detail=f"The local server runs at {address.url}.")
+    return Diagnosis(
+        name="prefect",
+        state="ok",
+        detail="The first sweep starts a local server, unless your Prefect profile names one.",
+    )

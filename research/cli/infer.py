@@ -1,0 +1,55 @@
+"""`research infer`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from research.cli.options import MODEL, options, output_format
+from research.cli.results import OUTPUT_FILE, write_output
+from research.errors import ResearchError
+from research.help import HELP
+
+
+@click.command()
+@click.argument("project", type=click.Path(exists=True, path_type=Path), default=".")
+@options(
+    "candidates", "proposers", "tests", "schedules", "max_steps", "timeout", "mutants", "checker", "image"
+)
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help=HELP["checker_seed"])
+@click.option("--emit-prompt", is_flag=True, help="Print a prompt that asks any model to score what holds.")
+@options("apply", "weights")
+@click.option(
+    "--export", type=OUTPUT_FILE, help="Write what holds as a .p file, with test cases that assert it."
+)
+@options(*MODEL, "temperature", "max_usd", "results_dir", "sandbox", "jobs", "fresh")
+@output_format
+def infer(style: str | None, emit_prompt: bool, export: Path | None, **settings: Any) -> int:
+    """Propose invariants of a P program, and check them.
+
+    PROJECT is a .pproj file, a .p file or a folder. It is never written to.
+    """
+    from research.infer import briefing
+    from research.infer import export as export_module
+    from research.infer.sources import Sources
+
+    if export and str(export) != "-":
+        export_module.check_place(export)
+        settings["without"] = export  # The new export cannot build on the one that it replaces.
+    sources = Sources.read(settings["project"], settings.get("without"))
+    from research import flows
+    from research.cli.output import shown
+    from research.infer.report import tables
+
+    if emit_prompt:
+        invariants = flows.infer(**settings, as_last=not (settings["candidates"] or settings["proposers"]))
+    else:
+        invariants = shown(lambda: flows.infer(**settings), tables.invariants, style)
+    holding = [each for each in invariants if each.rank]
+    if (emit_prompt or export) and not holding:
+        raise ResearchError("No invariant holds, so there is nothing to score or export.")
+    if emit_prompt:
+        click.echo(briefing.rubric(briefing.of(sources), holding))
+    if export:
+        write_output(export, str(export_module.file(invariants, sources.program)).encode())
+    return 10 if any(each.malformed for each in invariants) else 0

@@ -1,0 +1,137 @@
+"""The commands that score a benchmark, and compare two."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from research.cli.options import output_format
+from research.cli.results import _tell, _where, results_at, write_output
+
+if TYPE_CHECKING:
+    from research.bench.attempts import BenchStudy
+
+_threshold = click.option(
+    "--threshold",
+    type=float,
+    default=1.0,
+    metavar="REWARD",
+    help="The least reward that passes. By default, 1.",
+)
+_alpha = click.option(
+    "--alpha", type=float, default=0.05, metavar="P", help="By default 0.05, which gives 95% intervals."
+)
+_report = click.option(
+    "--report",
+    type=click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Path),
+    metavar="FILE",
+    help="Also write an HTML page. With -, print only that.",
+)
+
+
+def _constants(_context: click.Context, _option: click.Parameter, given: Sequence[str]) -> dict[str, float]:
+    constants: dict[str, float] = {}
+    for text in given:
+        name, _, number = (part.strip() for part in text.rpartition("="))
+        try:
+            value = float(f"{number[:-1].strip()}e-2" if number.endswith("%") else number)
+        except ValueError:
+            name = ""
+        if not name:
+            raise click.BadParameter(f"{text!r} is not like paper=0.577 or paper=57.7%.")
+        if constants.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name!r} has two values. Give each its own name.")
+    return constants
+
+
+def _find(name: str | None, place: dict[str, Any]) -> "BenchStudy":
+    from research.bench import stored
+
+    return stored.find(name, results_at(place))
+
+
+def _publish(path: Path, page: str) -> None:
+    write_output(path, page.encode())
+    if str(path) != "-":
+        _tell(f"Report: {path}")
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option(
+    "-k",
+    type=click.IntRange(min=1),
+    multiple=True,
+    metavar="K",
+    help="Show pass@K. Repeatable. By default, K is the attempts at each task.",
+)
+@click.option(
+    "--against-constant",
+    "against",
+    multiple=True,
+    callback=_constants,
+    metavar="NAME=VALUE",
+    help="Compare the total, or the dataset called NAME, with a pass rate: paper=57.7%. Repeatable.",
+)
+@_threshold
+@_alpha
+@_report
+@_where
+@output_format
+def score(
+    run: str | None,
+    k: tuple[int, ...],
+    against: dict[str, float],
+    threshold: float,
+    alpha: float,
+    report: Path | None,
+    style: str | None,
+    **place: Any,
+) -> None:
+    """Score a benchmark: pass rates with intervals, and what is tainted.
+
+    RUN is a unique part of a run's id, its folder, or a job folder that Harbor wrote. By default, it is the
+    last benchmark.
+    """
+    from research.bench import score as score_module
+    from research.bench.report import tables
+    from research.cli.output import show
+
+    found = _find(run, place)
+    result = score_module.score(found, k=k, against=against, threshold=threshold, alpha=alpha)
+    if report:
+        from research.bench.report.page import score_page
+
+        _publish(report, score_page(found, result))
+    if str(report) != "-":
+        show(result, tables.score(result), style)
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@_threshold
+@_alpha
+@_report
+@_where
+@output_format
+def diff(
+    a: str, b: str, threshold: float, alpha: float, report: Path | None, style: str | None, **place: Any
+) -> None:
+    """Test whether benchmark B is better or worse than A.
+
+    Each is a unique part of a run's id, its folder, or a job folder that Harbor wrote. Both must be over the
+    same tasks.
+    """
+    from research.bench import diff as diff_module
+    from research.bench.report import tables
+    from research.cli.output import show
+
+    result = diff_module.diff(_find(a, place), _find(b, place), threshold=threshold, alpha=alpha)
+    if report:
+        from research.bench.report.page import diff_page
+
+        _publish(report, diff_page(result))
+    if str(report) != "-":
+        show(result, tables.diff(result), style)

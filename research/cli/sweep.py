@@ -1,0 +1,151 @@
+"""The commands that run a flow."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from research.cli.options import MODEL, options, output_format
+
+if TYPE_CHECKING:
+    from research.store.models import Screening, Verdict
+
+RUNNING = (
+    "queue",
+    "results_dir",
+    "sandbox",
+    "jobs",
+    "dask",
+    "seed",
+    "fresh",
+    "top_k",
+    "max_runs",
+    "max_time",
+    "max_usd",
+)
+CONFIRMING = ("reps", "max_reps", "alpha")
+_VERDICTS = (
+    "winner",
+    "loser",
+    "neutral",
+    "screened-out",
+    "unread",
+    "insufficient-data",
+    "failed",
+    "baseline-broken",
+    "rejected",
+    "duplicate",
+    "malformed",
+    "transport-error",
+)
+
+fail_on = click.option(
+    "--fail-on",
+    type=click.Choice(_VERDICTS, case_sensitive=False),
+    metavar="VERDICT",
+    multiple=True,
+    help="Exit with 12 if any hypothesis gets this verdict. Can be repeated.",
+)
+
+
+def _preflight(settings: dict[str, Any]) -> None:
+    """Mistakes are reported before the seconds that Prefect takes to load."""
+    from research.sandbox import backends
+    from research.spec.project import Project
+    from research.spec.queue import read_raw
+
+    project = Project.locate(**settings)
+    if "scenarios" not in project.defaults:
+        read_raw(project.queue)
+    if project.options.sandbox:
+        backends.require(project.options.sandbox)
+
+
+def exit_code(rows: "Sequence[Verdict | Screening]", failing: Sequence[str] = ()) -> int:
+    names = {row.verdict for row in rows}
+    if "malformed" in names:
+        return 10
+    if names.intersection(failing):
+        return 12
+    return 1 if names == {"transport-error"} else 0
+
+
+def run_verdict_flow(
+    name: str, style: str | None, failing: Sequence[str], settings: dict[str, Any], **more: Any
+) -> int:
+    _preflight(settings)
+    from research import flows
+    from research.cli.output import shown
+    from research.report import tables
+
+    verdicts = shown(lambda: getattr(flows, name)(**settings, **more), tables.verdicts, style)
+    return exit_code(verdicts, failing)
+
+
+@click.command()
+@options(*RUNNING, *CONFIRMING, "propose", "retest", "notify", *MODEL, "temperature")
+@fail_on
+@output_format
+def sweep(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
+    """Find out which of the queue's changes really help."""
+    return run_verdict_flow("sweep", style, fail_on, settings)
+
+
+@click.command()
+@options(*RUNNING, *CONFIRMING, *MODEL)
+@fail_on
+@output_format
+def validate(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
+    """Confirm on fresh runs what the last screen found promising.
+
+    Without an earlier screen, it confirms every hypothesis.
+    """
+    return run_verdict_flow("validate", style, fail_on, settings)
+
+
+@click.command()
+@options(*RUNNING)
+@output_format
+def screen(style: str | None, **settings: Any) -> int:
+    """Rank the queue on a few runs each, confirming nothing."""
+    _preflight(settings)
+    from research import flows
+    from research.cli.output import shown
+    from research.report import tables
+
+    return exit_code(shown(lambda: flows.screen(**settings), tables.screenings, style))
+
+
+@click.command()
+@options("queue", "n_proposals", "seed", *MODEL, "temperature", "max_usd", "results_dir", "sandbox")
+@output_format
+def propose(style: str | None, n_proposals: int | None, **settings: Any) -> int:
+    """Append variants of parameter spaces, and a model's ideas."""
+    _preflight(settings)
+    from research import flows
+    from research.cli.output import shown
+    from research.sweep.report.proposals import table
+
+    proposals = shown(
+        lambda: flows.propose(n_proposals=n_proposals, **settings),
+        lambda found: table([dict(proposal) for proposal in found.considered]),
+        style,
+        data=lambda found: found.model_dump(include={"appended", "rejected"}),
+    )
+    return 0 if proposals.appended else 1
+
+
+@click.command()
+@options(
+    "queue", "rounds", "results_dir", "sandbox", "jobs", "dask", "seed", "top_k", *CONFIRMING, "max_time"
+)
+@output_format
+def plan(style: str | None, rounds: int | None, **settings: Any) -> int:
+    """Measure the noise, and say what a sweep can find and will cost."""
+    _preflight(settings)
+    from research import flows
+    from research.cli.output import shown
+    from research.report import tables
+
+    plans = shown(lambda: flows.plan(rounds=rounds, **settings), tables.plans, style)
+    return int(any(plan.problem for plan in plans))

@@ -1,0 +1,156 @@
+"""The best program against the starting point, on runs that took no part in choosing it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+from research import stats
+from research.climb.evaluator import Rows, Send, by_scenario, labelled
+from research.climb.journal import State
+from research.climb.search import Search
+from research.errors import OverBudget
+from research.execution.run import Slot
+from research.experiment.samples import Unusable
+from research.stats.confirm import judge
+from research.stats.lineage import pooled_noise
+from research.stats.series import mean, series_of
+
+_MOST_ROUNDS = 100
+_FEW_VALUES = 8
+_STREAK_SHARE = 0.6
+"""Of the level. Five passes then still beat a stated rate of one half, as five rounds must be able to."""
+
+
+@dataclass
+class Confirmation:
+    search: Search
+    stated: float | None
+    """The baseline's score, if the problem gives one in place of a program."""
+
+    def __post_init__(self) -> None:
+        state, earlier = self.search.state, self.search.confirmations
+        self.best = state.node(earlier[0][0]["group"]) if earlier else state.best
+        self.start = (
+            next((node for node in state.nodes if node.status == "ok"), None) if self.stated is None else None
+        )
+
+    def settings(self) -> stats.Settings:
+        search = self.search
+        room = (
+            len(search.confirmations) + search.pace.evaluations_left(search.evaluations)
+        ) // search.pace.arms
+        return stats.Settings(screening=False, max_reps=max(stats.MIN_ROUNDS, min(room, _MOST_ROUNDS)))
+
+    def evidence(self) -> tuple[stats.Candidate, tuple[str, Unusable] | None]:
+        """Also the arm that failed, if one did."""
+        rounds: dict[int, dict[str, Rows]] = defaultdict(dict)
+        for rows in self.search.confirmations:
+            rounds[rows[0]["round"]][rows[0]["arm"]] = rows
+        first = min(self.search.confirmations[:2], key=lambda rows: rows[0]["arm"], default=[])
+        layout = self.search.bench.layout(first, final=True)
+        candidate = stats.Candidate("best", "climb", layout.measures, attempt=self.search.pace.attempt)
+        for number, arms in rounds.items():
+            samples: dict[str, stats.Sample] = {}
+            for arm, rows in sorted(arms.items()):
+                try:
+                    samples[arm] = layout.sample(by_scenario(rows), samples.get("baseline")) or ()
+                except Unusable as problem:
+                    return replace(candidate, stopped=True), (arm, problem)
+            if (ours := samples.get("treatment")) and (
+                theirs := samples.get("baseline") or self._stand_in(ours)
+            ):
+                ours, theirs = map(self.search.objective.unseen, (ours, theirs))
+                seen = stats.Observation(number, "confirm", ours, (theirs,), arms["treatment"][0]["level"])
+                candidate = replace(candidate, observations=(*candidate.observations, seen))
+        return candidate, None
+
+    def _stand_in(self, like: stats.Sample) -> stats.Sample | None:
+        """A starting point that is not run: a stated score, or the best itself."""
+        if self.stated is None:
+            return like if self.start is self.best else None
+        return (dict.fromkeys(like[0], self.stated) if isinstance(like[0], Mapping) else self.stated,)
+
+    def next_rounds(self) -> list[stats.Round]:
+        search = self.search
+        if self.best is None or search.pace.seconds_left <= 0 or self._is_pointless():
+            return []
+        candidate, settings = self.evidence()[0], self.settings()
+        rounds, done = self._plan(candidate, settings), len(candidate.observations)
+        if not rounds and done < settings.max_reps and self.may_be_a_streak(candidate):
+            return self._plan(candidate, replace(settings, reps=done + 1))
+        return rounds
+
+    def may_be_a_streak(self, candidate: stats.Candidate) -> bool:
+        """Whether a win over a stated score could be a run of luck.
+
+        The test takes a round's gain to be symmetric, as it is between two programs. One that passes nine times
+        in ten often passes five times running, so the win must also hold at the spread that the search saw.
+        """
+        if (
+            self.stated is None
+            or not candidate.level
+            or judge(candidate, self.settings()).finding != "better"
+        ):
+            return False
+        gains = series_of(candidate, 0, "confirm").gains
+        reach = -NormalDist().inv_cdf(_STREAK_SHARE * candidate.level) * _spread(
+            self.search.state, self.stated
+        )
+        return mean(gains) * math.sqrt(len(gains)) < reach
+
+    def _plan(self, candidate: stats.Candidate, settings: stats.Settings) -> list[stats.Round]:
+        search = self.search
+        return stats.next_rounds(
+            [candidate],
+            settings,
+            seed=search.state.seed + (search.pace.attempt << 64),
+            first_index=max((rows[0]["round"] + 1 for rows in search.confirmations), default=0),
+            runs_left=2 * (search.pace.evaluations_left(search.evaluations) // search.pace.arms),
+        )[:1]
+
+    def _is_pointless(self) -> bool:
+        search = self.search
+        if search.maker.baseline is not None and search.state.nodes[0].status != "ok":
+            return True
+        enough = stats.MIN_ROUNDS if search.state.noise else 1
+        return self.start is self.best and len(search.confirmations) >= enough
+
+    def run(self, planned: stats.Round, send: Send) -> bool:
+        """Says whether the budget allowed all of it."""
+        search = self.search
+        assert self.best
+        done: list[Rows] = []
+        is_whole = True
+        try:
+            for position, name in enumerate(planned.arms):
+                if node := self.best if name else None if self.start is self.best else self.start:
+                    slot = Slot(
+                        series=search.series, round=planned.index, position=position, seed=planned.seed
+                    )
+                    rows = search.bench.score(search.bench.run(node, slot, send, final=True), final=True)
+                    more = {
+                        "arm": "treatment" if name else "baseline",
+                        "level": planned.levels.get(name or ""),
+                    }
+                    done.append(labelled(rows, node, slot, "confirm", group=self.best.id, **more))
+        except OverBudget as error:
+            search.refusal, is_whole = error, False
+        # After an interruption the round is made again, since half of one would use up evaluations for nothing.
+        search.add_confirmations(done)
+        return is_whole
+
+
+def _spread(state: State, stated: float) -> float:
+    """Among the runs of programs that reached the stated score.
+
+    If scores take only a few values and the stated one lies between two, a program that averages it must vary.
+    """
+    sign = 1 if state.higher_is_better else -1
+    near = [node.scores for node in state.ranked if any(sign * (score - stated) > 0 for score in node.scores)]
+    gaps = {score - stated for node in state.ranked for score in node.scores}
+    if len(gaps) > min(_FEW_VALUES, len(state.ranked) / 3):
+        return pooled_noise(near)
+    above, below = (min((side * gap for gap in gaps if side * gap >= 0), default=0) for side in (1, -1))
+    return max(pooled_noise(near), math.sqrt(above * below))

@@ -1,0 +1,46 @@
+"""Keeping the scorers and the held-out data from all sandboxes of a search."""
+
+from pathlib import Path
+
+from research._util.home import state_dir
+from research.climb.problem import Problem
+from research.climb.scorer import source_file
+from research.errors import UsageError
+from research.experiment.questions import Question
+
+_BUNDLED = Path(__file__).resolve().with_name("problems")
+_SHARED = ("bin", "site-packages", "dist-packages")
+
+
+def require_held_out(search: Question, final: Question) -> None:
+    for held_out in set(final.mounts.values()) - set(search.mounts.values()):
+        for source in search.mounts.values():
+            if held_out.is_relative_to(source):
+                raise UsageError(f"The data {source} holds the held-out {held_out}. Move one of them.")
+
+
+def without_scorers(question: Question, problem: Problem) -> Question:
+    """Bubblewrap shows the interpreter's packages, and a scorer can be among them."""
+    covers: dict[str, Path] = {}
+    packages = question.runtime.site_packages
+    shown = [Path("/usr"), *map(Path, packages)] if packages else []
+    for scorer in filter(callable, (problem.score, problem.holdout)):
+        if (file := source_file(scorer)) is None or not file.is_file():
+            continue
+        if exposed := [source for source in question.mounts.values() if file.is_relative_to(source)]:
+            raise UsageError(f"The data {exposed[0]} holds the scorer, {file}. Move one of them.")
+        if any(map(file.is_relative_to, shown)):
+            covers |= _covers(file, shown)
+    return question.model_copy(update={"mounts": question.mounts | covers})
+
+
+def _covers(file: Path, shown: list[Path]) -> dict[str, Path]:
+    """Its whole package or folder, where its data is likely to be, unless others' programs are there too."""
+    folder = file.parent
+    while (folder.parent / "__init__.py").exists() and folder != _BUNDLED:
+        folder = folder.parent
+    if folder not in shown and folder.name not in _SHARED:
+        return {str(folder): state_dir("empty")}
+    (blank := state_dir("cache") / "blank").touch()
+    compiled = file.parent / "__pycache__"
+    return {str(file): blank} | ({str(compiled): state_dir("empty")} if compiled.is_dir() else {})

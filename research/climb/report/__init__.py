@@ -1,0 +1,1 @@
+"""The climb flow's HTML report and its tables for the terminal."""

@@ -1,0 +1,181 @@
+"""Carrying out a run spec: set-up once, then its procedure."""
+
+import json
+import os
+import re
+import signal
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from filelock import FileLock
+
+from research import limits
+from research._util.base_model import digest
+from research._util.files import try_lock, write_atomically
+from research._util.home import state_dir
+from research._util.masker import Masker
+from research._util.text import brief, printable, some
+from research.errors import TransportError
+from research.execution import access, installed
+from research.execution.procedures import RunContext, named, run_in
+from research.execution.run import TRANSPORT_EXIT, RunSpec, SandboxResult
+from research.metrics import readers
+from research.sandbox import machine
+from research.sandbox.backends import backend
+from research.sandbox.contract import Limits, Outcome, SandboxSpec
+from research.spec.hypothesis import Setup
+
+
+def execute(spec: RunSpec, box: SandboxSpec) -> SandboxResult:
+    """Raises `TransportError` if the sandbox fails, or if the command says that its own transport did."""
+    machine.require_disk()
+    secrets = {name: os.environ.get(name, "") for name in spec.secrets}
+    if unset := [name for name, value in secrets.items() if not value]:
+        raise TransportError(f"The secret {unset[0]} is not set on {machine.name()}.")
+    mask = Masker(secrets)
+    env = spec.env | secrets
+    with _gpus(spec.resources.gpus) as gpus:
+        box = box.model_copy(update={"gpus": gpus, "replaced": installed.stubs(box)})
+        read: tuple[str, ...] | None = ()
+        if spec.setup:
+            inputs = [box.runtime, box.workspace, box.mounts, box.replaced, spec.data, spec.watched]
+            # What a set-up downloads can change, so all arms fetch it in the same sweep.
+            fetched_in = spec.slot.series if spec.setup.network or spec.network else None
+            key = digest([*inputs, spec.setup, spec.env, spec.secrets, fetched_in])
+            prepared = _set_up(box, spec.setup, spec.watched, env, key, mask)
+            if isinstance(prepared, SandboxResult):
+                return prepared
+            box, read = box.model_copy(update={"checkpoint": key}), prepared
+        # What the set-up has read needs no second look.
+        watched = [] if read is None or not spec.watch_command else [p for p in spec.watched if p not in read]
+        started_at, began = time.time(), time.monotonic()
+        done = named(spec.procedure)(
+            RunContext(spec, box, env | {"RESEARCH_SEED": str(spec.slot.seed)}, mask, watched)
+        )
+    result = _result(done.outcome, mask, box.limits, spec.scenario.timeout, started_at)
+    more = {
+        "cost_usd": done.spent[0]
+        if done.spent
+        else readers.cost(spec.scenario, done.found, done.outcome.stdout),
+        "tokens": done.spent[1] if done.spent else None,
+        "files": {path: mask.raw(content) for path, content in done.files.items()},
+        "notes": mask.data(dict(done.notes)),
+        "elapsed_s": time.monotonic() - began,
+    }
+    if read is not None and spec.watched and spec.watch_command and (done.read is not None or not watched):
+        more["read"] = (*read, *(done.read or ()))
+    if done.transport_error:
+        more |= {"status": "transport-error", "error": mask.text(done.transport_error)}
+    return result.model_copy(update=dict(done.found) | more)
+
+
+def _either(one: bool | tuple[str, ...], other: bool | tuple[str, ...]) -> bool | tuple[str, ...]:
+    """The network that both ask for."""
+    if isinstance(one, tuple) and isinstance(other, tuple):
+        return tuple(sorted({*one, *other}))
+    return one is True or other is True or one or other
+
+
+def _set_up(
+    box: SandboxSpec, setup: Setup, watched: Sequence[str], env: Mapping[str, str], key: str, mask: Masker
+) -> SandboxResult | tuple[str, ...] | None:
+    """Make the checkpoint unless it exists, and give the watched files that its commands read, if known.
+
+    A failure is returned, and not kept.
+    """
+    maker, note = backend(box.runtime.backend), state_dir("cache", "notes") / digest(["read", key])
+    with FileLock(state_dir("cache", "locks") / key):
+        if maker.has_checkpoint(key):
+            with suppress(FileNotFoundError):
+                os.utime(note)
+                return tuple(json.loads(note.read_bytes()))
+            return None
+        started_at = time.time()
+        with maker.open(
+            box.model_copy(update={"network": _either(setup.network, box.network), "for_setup": True})
+        ) as sandbox:
+            was_read = access.watch(sandbox, box.workspace, watched)
+            for command in setup.commands:
+                outcome = run_in(sandbox, command, setup.timeout, env)
+                if not outcome.ok:
+                    result = _result(outcome, mask, box.limits, setup.timeout, started_at)
+                    error = f"failed in set-up, where `{brief(' '.join(command), 60)}` {result.error}"
+                    return result.model_copy(
+                        update={"error": error, "wall_s": None, "cpu_s": None, "max_rss_mb": None}
+                    )
+            if (read := was_read()) is not None:
+                write_atomically(note, json.dumps(read).encode())
+            sandbox.checkpoint(key)
+    return read
+
+
+def _result(
+    outcome: Outcome, mask: Masker, allowed: Limits, timeout: float, started_at: float
+) -> SandboxResult:
+    stdout, stderr = (
+        printable(mask(stream)[-limits.STORED_TAIL_CHARS :]) for stream in (outcome.stdout, outcome.stderr)
+    )
+    last_words = _last_words(f"{stdout}\n{stderr}")
+    if outcome.exit_code == TRANSPORT_EXIT and not outcome.exceeded:
+        raise TransportError(
+            f"The command exited with {TRANSPORT_EXIT} to report a transport failure. {last_words}".strip()
+        )
+    refused = tuple(map(mask.text, outcome.refused))
+    blocked = f", after it was refused {some(refused)}, which `network` does not list" if refused else ""
+    return SandboxResult(
+        status="ok" if outcome.ok else "failed",
+        error=None if outcome.ok else _describe(outcome, allowed, timeout, last_words) + blocked,
+        refused=refused,
+        exit_code=outcome.exit_code,
+        started_at=started_at,
+        wall_s=outcome.wall_s,
+        cpu_s=outcome.cpu_s,
+        max_rss_mb=outcome.max_rss_mb,
+        stdout_tail=stdout,
+        stderr_tail=stderr,
+    )
+
+
+def _last_words(output: str) -> str:
+    """The last line that names an error, since tools often end on a hint or a warning."""
+    lines = [line for line in reversed(output.split("\n")) if line.strip()]
+    errors = (line for line in lines if re.search(r"(?i:error|exception|fatal)\b.*:|^FAILED ", line))
+    return brief(next(errors, lines[0] if lines else ""))
+
+
+def _describe(outcome: Outcome, allowed: Limits, timeout: float, last_words: str) -> str:
+    if outcome.exceeded == "time":
+        return f"timed out after {timeout:g} s (the `timeout`)"
+    if outcome.exceeded == "processes":
+        return f"passed its limit of {allowed.processes:,} processes and threads (`resources.processes`)"
+    if outcome.exceeded:
+        size = getattr(allowed, outcome.exceeded) / limits.MIB
+        return f"passed its {outcome.exceeded} limit of {size:,.0f} MiB (`resources.{outcome.exceeded}`)"
+    code = outcome.exit_code or 0
+    names = {128 + number: number.name for number in signal.Signals}
+    return (
+        f"exited with {code}"
+        + (f" ({names[code]})" if code in names else "")
+        + (f": {last_words}" if last_words else "")
+    )
+
+
+@contextmanager
+def _gpus(count: int) -> Iterator[tuple[int, ...]]:
+    """Wait for this many GPUs. Locks keep each to one run, across all of this user's sweeps."""
+    if count > len(machine.gpus() if count else ()):
+        raise TransportError(
+            f"The run needs {count} NVIDIA GPU(s), and this machine has {len(machine.gpus())}."
+        )
+    while True:
+        with ExitStack() as stack:
+            held: list[int] = []
+            for number in machine.gpus() if count else ():
+                if len(held) < count and (lock := try_lock(state_dir("gpus") / str(number))):
+                    stack.callback(lock.release)
+                    held.append(number)
+            if len(held) == count:
+                yield tuple(held)
+                return
+        time.sleep(0.1)

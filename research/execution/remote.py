@@ -1,0 +1,83 @@
+"""What a cluster's worker does for a sweep. It needs no disk in common with the sweep's machine."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from research._util.files import remove_tree
+from research._util.home import state_dir
+from research.errors import TransportError
+from research.execution import caches, pool
+from research.sandbox import backends
+from research.sandbox.contract import Runtime
+from research.workspace import trees
+
+LEASE_SECONDS = 20
+"""A worker that hears nothing from a sweep for this long ends that sweep's runs."""
+_leases: dict[str, threading.Event] = {}
+
+
+def begin(series: str, jobs: int, runtimes: Mapping[str, Runtime]) -> None:
+    for name in {runtime.backend for runtime in runtimes.values()}:
+        backends.backend(name).tidy()
+    stack = ExitStack()
+    stack.enter_context(caches.in_use())
+    pool.start(series, jobs, runtimes)
+    _leases[series] = renewed = threading.Event()
+
+    def watch() -> None:
+        with stack:
+            while renewed.wait(LEASE_SECONDS) and _leases.get(series) is renewed:
+                renewed.clear()
+            if _leases.get(series) is renewed:
+                end(series)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def renew(series: str) -> bool:
+    if lease := _leases.get(series):
+        lease.set()
+    return lease is not None
+
+
+def end(series: str) -> None:
+    if lease := _leases.pop(series, None):
+        lease.set()
+    pool.stop(series)
+
+
+def lacking(names: Sequence[str]) -> list[str]:
+    return [tree for tree in names if not trees.touch(tree)]
+
+
+def _arrivals(transfer: str) -> Path:
+    return state_dir("cache", "arriving", transfer)
+
+
+def receive(transfer: str, pieces: Sequence[tuple[str, bytes]]) -> None:
+    """Add to the contents with these hashes. A large one comes in several pieces."""
+    for content_hash, piece in pieces:
+        with (_arrivals(transfer) / content_hash).open("ab") as file:
+            file.write(piece)
+
+
+def assemble(transfer: str, listing: trees.Listing, times: Mapping[str, int]) -> None:
+    def write(path: str, place: Path) -> None:
+        kind, _, content_hash = listing[path].partition(":")
+        content = (_arrivals(transfer) / content_hash).read_bytes()
+        if trees.describe(kind, content) != listing[path]:
+            raise TransportError(f"{path} was damaged on its way to a worker.")
+        trees.put(place, kind, content)
+
+    try:
+        trees.store(listing, write, times)
+    finally:
+        remove_tree(_arrivals(transfer))
+
+
+async def in_a_thread(function: Callable[..., object], *arguments: object) -> object:
+    """Dask runs a plain function in the worker's event loop, where a slow one would stop its heartbeat."""
+    return await asyncio.to_thread(function, *arguments)

@@ -1,0 +1,1 @@
+"""What sweep, compare and climb share: arms, pinning, the gate, samples, and verdicts from stored runs."""

@@ -1,0 +1,190 @@
+"""Reasons outside the statistics not to believe a result. Each can take a win away, and none can give one."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from statistics import mean
+
+from research import stats
+from research._util.base_model import Frozen
+from research._util.text import count
+from research.experiment.samples import LargeInteger
+from research.spec.hypothesis import HARNESS_METRICS
+from research.stats.units import sounds_like_a_cost
+from research.store.models import VerdictName
+from research.sweep.evidence import Evidence
+
+_LOPSIDED = 0.05
+"""The chance, between equally reliable arms, below which a treatment's transport failures are its own doing."""
+_FEWEST_GAPS = 100
+"""A difference of fewer gaps between floats than this is wrong by over 1% after rounding."""
+
+
+class Doubt(Frozen):
+    verdict: VerdictName
+    reason: str
+    action: str
+
+
+def strongest(evidence: Evidence, conclusion: stats.Conclusion) -> Doubt | None:
+    if metric := _negated(evidence):
+        return _ask_direction(
+            metric,
+            f"Every value of {metric} is negative, and only the scenario says lower-is-better. "
+            "It may be negated already, so the better side is unknown.",
+        )
+    if conclusion.outcome != "insufficient-data" and (metric := _undirected_cost(evidence)):
+        return _ask_direction(
+            metric,
+            f"{metric} sounds like a cost, but without a direction a higher value would count as better.",
+        )
+    if metric := _lost_in_rounding(evidence.candidate):
+        return Doubt(
+            verdict="insufficient-data",
+            reason=f"The arms differ in {metric} only in digits that a float cannot hold.",
+            action=f"Print {metric} less a constant, or make it a guardrail if it is a checksum.",
+        )
+    if conclusion.outcome != "winner":
+        return None
+    if (failure := evidence.attempt.failure) and failure.same_inputs:
+        return Doubt(
+            verdict="failed",
+            reason=f"It did better this time, but failed on the same inputs in the sweep {failure.run_id}.",
+            action="Find the cause of that failure. Any change to the treatment or its scenario starts afresh.",
+        )
+    if _discards_runs(evidence):
+        return Doubt(
+            verdict="failed",
+            reason=f"{_transport(evidence)} Its remaining runs are not a fair sample.",
+            action="Make the command exit with 75 only for failures that the treatment has no part in.",
+        )
+    return _moved_guardrail(evidence)
+
+
+def warnings(evidence: Evidence, conclusion: stats.Conclusion) -> Iterator[str]:
+    assumed = {
+        e.measure.metric: e.measure.higher_is_better
+        for e in _undirected_guardrails(evidence, conclusion.effects)
+    }
+    for name, is_higher in assumed.items():
+        way = "higher" if is_higher else "lower"
+        yield f"The guardrail {name} has no `direction`, and was taken as {way}-is-better."
+    if conclusion.outcome == "winner" and not evidence.fault and not strongest(evidence, conclusion):
+        if failure := evidence.attempt.failure:
+            yield f"The same change failed in the sweep {failure.run_id}."
+        if evidence.transport.treatment_failures:
+            yield _transport(evidence)
+
+
+def _pairs(observations: Sequence[stats.Observation], index: int) -> Iterator[tuple[float, list[float]]]:
+    """A measure's value in the treatment beside those in the baseline, for each round and case."""
+    for seen in observations:
+        values = (sample[index] for sample in (seen.treatment, *seen.baseline))
+        own, *others = (value if isinstance(value, Mapping) else {"": value} for value in values)
+        yield from ((value, [other[case] for other in others]) for case, value in own.items())
+
+
+def _exact(value: float) -> Fraction:
+    return Fraction(value.exact if isinstance(value, LargeInteger) else value)
+
+
+def _differences(pairs: Sequence[tuple[float, list[float]]]) -> list[Fraction]:
+    return [_exact(own) - mean(map(_exact, others)) for own, others in pairs]
+
+
+def _rounding(pairs: Sequence[tuple[float, list[float]]]) -> float:
+    """The widest gap between floats at any whole number that was rounded. It is 0 if none was."""
+    values = (value for own, others in pairs for value in (own, *others))
+    return max((math.ulp(value) for value in values if isinstance(value, LargeInteger)), default=0)
+
+
+def _lost_in_rounding(candidate: stats.Candidate) -> str | None:
+    for index, measure in enumerate(candidate.measures):
+        pairs = list(_pairs(candidate.observations, index)) if measure.primary else []
+        if (gap := _rounding(pairs)) and 0 < max(map(abs, _differences(pairs))) < _FEWEST_GAPS * gap:
+            return measure.metric
+    return None
+
+
+def _moved_guardrail(evidence: Evidence) -> Doubt | None:
+    """Checks what the statistics cannot: the other side of a guardrail, and digits that a float lacks."""
+    for index, measure in enumerate(evidence.candidate.measures):
+        name, tolerance = measure.metric, measure.guardrail
+        if not tolerance or not (pairs := list(_pairs(evidence.candidate.rounds("confirm"), index))):
+            continue
+        differences = _differences(pairs)
+        limit = tolerance.absolute(mean(mean(map(float, others)) for _, others in pairs))
+        if name in _undirected(evidence) and not measure.primary:
+            # With no tolerance it is a checksum, whose changes in two cases or rounds must not cancel.
+            if abs(mean(differences)) > limit or (not tolerance.value and any(differences)):
+                return _ask_direction(
+                    name, f"The guardrail {name} moved by more than its tolerance, and has no direction."
+                )
+        elif _rounding(pairs) and (loss := -measure.sign * mean(differences)) > limit:
+            return Doubt(
+                verdict="loser",
+                reason=f"Breaks the guardrail on {name}, which is worse by {float(loss):,g}.",
+                action="Drop it.",
+            )
+    return None
+
+
+def _ask_direction(metric: str, reason: str) -> Doubt:
+    action = f'Give the metric its own direction: {{"name": "{metric}", "direction": "..."}}.'
+    return Doubt(verdict="insufficient-data", reason=reason, action=action)
+
+
+def _undirected(evidence: Evidence) -> set[str]:
+    metrics = evidence.attempt.question.hypothesis.metrics
+    return {
+        metric.name for metric in metrics if metric.direction is None and metric.name not in HARNESS_METRICS
+    }
+
+
+def _undirected_guardrails(evidence: Evidence, effects: Sequence[stats.Effect]) -> list[stats.Effect]:
+    names = _undirected(evidence)
+    return [e for e in effects if e.measure.guardrail and not e.measure.primary and e.measure.metric in names]
+
+
+def _undirected_cost(evidence: Evidence) -> str | None:
+    """The deciding metric, if only the default says that a higher time or loss is better, and it is not negated."""
+    hypothesis, candidate = evidence.attempt.question.hypothesis, evidence.candidate
+    name = hypothesis.metrics[0].name
+    if name not in _undirected(evidence) or any(scenario.direction for scenario in hypothesis.scenarios):
+        return None
+    deciding = (
+        i for i, measure in enumerate(candidate.measures) if measure.primary and measure.higher_is_better
+    )
+    is_positive = any(own > 0 for i in deciding for own, _ in _pairs(candidate.observations, i))
+    return name if is_positive and sounds_like_a_cost(name) else None
+
+
+def _negated(evidence: Evidence) -> str | None:
+    """Some people negate a lower-is-better metric, and the scenario's direction would then invert it."""
+    samples = [s for o in evidence.candidate.observations for s in (o.treatment, *o.baseline)]
+    for i, measure in enumerate(evidence.candidate.measures):
+        decides = measure.primary or measure.guardrail
+        if decides and samples and not measure.higher_is_better and measure.metric in _undirected(evidence):
+            values = (sample[i] for sample in samples)
+            if all(max(value.values()) < 0 if isinstance(value, Mapping) else value < 0 for value in values):
+                return measure.metric
+    return None
+
+
+def _transport(evidence: Evidence) -> str:
+    tally = evidence.transport
+    return (
+        f"The treatment had {count(tally.treatment_failures, 'transport failure')} in {tally.treatment_tries} tries, "
+        f"and the baseline {tally.baseline_failures} in {tally.baseline_tries}."
+    )
+
+
+def _discards_runs(evidence: Evidence) -> bool:
+    """Fisher's exact test. A retry replaces a run, so a treatment could use it to hide its bad ones."""
+    tally = evidence.transport
+    failures = tally.treatment_failures + tally.baseline_failures
+    ways = sum(
+        math.comb(tally.treatment_tries, own) * math.comb(tally.baseline_tries, failures - own)
+        for own in range(tally.treatment_failures, failures + 1)
+    )
+    return ways / math.comb(tally.treatment_tries + tally.baseline_tries, failures) < _LOPSIDED

@@ -1,0 +1,276 @@
+"""Turning queue entries into questions: snapshots, patches, commits, data and the sandbox are fixed here."""
+
+import os
+import posixpath
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from research import limits
+from research._util.home import home
+from research._util.text import some
+from research.errors import Rejected, TransportError
+from research.experiment.questions import PinnedArm, PinnedQueue, Question, Stopped
+from research.experiment.seal import seals
+from research.sandbox import backends
+from research.sandbox.contract import Runtime, RuntimeRequest
+from research.spec.hypothesis import Arm, Hypothesis, is_dockerfile
+from research.spec.project import CONFIG, QUEUE, Project
+from research.spec.queue import Entry, lock_path
+from research.workspace import data, git, layers, outputs, selection, trees
+from research.workspace.merge import merged
+from research.workspace.snapshot import snapshot, snapshot_commit
+from research.workspace.trees import DELETED
+
+PinRuntime = Callable[[str | None, RuntimeRequest], Runtime]
+_IN_DATA = (
+    "it changes {}, which no run would see, since `data` is mounted there; take that folder out of `data`"
+)
+
+
+def pin(project: Project, entries: Sequence[Entry], pin_runtime: PinRuntime = backends.pin) -> PinnedQueue:
+    """Raises `TransportError` only if that leaves nothing to run."""
+    if project.options.sandbox:
+        backends.require(project.options.sandbox)
+    outputs.remember_redirections()
+    pinner = Pinner(project, [entry.hypothesis for entry in entries if entry.hypothesis], pin_runtime)
+    questions, stopped = [], []
+    for entry in entries:
+        name, position, hypothesis = entry.id, entry.position, entry.hypothesis
+        if hypothesis is None:
+            stopped.append(
+                Stopped(id=name, position=position, verdict="malformed", reason=f"{entry.problem}.")
+            )
+            continue
+        try:
+            questions.append(pinner.question(hypothesis, position))
+        except Rejected as error:
+            stopped.append(Stopped.of(hypothesis, position, "rejected", str(error)))
+        except TransportError as error:
+            stopped.append(Stopped.of(hypothesis, position, "transport-error", str(error)))
+    unavailable = [entry.reason for entry in stopped if entry.verdict == "transport-error"]
+    if unavailable and not questions:
+        raise TransportError(unavailable[0])
+    return PinnedQueue(questions=tuple(questions), stopped=tuple(stopped))
+
+
+class Pinner:
+    """Looks at each folder, commit and image once, so that all hypotheses see the same state of it."""
+
+    def __init__(
+        self, project: Project, hypotheses: Sequence[Hypothesis], pin_runtime: PinRuntime = backends.pin
+    ) -> None:
+        self._pin = pin_runtime
+        self._project = project
+        self._place = cache(lambda name: (project.root / os.path.expanduser(name)).resolve())  # noqa: PTH111
+        patches = {arm.patch for h in hypotheses for arm in (h.baseline, h.treatment) if arm.patch}
+        spare = (
+            path for kind in ("patch", "diff") for path in (project.root / QUEUE.parent).rglob(f"*.{kind}")
+        )
+        # Adding or editing one hypothesis must not change the workspace of all others.
+        own = (project.queue, project.root / QUEUE, lock_path(project.queue), lock_path(project.root / QUEUE))
+        self._left_out = {
+            *own,
+            project.root / CONFIG,
+            *project.local_results,
+            home(),
+            *spare,
+            *map(self._patch_path, patches),
+        }
+        self._working_tree = cache(self._snapshot)
+        self._at_commit = cache(self._snapshot_commit)
+        self._commit = cache(git.commit_of)
+        self._head = cache(git.head)
+        self._prefix = cache(git.prefix)
+        self._fingerprint = cache(data.fingerprint)
+        self._runtime = cache(self._pin_runtime)
+
+    def hide(self, names: Iterable[str]) -> None:
+        """Keep these out of all snapshots from now on."""
+        self._left_out.update(map(self._place, names))
+
+    def question(self, hypothesis: Hypothesis, position: int) -> Question:
+        root = self._place(hypothesis.workspace)
+        if not root.is_dir():
+            raise Rejected(f"the workspace {root} is not a folder")
+        # Secrets do not travel: a cluster's workers have their own.
+        if not self._project.options.dask and (
+            unset := [n for n in hypothesis.secrets if not os.environ.get(n)]
+        ):
+            raise Rejected(f"the secret {unset[0]} is not set in the environment")
+        mounts = self._mounts(hypothesis, root)
+        baseline, treatment = self._sides(hypothesis, root, frozenset(mounts.values()))
+        _check_mounts(mounts, baseline, treatment)
+        image = hypothesis.sandbox_image
+        runtime = self._runtime(
+            image,
+            root,
+            baseline.workspace.base if image and is_dockerfile(image) else "",
+            hypothesis.resources.gpus,
+        )
+        if isinstance(runtime, TransportError):
+            raise runtime.with_traceback(None)
+        outside = {"data": {place: self._fingerprint(source) for place, source in mounts.items()}}
+        settings = self._project.options.sealed
+        return Question(
+            hypothesis=hypothesis,
+            position=position,
+            baseline=baseline,
+            treatment=treatment,
+            runtime=runtime,
+            mounts=mounts,
+            repository_prefix=self._prefix(root),
+            git_commit=self._head(root),
+            **seals(hypothesis, baseline, treatment, runtime=runtime, outside=outside, settings=settings),
+        )
+
+    def _patch_path(self, name: str) -> Path:
+        beside_queue = self._project.queue.parent / name
+        return (
+            beside_queue
+            if beside_queue.is_file() and not self._place(name).exists()
+            else Path(self._place(name))
+        )
+
+    def _snapshot(self, root: Path, mounted: frozenset[Path], **kept: bool) -> PinnedArm:
+        tree, untracked = snapshot(root, self._left_out | mounted, **kept)
+        return PinnedArm(workspace=layers.lay(tree, files={}), env={}, untracked=untracked)
+
+    def _snapshot_commit(self, root: Path, mounted: frozenset[Path], commit: str) -> PinnedArm:
+        tree = snapshot_commit(root, commit, self._left_out | mounted)
+        return PinnedArm(workspace=layers.lay(tree, files={}), env={}, commit=commit)
+
+    def _sides(
+        self, hypothesis: Hypothesis, root: Path, mounted: frozenset[Path]
+    ) -> tuple[PinnedArm, PinnedArm]:
+        old, new = hypothesis.baseline, hypothesis.treatment
+        # A model's change is made on top of the baseline as that is now, so it cannot undo an edit of it.
+        by_model = hypothesis.proposed_by == "model"
+        inherits = by_model or hypothesis.has_project_baseline
+        # A treatment that names nothing is the workspace as it is, to compare with another commit or patch.
+        builds_on = inherits and not new.git_ref and bool(by_model or new.env or new.files or new.patch)
+        with _applying("baseline"):
+            old_commit = self._commit(root, old.git_ref) if old.git_ref else None
+        with _applying("treatment"):
+            new_commit = self._commit(root, new.git_ref) if new.git_ref else None
+            fork = _fork(root, new_commit) if new_commit and not old_commit else None
+
+        def start(commit: str | None) -> PinnedArm:
+            if commit:
+                return self._at_commit(root, mounted, commit)
+            # Beside a commit, the working tree must not have more than `git status` shows.
+            is_alone = not old_commit and (not new_commit or bool(fork))
+            return self._working_tree(
+                root, mounted, builds=is_alone and not hypothesis.setup, hidden_edits=is_alone
+            )
+
+        with _applying("baseline"):
+            baseline = self._changed(start(old_commit), old, root)
+        with _applying("treatment"):
+            if fork and new_commit:
+                _require_same_data(root, mounted, fork, new_commit)
+                base, theirs = (start(commit).workspace.base for commit in (fork, new_commit))
+                tree = merged(baseline.workspace, base=base, theirs=theirs)
+                below = baseline.model_copy(
+                    update={"workspace": layers.lay(tree, files={}), "commit": new_commit}
+                )
+            else:
+                below = baseline if builds_on else start(new_commit)
+            below = below.model_copy(update={"env": baseline.env if inherits else {}})
+            return baseline, self._changed(below, new, root)
+
+    def _changed(self, below: PinnedArm, arm: Arm, root: Path) -> PinnedArm:
+        patch = self._read_patch(arm.patch) if arm.patch else None
+        workspace = layers.over(below.workspace, files=arm.files, patch=patch, prefix=self._prefix(root))
+        env = {name: value for name, value in (below.env | arm.env).items() if value is not None}
+        return below.model_copy(update={"workspace": workspace, "env": env})
+
+    def _read_patch(self, name: str) -> bytes:
+        if "\n" in name:
+            raise Rejected("`patch` names a file; save the diff in one")
+        path = self._patch_path(name)
+        if not path.is_file():
+            raise Rejected(f"there is no patch file {path}")
+        if path.stat().st_size > limits.QUEUE_BYTES:
+            raise Rejected(f"{path} is over {limits.QUEUE_BYTES // limits.MIB} MiB")
+        return path.read_bytes()
+
+    def _mounts(self, hypothesis: Hypothesis, root: Path) -> dict[str, Path]:
+        mounts = {}
+        for place, name in hypothesis.data.items():
+            source = self._place(name)
+            if not source.exists():
+                raise Rejected(f"the data {source} does not exist")
+            private = (root, *self._project.local_results, home() / "server", Path.home())
+            if any(folder.is_relative_to(source) for folder in private):
+                raise Rejected(
+                    f"the data {source} holds the workspace, results or your home; name a folder within it"
+                )
+            if place == name and source.is_relative_to(root):
+                place = source.relative_to(root).as_posix()
+            place = os.path.expanduser(place)  # noqa: PTH111
+            mounts[posixpath.normpath(place) if place.startswith("/") else _inner_place(place)] = source
+        return mounts
+
+    def _pin_runtime(self, image: str | None, root: Path, tree: str, gpus: int) -> Runtime | TransportError:
+        project = self._project
+        request = RuntimeRequest(
+            image=image,
+            project=project.root,
+            workspace=root,
+            tree=tree,
+            gpus=gpus,
+            private=(root, *project.local_results),
+        )
+        try:
+            return self._pin(project.options.sandbox, request)
+        except TransportError as error:
+            return error
+
+
+@contextmanager
+def _applying(arm: str) -> Iterator[None]:
+    try:
+        yield
+    except Rejected as error:
+        raise Rejected(f"the {arm} does not apply: {error}") from None
+
+
+def _fork(root: Path, commit: str) -> str | None:
+    """Where a branch left the checkout's history. `None` for an ancestor, which has no changes of its own."""
+    try:
+        fork = git.line(root, "merge-base", "HEAD", commit)
+    except Rejected:
+        raise Rejected(
+            "its `gitRef` has no merge base with HEAD; in a shallow clone run `git fetch --unshallow`, "
+            "or give the baseline a `gitRef` too"
+        ) from None
+    return None if fork == commit else fork
+
+
+def _require_same_data(root: Path, mounted: Iterable[Path], fork: str, commit: str) -> None:
+    if folders := selection.relative(root, mounted):
+        names = ("--literal-pathspecs", "diff", "--name-only", "--no-renames", "-z", fork, commit, "--")
+        if paths := git.paths(git.git(root, *names, *folders)):
+            raise Rejected(_IN_DATA.format(some(paths)))
+
+
+def _check_mounts(mounts: Collection[str], baseline: PinnedArm, treatment: PinnedArm) -> None:
+    for place in mounts:
+        if file := next((p for p in layers.parents(place) if baseline.workspace.entry(p) != DELETED), None):
+            raise Rejected(f"the data cannot be mounted at {place}, since {file} is a file")
+    below = tuple(f"{place}/" for place in mounts)
+    for arm, side in (("baseline", baseline), ("treatment", treatment)):
+        with _applying(arm):
+            if hidden := [p for p in trees.listing(side.workspace.layer) if f"{p}/".startswith(below)]:
+                raise Rejected(_IN_DATA.format(some(hidden)))
+
+
+def _inner_place(place: str) -> str:
+    try:
+        return layers.inside(place.rstrip("/"))
+    except Rejected:
+        raise Rejected(
+            f'the data {place} lies outside the workspace; give it a place, as in {{"data": "{place}"}}'
+        ) from None

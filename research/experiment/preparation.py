@@ -1,0 +1,57 @@
+"""Making the arms that share a baseline ready to run: their files' times, and which files to watch."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import cache
+
+from research import limits
+from research.experiment import reach
+from research.experiment.questions import PinnedArm, Question
+from research.workspace import dates, trees
+from research.workspace.layers import Workspace
+
+
+def staged(questions: Sequence[Question], *, witnesses: bool = False) -> dict[str, Question]:
+    """The questions by id, with the same content. With `witnesses`, runs also watch some unchanged code."""
+    groups: dict[str, list[Question]] = defaultdict(list)
+    for question in questions:
+        groups[question.group].append(question)
+    return {q.id: q for group in groups.values() for q in _staged(group, witnesses=witnesses)}
+
+
+def _staged(group: Sequence[Question], *, witnesses: bool) -> list[Question]:
+    edits = [reach.edits(question) for question in group]
+    changed = frozenset(path for paths in edits for path in paths)
+    date = cache(lambda base, untracked: dates.dated(base, changed=changed, untracked=untracked))
+
+    def side(own: PinnedArm, watched: Collection[str]) -> PinnedArm:
+        return _with(own, date(own.workspace.base, own.untracked), watched)
+
+    watched = [
+        [*reach.witnesses(question), *paths] if witnesses else paths
+        for question, paths in zip(group, edits, strict=True)
+    ]
+    # Only the baseline can show that a deleted file was in use.
+    deleted = {
+        path
+        for question, paths in zip(group, edits, strict=True)
+        for path in paths
+        if question.treatment.workspace.entry(path) == trees.DELETED
+    }
+    baseline = side(group[0].baseline, watched[0] if witnesses else sorted(deleted))
+    return [
+        question.model_copy(update={"baseline": baseline, "treatment": side(question.treatment, paths)})
+        for question, paths in zip(group, watched, strict=True)
+    ]
+
+
+def for_search(question: Question, mutable: Collection[str]) -> Question:
+    """The question, with a baseline on top of which any of these files may be changed."""
+    side = question.baseline
+    tree = dates.dated(side.workspace.base, changed=frozenset(mutable), untracked=side.untracked)
+    return question.model_copy(update={"baseline": _with(side, tree, mutable)})
+
+
+def _with(side: PinnedArm, tree: str, watched: Collection[str]) -> PinnedArm:
+    workspace = Workspace(base=tree, layer=side.workspace.layer)
+    return side.model_copy(update={"workspace": workspace, "watched": tuple(watched)[: limits.WATCHED_FILES]})

@@ -1,0 +1,178 @@
+"""Whether the set-up and the runs reached a change, from the files that they read."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, Self, TypeAlias
+
+from research import limits, stats
+from research._util.text import some
+from research.experiment import gate
+from research.experiment.doubts import Doubt
+from research.experiment.questions import Question
+from research.store.models import Estimate
+from research.sweep.evidence import StoredRound, baselines, stored_rounds
+from research.sweep.session import Sweep
+from research.workspace import trees
+
+_SUFFIXES = {
+    "Python": "py",
+    "C or C++": "c h cc cpp cxx hh hpp hxx pyx pxd cu f f90",
+    "Rust": "rs",
+    "Go": "go",
+    "JVM": "java kt scala clj",
+    "JavaScript": "js mjs cjs jsx ts tsx",
+    "Ruby": "rb",
+    "PHP": "php",
+    "Perl": "pl pm",
+    "Lua": "lua",
+    "R": "r",
+    "Julia": "jl",
+    "C#": "cs",
+    "Swift": "swift",
+    "Zig": "zig",
+    "Haskell": "hs",
+    "OCaml": "ml",
+    "Elixir or Erlang": "ex erl",
+}
+_LANGUAGES = {f".{suffix}": name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_NOT_THE_PROGRAM = (".*/", "doc/", "docs/", "examples/", "scripts/", "/setup.py", "/noxfile.py", "*.config.*")
+_WITNESSES = 32
+"""For each language."""
+_MOST_CHANGED = limits.WATCHED_FILES - len(_SUFFIXES) * _WITNESSES
+Runs: TypeAlias = Iterable[Mapping[str, Any]]
+"""One arm's stored runs."""
+
+
+def edits(question: Question) -> list[str]:
+    """The changed files, without the untracked ones that only one arm's snapshot has, unless those are code."""
+    arms = question.baseline, question.treatment
+    layered = {path for side in arms for path in trees.listing(side.workspace.layer)}
+    return [
+        path
+        for path in question.changed_paths
+        if path in layered or _language(path) or (path in arms[0].untracked) == (path in arms[1].untracked)
+    ]
+
+
+def _language(path: str) -> str | None:
+    return _LANGUAGES.get(PurePosixPath(path).suffix.lower())
+
+
+def _program(question: Question, paths: Iterable[str]) -> dict[str, list[str]]:
+    """By language, those of the paths that are code under test: no test, and no script that a command names."""
+    hypothesis = question.hypothesis
+    commands = [s.command for s in hypothesis.scenarios]
+    named = {PurePosixPath(word).name for command in commands for part in command for word in part.split()}
+    code = [path for path in paths if _language(path) and PurePosixPath(path).name not in named]
+    protected = set(gate.matching((*hypothesis.protected, *_NOT_THE_PROGRAM), code))
+    found: dict[str, list[str]] = {}
+    for path in code:
+        if path not in protected and path.isprintable():
+            found.setdefault(str(_language(path)), []).append(path)
+    return found
+
+
+def witnesses(question: Question) -> list[str]:
+    """Unchanged code in the languages of the change. If it is read, runs do use the workspace's own code.
+
+    They are the files nearest to the top, and first those that every import of a package reads.
+    """
+    changed = question.changed_paths
+    others = _program(question, set(question.treatment.workspace.paths()).difference(changed))
+
+    def rank(path: str) -> tuple[bool, int, str]:
+        return PurePosixPath(path).stem not in ("__init__", "lib", "main", "index"), path.count("/"), path
+
+    return [
+        path
+        for language in _program(question, changed)
+        for path in sorted(others.get(language, ()), key=rank)[:_WITNESSES]
+    ]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What is known not to have been read. It is empty where that could not be traced."""
+
+    unread: tuple[str, ...] = ()
+    """The changed files that nothing read, if that is all of the change."""
+    unread_code: tuple[str, ...] = ()
+    """The changed code under test that nothing read."""
+    bypassed: tuple[str, ...] = ()
+    """The languages of the change of which nothing read a file, changed or not."""
+    may_still_matter: bool = False
+    """A program can notice a new, deleted or executable file without reading it, and a set-up can hide a copy."""
+
+    @classmethod
+    def of(cls, question: Question, treatment: Runs, baseline: Runs) -> Self:
+        ours, theirs = (
+            [row["read"] for row in arm if row["read"] is not None] for arm in (treatment, baseline)
+        )
+        changed = edits(question) if ours else []
+        deletes = any(question.treatment.workspace.entry(path) == trees.DELETED for path in changed)
+        if not changed or (deletes and not theirs) or len(changed) > _MOST_CHANGED:
+            return cls()
+        read = {path for paths in (*ours, *theirs) for path in paths}
+        code, reached = _program(question, changed), _program(question, read)
+        is_unread = not question.changed_variables and read.isdisjoint(changed)
+        return cls(
+            unread=tuple(changed) if is_unread else (),
+            unread_code=tuple(path for paths in code.values() for path in paths if path not in read),
+            bypassed=tuple(language for language in code if language not in reached),
+            may_still_matter=bool(question.hypothesis.setup) or _changes_listing(question, changed),
+        )
+
+    def doubt(self, outcome: stats.Outcome, overall: Estimate, *, strict: bool) -> Doubt | None:
+        """The verdict that replaces `outcome`, if the runs say nothing about the change.
+
+        With `strict`, runs have watched witnesses, and it is not enough that they reached a part of it.
+        """
+        if strict and self.bypassed and outcome != "loser":
+            return Doubt(
+                verdict="insufficient-data",
+                reason=f"Nothing read {some(self.unread_code)}, or any {self.bypassed[0]} code near the "
+                "top of the project. The command may run a copy that was built or installed elsewhere.",
+                action="Build the project with --setup. If the command is not meant to run it, pass --allow-unread.",
+            )
+        # A size can be measured without reading, and then the difference is the same in every round.
+        is_constant = bool(overall.bootstrap_ci) and len(set(overall.bootstrap_ci or ())) == 1
+        if not self.unread or (outcome in ("winner", "loser") and (self.may_still_matter or is_constant)):
+            return None
+        return Doubt(
+            verdict="unread",
+            reason=f"No set-up or run read {some(self.unread)}, so the change was not measured.",
+            action="Add a `setup` that builds the changed files, or a scenario that runs them.",
+        )
+
+    def warnings(self) -> tuple[str, ...]:
+        """For a verdict that stands."""
+        if self.unread:
+            return (f"No set-up or run was seen to read {some(self.unread)}. Check how it can matter.",)
+        if self.unread_code:
+            return (f"No set-up or run read {some(self.unread_code)}, so that part was not measured.",)
+        return ()
+
+
+def of_each(sweep: Sweep) -> dict[str, Reach]:
+    """The reach of each attempt's stored runs, by id."""
+    rounds: dict[str, list[StoredRound]] = defaultdict(list)
+    for found in stored_rounds(sweep) if sweep.attempts else ():
+        for member in found.members:
+            rounds[member].append(found)
+    reaches = {}
+    for attempt in sweep.attempts:
+        name = attempt.question.id
+        own = [found for found in rounds[name] if found.run_id in (sweep.run_id, *attempt.continues)]
+        reaches[name] = Reach.of(
+            attempt.question,
+            (row for found in own for row in found.treatments.get(name, {}).values()),
+            (row for rep in baselines(own) for row in rep.values()),
+        )
+    return reaches
+
+
+def _changes_listing(question: Question, paths: Collection[str]) -> bool:
+    old, new = question.baseline.workspace, question.treatment.workspace
+    return any(old.entry(path).partition(":")[0] != new.entry(path).partition(":")[0] for path in paths)

@@ -1,0 +1,82 @@
+"""The hashes that say whether two questions, or their baselines or changes, are the same."""
+
+import re
+from contextlib import suppress
+from functools import lru_cache
+from itertools import permutations
+from posixpath import normpath
+from typing import Any
+
+from pathspec import GitIgnoreSpec
+
+from research import __version__
+from research._util.base_model import digest
+from research.experiment.questions import PinnedArm
+from research.sandbox.contract import Runtime
+from research.spec.hypothesis import Hypothesis
+from research.workspace import trees
+
+
+def seals(
+    hypothesis: Hypothesis,
+    baseline: PinnedArm,
+    treatment: PinnedArm,
+    *,
+    runtime: Runtime,
+    outside: dict[str, Any],
+    settings: dict[str, object],
+) -> dict[str, Any]:
+    """`outside` holds fingerprints of what runs use but the workspace lacks: data folders.
+
+    Ids, descriptions and tags cannot change a result, so they are not sealed.
+    """
+    group = {
+        "harness": __version__,
+        "sandbox": {"backend": runtime.backend, "fingerprint": runtime.fingerprint, "parts": runtime.parts},
+        "baseline": baseline.content,
+        "scenarios": [s.model_dump(mode="json", exclude={"description"}) for s in hypothesis.scenarios],
+        **hypothesis.model_dump(mode="json", include={"setup", "resources", "network"}),
+        "secrets": sorted(hypothesis.secrets),
+        **outside,
+    }
+    basis = group | {
+        "treatment": treatment.content,
+        **hypothesis.model_dump(mode="json", include={"metrics"}),
+    }
+    commands = tuple(scenario.command for scenario in hypothesis.scenarios)
+    benchmark = _benchmark(baseline.workspace.base, commands, hypothesis.protected)
+    sealed = basis | {"settings": settings, "benchmark's files": benchmark}
+    return {
+        "group": digest(group),
+        "basis": digest(basis),
+        "seal": digest(sealed),
+        "sealed": sealed,
+        "change": digest([*_change(hypothesis, baseline, treatment), commands]),
+    }
+
+
+def _change(hypothesis: Hypothesis, baseline: PinnedArm, treatment: PinnedArm) -> list[object]:
+    """What sets the arms apart, without what they share, which can move on.
+
+    A branch is known by its commit, since the files that merging it gives depend on the baseline.
+    """
+    arm = hypothesis.treatment
+    is_branch = arm.git_ref and not (arm.files or arm.patch)
+    layer = digest({}) if is_branch else treatment.workspace.layer
+    own, replaced = (dict(a.env.items() - b.env.items()) for a, b in permutations((treatment, baseline)))
+    return [[layer, own, treatment.commit, hypothesis.metrics[0].name], baseline.workspace.layer, replaced]
+
+
+@lru_cache(maxsize=64)
+def _benchmark(tree: str, commands: tuple[tuple[str, ...], ...], protected: tuple[str, ...]) -> str:
+    """A hash of the protected files that the commands name, by path, folder or module.
+
+    They are a part of the workspace, but when they change, so does the question.
+    """
+    words = {word for command in commands for word in re.findall(r"[^\s'\";:=&|<>()]+", " ".join(command))}
+    names = {name for word in words for name in (normpath(word), word.replace(".", "/") + ".py")}
+    folders = tuple(f"{name}/" for name in names)
+    named = {p: entry for p, entry in trees.listing(tree).items() if p in names or p.startswith(folders)}
+    with suppress(ValueError):  # The gate reports a wrong pattern.
+        named = {path: named[path] for path in GitIgnoreSpec.from_lines(protected).match_files(named)}
+    return digest(named)

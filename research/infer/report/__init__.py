@@ -1,0 +1,1 @@
+"""The infer flow's HTML report and its tables for the terminal."""

@@ -1,0 +1,87 @@
+"""The model that a project has configured. Every request to it is charged to the ledger."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from research._util.masker import Masker
+from research.agent import Agent, ContextWindow, Hooks, Message, Model, ModelError, Tool
+from research.agent.context import ContextOverflow
+from research.budget.account import Account
+from research.llm.choice import ROUTER_KEY
+from research.spec.settings import ModelSettings
+
+_KEYS = (ROUTER_KEY, "OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+_AMPLE_CONTEXT = 40_000
+_IN_TOML = {
+    r"Raise max_output_tokens (from [\d,]+), or ask for less": r"Raise maxOutputTokens in [model] \1",
+    "Raise max_turns": "Raise maxTurns in [model]",
+    "(Simplify the schema|Describe the tool more clearly|Reword the request), or use": "Use",
+}
+"""The agent's advice is for a programmer. This user has only research.toml."""
+M = TypeVar("M", bound=BaseModel)
+
+
+def connect(settings: ModelSettings, account: Account) -> Model:
+    keys = {"base_url", "api", "api_key_env", "temperature", "max_output_tokens", "timeout"}
+    return Model(str(settings.name), meter=account, **settings.model_dump(include=keys))
+
+
+def masker(settings: ModelSettings, secrets: Iterable[str] = ()) -> Masker:
+    """A short value, such as the dummy key of a local server, would mask ordinary words."""
+    keys = [name for name in (*_KEYS, settings.api_key_env) if name and len(os.environ.get(name, "")) > 11]
+    return Masker({name: value for name in (*secrets, *keys) if (value := os.environ.get(name))})
+
+
+@dataclass(frozen=True)
+class Adviser:
+    """Asks the model for one structured answer. No secret's value reaches it, not even from a file."""
+
+    settings: ModelSettings
+    account: Account
+    secrets: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return str(self.settings.name)
+
+    def room(self, most: int) -> int:
+        """`most` is a size that suits an ample context. A smaller one gets its share of it."""
+        return max(1, min(most, most * self.settings.context_tokens // _AMPLE_CONTEXT))
+
+    def agent(self, system: str, tools: Sequence[Tool[..., Any]] = (), **hooks: Callable[..., Any]) -> Agent:
+        mask = masker(self.settings, self.secrets)
+
+        def masked(messages: list[Message], _tools: object) -> list[Message]:
+            return [m | {"content": mask.text(m["content"])} if m.get("content") else m for m in messages]
+
+        return Agent(
+            name=self.name,
+            model=connect(self.settings, self.account),
+            system=system,
+            tools=tools,
+            context=ContextWindow(
+                self.settings.context_tokens + self.settings.max_output_tokens,
+                reserved_output=self.settings.max_output_tokens,
+            ),
+            hooks=Hooks(before_llm_call=masked, **hooks),
+            max_turns=self.settings.max_turns,
+        )
+
+    def ask(self, system: str, prompt: str, output: type[M], tools: Sequence[Tool[..., Any]] = ()) -> M:
+        try:
+            result = self.agent(system, tools).run_sync(prompt, output=output)
+        except ContextOverflow:
+            tokens = f"{self.settings.context_tokens:,} tokens"
+            raise ModelError(
+                f"What {self.name} must read is over {tokens}. Raise contextTokens in [model]."
+            ) from None
+        except ModelError as error:
+            for advice, ours in _IN_TOML.items():
+                error.args = (re.sub(advice, ours, str(error)),)
+            raise
+        return result.output

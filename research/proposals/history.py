@@ -1,0 +1,58 @@
+"""What the model is told of earlier nights, and whether it is time to ask it again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from research.spec.queue import Queue
+from research.store.reader import Results
+
+_SWEEPS = 30
+SHOWN = 40
+_OPEN = ("insufficient-data", "transport-error", "baseline-broken")
+_EXHAUSTED = "Make a new attempt"
+"""The action of an `insufficient-data` that has had all its rounds, so that no later sweep will decide it."""
+_WENT_WRONG = ("failed", "rejected", "malformed", "baseline-broken")
+
+
+@dataclass(frozen=True)
+class ProposalHistory:
+    verdicts: list[dict[str, Any]]
+    failures: list[dict[str, Any]]
+
+
+def recall(results: Results, most: int = SHOWN) -> ProposalHistory:
+    """The last word on each hypothesis, newest first. Winners are the last to be left out."""
+    latest: dict[str, dict[str, Any]] = {}
+    for run_id in reversed(results.run_ids()[-_SWEEPS:]):
+        table = results.verdicts(run_id).select(
+            ["hypothesis_id", "verdict", "reason", "description", "explanation"]
+        )
+        for row in table.to_pylist():
+            latest.setdefault(row["hypothesis_id"], row)
+    judged = [row for row in latest.values() if row["verdict"] not in (*_WENT_WRONG, "duplicate")]
+    failed = [row for row in latest.values() if row["verdict"] in _WENT_WRONG]
+    refused = [
+        row | {"hypothesis_id": row["id"], "verdict": "refused", "explanation": None}
+        for row in reversed(results.proposals(last=_SWEEPS).to_pylist())
+        if row["outcome"] in _WENT_WRONG and row["description"]
+    ]
+    return ProposalHistory(
+        verdicts=sorted(judged, key=lambda row: row["verdict"] != "winner")[:most],
+        failures=failed[: -(-most // 2)] + refused[: -(-most // 2)],
+    )
+
+
+def waiting(results: Results, queue: Queue) -> list[str]:
+    """A model's hypotheses that no recent sweep has come to the end of."""
+    names = {hypothesis.id for hypothesis in queue.hypotheses if hypothesis.proposed_by == "model"}
+    for run_id in reversed(results.run_ids()[-_SWEEPS:] if names else ()):
+        rows = results.verdicts(run_id).select(["hypothesis_id", "verdict", "standing", "action"]).to_pylist()
+        names -= {
+            row["hypothesis_id"]
+            for row in rows
+            if (row["verdict"] not in _OPEN and row["standing"] != "screened")
+            or row["action"].startswith(_EXHAUSTED)
+        }
+        if not names:
+            break
+    return sorted(names)

@@ -1,0 +1,120 @@
+"""A model's reading of wins and failures. It is added to a verdict, and changes nothing that the runs decided."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from research._util.progress import say
+from research._util.text import brief, count, sentence
+from research._util.threads import concurrently
+from research.errors import Cancelled, ResearchError
+from research.experiment.questions import Question
+from research.llm.adviser import Adviser, masker
+from research.llm.prompts import named_files, prompt, quotable
+from research.spec.fields import OneOrMany
+from research.store.models import Explanation, Verdict
+from research.store.reader import Results
+from research.sweep.judge import Judgement
+from research.sweep.session import Sweep
+from research.workspace import patches
+
+EXPLAINED = ("winner", "failed", "loser")
+MOST_OTHERS = 20
+"""Every winner is looked at, and this many of the rest."""
+_SHORTEST_QUOTE = 4
+_SCRIPT_BYTES = 8_000
+_DOWN = ("unreachable", "timeout", "auth", "server", "rate-limited")
+_COLUMNS = ["hypothesis_id", "group", "status", "unreadable", "stdout_tail", "stderr_tail"]
+
+
+class ExplanationReply(BaseModel):
+    explanation: Annotated[str, Field(min_length=1, description="Why it won or failed, in a few sentences.")]
+    confidence: Annotated[float, Field(ge=0, le=1)]
+    evidence: Annotated[list[str], OneOrMany, Field(description="Exact quotes from the record.")] = []
+    gaming: Annotated[bool, Field(description="Whether a win comes from gaming the benchmark.")] = False
+
+
+def explain(sweep: Sweep, judgement: Judgement, adviser: Adviser, meanwhile: Callable[[], None]) -> Judgement:
+    questions = {attempt.question.id: attempt.question for attempt in sweep.attempts}
+    new = [
+        verdict
+        for verdict in judgement.verdicts
+        if verdict.verdict in EXPLAINED and verdict.provenance.seal and verdict.hypothesis_id in questions
+    ]
+    chosen = new[: sum(verdict.verdict == "winner" for verdict in new) + MOST_OTHERS]
+    outputs = _outputs(sweep, {run_id for verdict in chosen for run_id in verdict.provenance.measured_in})
+    troubles: list[str] = []
+    is_down = False
+
+    def explained(verdict: Verdict) -> Verdict:
+        nonlocal is_down
+        try:
+            if not is_down:
+                return _with(verdict, _ask(adviser, verdict, questions[verdict.hypothesis_id], outputs))
+        except Cancelled:
+            raise
+        except ResearchError as error:  # The runs are made, and nothing here may cost their verdicts.
+            is_down |= getattr(error, "kind", None) in _DOWN
+            troubles.append(str(error))
+        if verdict.verdict == "winner":
+            return verdict.model_copy(
+                update={"warnings": (*verdict.warnings, "The model did not check it for gaming.")}
+            )
+        return verdict
+
+    done = dict(zip(map(id, chosen), concurrently(explained, chosen, meanwhile=meanwhile), strict=True))
+    if troubles:
+        left = sum(verdict.explanation is None for verdict in done.values())
+        say(f"No explanation for {count(left, 'verdict')}. {troubles[0]}")
+    return judgement.model_copy(update={"verdicts": tuple(done.get(id(v), v) for v in judgement.verdicts)})
+
+
+def _outputs(sweep: Sweep, run_ids: set[str]) -> dict[str, str]:
+    """By hypothesis, and by group for a baseline: what a failed run printed, or else the last."""
+    rows: dict[str, Mapping[str, Any]] = {}
+    for run_id in sorted(run_ids):
+        for batch in Results(sweep.results).reps(run_id, _COLUMNS).to_batches(1000):
+            for row in batch.to_pylist():
+                kept = rows.get(name := row["hypothesis_id"] or row["group"])
+                if kept is None or (kept["status"] != "failed" and not kept["unreadable"]):
+                    rows[name] = row
+    return {name: f"{row['stdout_tail']}\n{row['stderr_tail']}".strip() for name, row in rows.items()}
+
+
+def _ask(adviser: Adviser, verdict: Verdict, question: Question, outputs: Mapping[str, str]) -> Explanation:
+    diff = patches.beginning(question.baseline.workspace, question.treatment.workspace)
+    before = question.baseline.workspace
+    record = prompt(
+        __package__,
+        "record.md",
+        verdict=verdict,
+        question=question,
+        diff=diff,
+        scripts=quotable(
+            before, named_files(question.hypothesis.scenarios, before), adviser.room(_SCRIPT_BYTES)
+        ),
+        room=adviser.room,
+        baseline=outputs.get(question.group, ""),
+        treatment=outputs.get(question.id, ""),
+    )
+    reading = adviser.ask(prompt(__package__, "explain.md"), record, ExplanationReply)
+    # A quote counts only if it is in what was measured: not invented, and not the proposer's own claim.
+    measured = record.replace(brief(question.hypothesis.description, 2000), "", 1)
+    shown = " ".join(masker(adviser.settings, adviser.secrets).text(measured).split())
+    quotes = (" ".join(quote.split()) for quote in reading.evidence[:20])
+    return Explanation(
+        text=brief(reading.explanation, 2000),
+        confidence=reading.confidence,
+        evidence=tuple(
+            brief(quote, 500) for quote in quotes if len(quote) >= _SHORTEST_QUOTE and quote in shown
+        ),
+        gaming=reading.gaming and verdict.verdict == "winner",
+        model=adviser.name,
+    )
+
+
+def _with(verdict: Verdict, explanation: Explanation) -> Verdict:
+    flags = [f"A model suspects that it games the benchmark: {sentence(brief(explanation.text, 300))}"]
+    warnings = (*verdict.warnings, *(flags if explanation.gaming else ()))
+    return verdict.model_copy(update={"explanation": explanation, "warnings": warnings})

@@ -1,0 +1,50 @@
+"""The final order."""
+
+import math
+from collections.abc import Sequence
+from typing import get_args
+
+from research.report import gains
+from research.store.models import Screening, Verdict, VerdictName
+from research.sweep.judge import Judgement
+
+_ORDER = get_args(VerdictName)
+
+
+def _descending(value: float | None) -> float:
+    return math.inf if value is None else -value
+
+
+def rank(judgement: Judgement) -> Judgement:
+    """Winners by the gain that their interval guarantees. The rest follow by verdict, and are not ranked."""
+
+    def place(verdict: Verdict) -> tuple[int, float, str]:
+        gain = verdict.guaranteed_gain if verdict.verdict == "winner" else None
+        name = "" if verdict.provenance.seal is None else verdict.hypothesis_id
+        return _ORDER.index(verdict.verdict), _descending(gain), name
+
+    return judgement.model_copy(update={"verdicts": tuple(sorted(judgement.verdicts, key=place))})
+
+
+def screenings(judgement: Judgement) -> Sequence[Screening]:
+    """By estimated gain, which screening only uses to choose what to confirm."""
+    return [
+        Screening(
+            hypothesis_id=verdict.hypothesis_id,
+            mean_delta=_improvement(verdict),
+            change=gains.words(verdict),
+            n_scenarios=len({effect.scenario for effect in verdict.metrics}),
+            n_errors=verdict.n_errors,
+            n_reps=verdict.n_reps,
+            promising=verdict.verdict == "winner" or verdict.hypothesis_id in judgement.promising,
+            verdict=verdict.verdict,
+            reason=verdict.reason,
+        )
+        for verdict in sorted(judgement.verdicts, key=lambda verdict: _descending(verdict.gain))
+    ]
+
+
+def _improvement(verdict: Verdict) -> float | None:
+    if verdict.gain is None or verdict.mean_diff is None:
+        return None
+    return math.copysign(verdict.mean_diff, verdict.gain)

@@ -1,0 +1,93 @@
+"""What the top of a sweep's report says: the outcome, and what to do next."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from research._util.text import count
+from research.report import gains
+from research.sweep.report.failures import FAULTS
+from research.sweep.report.record import ReportEntry, SweepRecord
+
+_NEED_A_PERSON = (
+    "baseline-broken",
+    "transport-error",
+    "insufficient-data",
+    "unread",
+    "failed",
+    "malformed",
+    "rejected",
+)
+
+
+@dataclass(frozen=True)
+class Headline:
+    headline: str
+    winners: Sequence[ReportEntry]
+    counts: Counter[str]
+    warnings: Sequence[tuple[str, Sequence[ReportEntry]]]
+    """Each with those that it is about. A winner's come first."""
+    actions: Sequence[tuple[str, Sequence[ReportEntry]]]
+    n_kept: int
+
+
+def of(record: SweepRecord) -> Headline:
+    counts = Counter(entry.outcome for entry in record.entries)
+    winners = [entry for entry in record.entries if entry.outcome == "winner"]
+    warnings, actions = defaultdict(list), defaultdict(list)
+    for entry in record.entries:
+        for warning in entry.verdict.warnings if entry.verdict else ():
+            warnings[warning].append(entry)
+    for outcome in _NEED_A_PERSON:
+        for entry in record.entries:
+            if entry.verdict and entry.outcome == outcome:
+                actions[entry.verdict.action].append(entry)
+    return Headline(
+        headline=_headline(record, counts, winners),
+        winners=winners,
+        counts=counts,
+        warnings=list(warnings.items()),
+        actions=list(actions.items()),
+        n_kept=sum(entry.kept for entry in record.entries),
+    )
+
+
+def _headline(record: SweepRecord, counts: Counter[str], winners: Sequence[ReportEntry]) -> str:
+    manifest, total = record.manifest, counts.total()
+    if manifest.flow == "plan":
+        return "The baseline, measured alone"
+    if not record.verdicts:
+        endings = {"running": "is still running", "failed": "stopped on an error"}
+        return f"No verdicts: this sweep {endings.get(manifest.state, 'was interrupted')}"
+    if len(winners) == 1:
+        return (
+            f"{winners[0].id} is a winner"
+            if total == 1
+            else f"{winners[0].id} is the one winner of {total:,}"
+        )
+    if winners:
+        return f"{len(winners):,} of {total:,} changes are winners"
+    measured = sum(
+        entry.verdict is not None and entry.verdict.n_reps > 0 and entry.outcome not in (*FAULTS, "unread")
+        for entry in record.entries
+    )
+    if counts["unread"] == total:
+        return (
+            f"Nothing read the files that {record.entries[0].id} changes"
+            if total == 1
+            else "Nothing read the changed files"
+        )
+    if not measured:
+        return "The baseline is broken" if counts["baseline-broken"] else "Nothing could be judged"
+    if manifest.flow == "screen":
+        return f"{count(measured, 'change')} screened, none confirmed yet"
+    if undecided := counts["insufficient-data"]:
+        return f"No winner yet: {undecided:,} of {total:,} undecided"
+    if total == 1:
+        finding = "was not shown to help"
+        if counts["loser"]:
+            finding = "is worse" if gains.is_shown_worse(record.verdicts[0]) else "breaks a guardrail"
+        return f"{record.entries[0].id} {finding}"
+    if measured < total:
+        return f"No winner: {measured:,} of {total:,} changes could be judged"
+    return f"None of {total:,} changes was shown to help"

@@ -1,0 +1,43 @@
+"""The sweep's tasks that ask a model. A new flow run asks again, so each key holds its id."""
+
+from collections.abc import Callable, Sequence
+
+from research.tasks.policy import stage
+
+from research._util.text import count
+from research.llm.adviser import Adviser
+from research.proposals.ideas import Drafts
+from research.proposals.proposer import Fault, Proposer
+from research.sweep import explanations
+from research.sweep.judge import Judgement
+from research.sweep.session import Sweep
+
+
+@stage(
+    "propose",
+    key=lambda series, **_: (series, "ideas"),
+    title=lambda proposer, **_: f"propose: {proposer.adviser.name}",
+)
+def propose(series: str, proposer: Proposer, n: int) -> Drafts:
+    """Ask for ideas through every lens at once."""
+    return proposer.propose(n)
+
+
+@stage(
+    "propose",
+    key=lambda series, **_: (series, "repairs"),
+    title=lambda faults, **_: f"propose: repair {count(len(faults), 'proposal')}",
+)
+def repair(series: str, proposer: Proposer, faults: Sequence[Fault]) -> Drafts:
+    """Give each refused proposal one more try, with its diagnostic."""
+    return proposer.repair(faults)
+
+
+@stage(
+    "judge",
+    key=lambda sweep, **_: (sweep.series, [sweep.run_id, "explanations"]),
+    title=lambda adviser, **_: f"judge: explanations by {adviser.name}",
+)
+def explain(sweep: Sweep, judgement: Judgement, adviser: Adviser, meanwhile: Callable[[], None]) -> Judgement:
+    """Add the model's reading of wins and failures. It cannot change a verdict."""
+    return explanations.explain(sweep, judgement, adviser, meanwhile)
