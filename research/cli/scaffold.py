@@ -9,6 +9,7 @@ from research.errors import ResearchError, TransportError
 from research.sandbox import backends
 from research.spec.project import CONFIG, QUEUE
 
+_PACKAGE = Path(__file__).parents[1]
 _PYTHON_IMAGE = "python:3.12-slim"
 _IMAGE_LINE = f'sandboxImage = "{_PYTHON_IMAGE}"\n'
 
@@ -36,7 +37,7 @@ def _contents(source: Path, pattern: str, place: Path) -> dict[Path, bytes]:
 
 
 def starter(folder: Path) -> list[Path]:
-    contents = _contents(Path(str(files("research"))) / "starter", "**/*", Path())
+    contents = _contents(_PACKAGE / "starter", "**/*", Path())
     with suppress(TransportError):  # `research doctor` explains that, and the files are still worth having.
         if _needs_image(None):
             contents[Path(CONFIG)] = contents[Path(CONFIG)].replace(b"# sandboxImage", b"sandboxImage")
@@ -44,13 +45,13 @@ def starter(folder: Path) -> list[Path]:
 
 
 def benchmark(folder: Path) -> list[Path]:
-    source = Path(__file__).with_name("bench")
+    source = _PACKAGE / "bench"
     contents = {Path("bench.yaml"): (source / "starter.yaml").read_bytes()}
     return _write(folder, contents | _contents(source / "suite", "**/*", Path("tasks")))
 
 
 def p_programs(folder: Path) -> list[Path]:
-    return _write(folder, _contents(Path(__file__).with_name("infer") / "examples", "**/*", Path()))
+    return _write(folder, _contents(_PACKAGE / "infer" / "examples", "**/*", Path()))
 
 
 def demo(folder: Path, sandbox: str | None) -> Path:
