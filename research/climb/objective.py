@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from research import stats
 from research.climb.evaluator import Rows, by_scenario
 from research.experiment.samples import SampleLayout, Unusable
+from research.stats.metric_kinds import full_marks
 from research.stats.series import mean, primaries, score_in, shared_cases
-from research.stats.units import full_marks
 
 _LEAST_RATIO = 1e-3
 

@@ -3,8 +3,9 @@
 from research._util.masker import Masker
 from research.execution import access
 from research.execution.procedures import Done, RunContext
-from research.execution.run import Readings, RunSpec
+from research.execution.run import RunSpec
 from research.metrics import readers
+from research.metrics.readings import Readings
 from research.sandbox.contract import Outcome
 
 

@@ -7,7 +7,8 @@ from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 from research._util.masker import Masker
-from research.execution.run import Readings, RunSpec
+from research.execution.run import RunSpec
+from research.metrics.readings import Readings
 from research.sandbox import machine
 from research.sandbox.backends import backend
 from research.sandbox.contract import Outcome, Sandbox, SandboxSpec

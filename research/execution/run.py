@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from research._util.base_model import Frozen
+from research.metrics.readings import Readings
 from research.sandbox import machine
 from research.sandbox.contract import Runtime
 from research.spec.hypothesis import Resources, Scenario, Setup
@@ -53,20 +54,6 @@ class RunSpec(Frozen):
     procedure: str = "research.execution.measure:measure"
     arguments: dict[str, Any] = Field(default_factory=dict)
     """For the procedure, as JSON."""
-
-
-class Readings(Frozen):
-    """The numbers in a run's output."""
-
-    metrics: dict[str, float] = Field(default_factory=dict)
-    cases: dict[str, dict[str, float]] = Field(default_factory=dict)
-    """By metric, then case."""
-    benchmarks: dict[str, dict[str, float]] = Field(default_factory=dict)
-    """By benchmark, then metric."""
-    unreadable: dict[str, str] = Field(default_factory=dict)
-    """Why a wanted metric has no value."""
-    integers: dict[str, str] = Field(default_factory=dict)
-    """The digits of each whole number that is too large for a float to hold exactly."""
 
 
 class SandboxResult(Readings):

@@ -10,7 +10,7 @@ from research._util.base_model import Frozen
 from research._util.text import count
 from research.experiment.samples import LargeInteger
 from research.spec.hypothesis import HARNESS_METRICS
-from research.stats.units import sounds_like_a_cost
+from research.stats.metric_kinds import sounds_like_a_cost
 from research.store.models import VerdictName
 from research.sweep.evidence import Evidence
 

@@ -16,7 +16,7 @@ from ruff import find_ruff_bin
 
 from research import limits
 from research.spec.problems import load_toml
-from research.workspace import streams
+from research.workspace import file_content
 from research.workspace.layers import Workspace
 
 _RUFF = (
@@ -47,7 +47,7 @@ def problem(workspace: Workspace, path: str) -> str | None:
     """Why this Python, JSON or TOML file does not parse, if it does not."""
     if not path.lower().endswith((".py", ".json", ".toml")):
         return None
-    file = streams.of(workspace, path)
+    file = file_content.of(workspace, path)
     if file is None or file.kind == "link" or file.size > limits.GATED_FILE_BYTES:
         return None
     content, language = file.read().content, path.lower().rpartition(".")[2]

@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from research._util.text import brief, printable, some
-from research.execution.run import Readings
 from research.limits import EXTRA_METRICS, KEPT_OUTPUT_BYTES, MAGNITUDE
 from research.metrics import patterns, units
+from research.metrics.readings import Readings
 from research.spec.hypothesis import HARNESS_METRICS, Scenario
 
 COST = "cost_usd"

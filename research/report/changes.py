@@ -13,8 +13,8 @@ from research.store import contents, records
 from research.store.folder import RUNS, damaged
 from research.store.models import Verdict
 from research.store.reader import Results, rows_at
+from research.workspace.file_content import Stream
 from research.workspace.layers import File
-from research.workspace.streams import Stream
 
 FileT = TypeVar("FileT", File, Stream)
 _OPEN_TABLES = 16

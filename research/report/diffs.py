@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from research.report.changes import Asked, FileChange
+from research.workspace.file_content import Stream
 from research.workspace.layers import File
-from research.workspace.streams import Stream
 
 MOST_FILES = 30
 MOST_LINES = 300

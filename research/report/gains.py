@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from research.stats.change import Change
+from research.stats.metric_kinds import is_speed
 from research.stats.model import ScaleName
-from research.stats.units import is_speed
 from research.store.models import Estimate, MetricEffect, Verdict
 
 

@@ -16,7 +16,7 @@ from research.store.models import Verdict
 from research.store.reader import Results, as_verdicts, no_verdict
 from research.store.records import BEST_PATCH
 from research.workspace import patches
-from research.workspace.streams import PIECE_BYTES, Stream
+from research.workspace.file_content import PIECE_BYTES, Stream
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
+from research.stats.metric_kinds import full_marks
 from research.stats.model import Candidate, Measure, ScaleName, Stage, Threshold
 from research.stats.series import Series, combine, mean, series_of, weights
-from research.stats.units import full_marks
 
 _LEAST_RATIO = 1e-6
 """Stands in for zero, where a setting asks for all of a time to be saved."""

@@ -13,11 +13,11 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from research.stats.metric_kinds import full_marks
 from research.stats.model import Candidate, Measure, Settings
 from research.stats.pooled import CLIP, MIN_CROWD, Fit, Floats, Runs, fit
 from research.stats.scales import grid_step, log_gain
 from research.stats.series import bounded, mean, primaries, reps, weights
-from research.stats.units import full_marks
 
 Status: TypeAlias = Literal["undecided", "promising", "dropped", "harmful"]
 STATUSES: tuple[Status, ...] = get_args(Status)

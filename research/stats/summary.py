@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from research.stats.change import Change, exp, share_of
 from research.stats.confirm import Reading, read_guardrail, read_measure
 from research.stats.interval import Interval, estimate, t_quantile
+from research.stats.metric_kinds import is_speed
 from research.stats.model import MIN_ROUNDS, Candidate, Settings, Stage
 from research.stats.scales import Contrast
 from research.stats.series import Series, mean, primaries, variance
-from research.stats.units import is_speed
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from research.store.folder import RUNS, Folder, damaged
+from research.workspace.file_content import PIECE_BYTES, Stream
 from research.workspace.layers import File
-from research.workspace.streams import PIECE_BYTES, Stream
 
 ARMS = ("original", "baseline", "treatment")
 

@@ -7,8 +7,8 @@ from research import limits
 from research.experiment.questions import Question
 from research.store import contents, records
 from research.store.writer import Writer
-from research.workspace import layers, streams
-from research.workspace.streams import Stream
+from research.workspace import file_content, layers
+from research.workspace.file_content import Stream
 
 _SMALL_BYTES = 1024
 """A content up to this size is always kept in the table, where it costs less than a file of its own."""
@@ -42,4 +42,4 @@ def _changes(question: Question) -> Iterator[tuple[str, list[Stream | None]]]:
     baseline, treatment = question.baseline.workspace, question.treatment.workspace
     original = layers.lay(baseline.base, files={})
     for path in sorted({*treatment.differences(original), *treatment.differences(baseline)}):
-        yield path, [streams.of(workspace, path) for workspace in (original, baseline, treatment)]
+        yield path, [file_content.of(workspace, path) for workspace in (original, baseline, treatment)]

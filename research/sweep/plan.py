@@ -10,7 +10,7 @@ from research import stats
 from research._util.text import count
 from research.experiment.samples import SampleLayout, Unusable
 from research.report.words import duration
-from research.stats.units import full_marks
+from research.stats.metric_kinds import full_marks
 from research.store.models import Plan
 from research.sweep.attempts import QuestionAttempt
 from research.sweep.evidence import StoredRound, baselines, stored_rounds

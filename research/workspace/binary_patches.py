@@ -6,7 +6,7 @@ import string
 import zlib
 from collections.abc import Iterator
 
-from research.workspace.streams import Stream
+from research.workspace.file_content import Stream
 
 _LINE_BYTES = 52
 _LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from research import limits
-from research.workspace import binary_patches, git, streams
+from research.workspace import binary_patches, file_content, git
+from research.workspace.file_content import Stream
 from research.workspace.layers import File, Workspace
-from research.workspace.streams import Stream
 
 _MODES = {"file": b"100644", "exec": b"100755", "link": b"120000"}
 _BATCH_BYTES = 16 * limits.MIB
@@ -86,7 +86,10 @@ def pieces(changes: Iterable[Change], prefix: str = "") -> Iterator[bytes]:
 
 
 def _changes(before: Workspace, after: Workspace) -> Iterator[Change]:
-    return ((path, streams.of(before, path), streams.of(after, path)) for path in after.differences(before))
+    return (
+        (path, file_content.of(before, path), file_content.of(after, path))
+        for path in after.differences(before)
+    )
 
 
 def between(before: Workspace, after: Workspace, prefix: str = "") -> bytes:

@@ -12,8 +12,8 @@ from research.report.changes import Changes
 from research.store import contents
 from research.store.reader import Results
 from research.workspace import patches, streams
+from research.workspace.file_content import Stream
 from research.workspace.layers import File
-from research.workspace.streams import Stream
 from research.workspace.trees import put
 
 NOISE = random.Random(1).randbytes(5_000)

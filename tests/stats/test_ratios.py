@@ -9,7 +9,7 @@ import pytest
 from research.climb.objective import combined
 from research.stats import Measure, Threshold, simulate
 from research.stats.change import Change
-from research.stats.units import full_marks, is_speed
+from research.stats.metric_kinds import full_marks, is_speed
 
 TIME = Measure("a", "ms", higher_is_better=False)
 TIMES = (TIME, Measure("b", "ms", higher_is_better=False))
