@@ -18,6 +18,13 @@ def brief(text: str, limit: int = 160) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def shortened(text: str, limit: int, *, head: int) -> str:
+    """Return the first `head` characters and the last, `limit` in all, with a note on what is left out."""
+    if (left_out := len(text) - limit) <= 0:
+        return text
+    return f"{text[:head]}\n[{left_out:,} characters left out]\n{text[head + left_out :]}"
+
+
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?", "!", "…")))
 

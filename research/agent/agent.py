@@ -1,4 +1,4 @@
-"""A model with instructions and tools."""
+"""The `Agent` class, which is the runtime's entry point."""
 
 import asyncio
 import copy
@@ -16,6 +16,7 @@ from research.agent.errors import ToolError
 from research.agent.hooks import Confirm, Context, Hooks, Memory
 from research.agent.loop import Loop, instructions
 from research.agent.messages import Message
+from research.agent.meters import Tallies, UsageTally
 from research.agent.model import Model
 from research.agent.results import Emit, Event, RunResult
 from research.agent.structured import Parsed
@@ -26,10 +27,11 @@ from research.limits import SUBAGENT_DEPTH
 
 Prompt = str | Sequence[Message]
 _depth = ContextVar("depth", default=0)
+"""The number of enclosing subagents. As a context variable, it also counts those that a user's tool calls."""
 
 
 class Agent:
-    """Keeps nothing from one run to the next, so several runs can share it."""
+    """A model with instructions and tools. An agent keeps no state, so several runs can share it."""
 
     def __init__(
         self,
@@ -69,8 +71,8 @@ class Agent:
     async def run(
         self, prompt: Prompt, *, output: type[BaseModel] | None = None, memory: Memory | None = None
     ) -> RunResult[Any]:
-        """Go on until the model answers or `max_turns` are used. Raises ModelError at a second bad reply in a row."""
-        return await self._run(prompt, output, memory, None)
+        """Run until the model answers or `max_turns` are used. A second bad reply in a row raises ModelError."""
+        return await self._run(prompt, output, memory)
 
     @overload
     def run_sync(
@@ -83,17 +85,17 @@ class Agent:
     def run_sync(
         self, prompt: Prompt, *, output: type[BaseModel] | None = None, memory: Memory | None = None
     ) -> RunResult[Any]:
-        return wait(self._run(prompt, output, memory, None))
+        return wait(self._run(prompt, output, memory))
 
     async def run_stream(
         self, prompt: Prompt, *, output: type[BaseModel] | None = None, memory: Memory | None = None
     ) -> AsyncGenerator[Event, None]:
-        """The last event is `done`, or an `error` that is then raised. Leaving early stops the run."""
+        """Yield the run's events. The last is `done`, or an `error` that is then raised. Leaving stops the run."""
         events: asyncio.Queue[Event | None] = asyncio.Queue()
 
         async def emit(event: Event) -> None:
             events.put_nowait(event)
-            await events.join()  # So no tool starts and no request goes once the reader has left.
+            await events.join()  # Waiting for the reader means that nothing more runs once it has left.
 
         task = asyncio.create_task(self._run(prompt, output, memory, emit))
         task.add_done_callback(lambda _: events.put_nowait(None))
@@ -115,9 +117,9 @@ class Agent:
         output: type[BaseModel] | None = None,
         timeout: float | None = None,
     ) -> Tool[..., Any]:
-        """This agent as another's tool. It sees only the task that it is given, and keeps its own hooks."""
+        """Return this agent as a tool for another. The subagent sees only its task, and keeps its own hooks."""
 
-        async def delegate(task: str) -> object:
+        async def delegate(task: str, tallies: Tallies = frozenset()) -> object:
             """
             Args:
                 task: What to do, with everything needed to do it. The agent sees nothing else.
@@ -126,7 +128,7 @@ class Agent:
                 raise ToolError(f"Agents are nested {SUBAGENT_DEPTH} deep already. Do the task yourself.")
             token = _depth.set(_depth.get() + 1)
             try:
-                result = await self._run(task, output, None, None)
+                result = await self._run(task, output, None, callers=tallies)
             finally:
                 _depth.reset(token)
             if result.stop_reason == "max_turns":
@@ -147,27 +149,21 @@ class Agent:
         return named
 
     async def _run(
-        self, prompt: Prompt, output: type[BaseModel] | None, memory: Memory | None, emit: Emit | None
+        self,
+        prompt: Prompt,
+        output: type[BaseModel] | None,
+        memory: Memory | None,
+        emit: Emit | None = None,
+        callers: Tallies = frozenset(),
     ) -> RunResult[Any]:
         earlier = [] if memory is None else list(memory.messages)
         messages = [dict(message) for message in (*earlier, *checks.conversation(prompt))]
-        caller = ToolCaller(
-            self._by_name(), self.hooks, self.confirm, self.max_parallel_tools, emit, self.model.without_key
-        )
-        system = instructions(self.system, output)
-        loop = Loop(
-            self.name,
-            self.model,
-            system,
-            self.context,
-            self.hooks,
-            caller,
-            self.max_turns,
-            output,
-            emit,
-            messages,
-        )
-        result = await loop.run()
+        system, tally = instructions(self.system, output), UsageTally()
+        model = self.model.counted_in(callers | {tally})
+        caller = ToolCaller(self._by_name(), self.hooks, self.confirm, self.max_parallel_tools, emit, model)
+        result = await Loop(
+            self.name, model, tally, system, self.context, caller, self.max_turns, output, messages
+        ).run()
         if memory is not None:
             await resolved(memory.extend(copy.deepcopy(result.messages[len(earlier) :])))
         return result

@@ -1,4 +1,4 @@
-"""Anthropic's messages, to and from the chat form."""
+"""Conversion between Anthropic's Messages API and OpenAI's chat form."""
 
 import json
 import re
@@ -61,9 +61,8 @@ def _blocks(message: Message) -> list[Block]:
         return [result | {"is_error": True} if text.startswith(ERROR_PREFIX) else result]
     parts = content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
     blocks = [*message.get("thinking_blocks", ())]
-    blocks += [
-        _part(part) for part in parts if part["type"] != "text" or part["text"].strip()
-    ]  # Blanks are refused.
+    # The API refuses blank text.
+    blocks += [_part(part) for part in parts if part["type"] != "text" or part["text"].strip()]
     for call in message.get("tool_calls") or ():
         name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"] or "{}")
         blocks.append(

@@ -1,4 +1,4 @@
-"""Carrying out the tool calls of one reply."""
+"""The execution of the tool calls in one reply."""
 
 import asyncio
 import copy
@@ -10,11 +10,12 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from research._util.text import brief, some
+from research._util.text import brief, shortened, some
 from research.agent.errors import ToolError
 from research.agent.hooks import Confirm, Hooks
 from research.agent.messages import ToolCall, ToolResult
 from research.agent.meters import forbidden
+from research.agent.model import Model
 from research.agent.results import Emit, Event
 from research.agent.sync import in_thread, resolved
 from research.agent.tools import RESULT_CHARS, Tool
@@ -27,7 +28,7 @@ class PendingCall:
     action: Callable[[], Any] | None = None
     refusal: str = ""
     is_invalid: bool = False
-    """The model is to blame for the refusal."""
+    """True if the refusal is due to a mistake of the model."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,11 @@ class ToolCaller:
     confirm: Confirm | None
     max_parallel: int
     emit: Emit | None
-    scrub: Callable[[str], str]
+    model: Model
+    """The calling model, whose key is taken out of results and whose tallies count the tools' requests."""
 
     async def prepare(self, call: ToolCall) -> PendingCall:
-        """Comes before any call of the reply runs, so a person is asked one thing at a time, with no clock running."""
+        """Validate and confirm a call. All calls are prepared before any runs, so a person's answer is not timed."""
         if call.unparsed is not None:
             problem = f"The arguments for {brief(call.name)} are not a JSON object: {brief(call.unparsed)}"
             return PendingCall(call, refusal=problem, is_invalid=True)
@@ -58,20 +60,19 @@ class ToolCaller:
             return PendingCall(call, refusal=problem, is_invalid=True)
         tool = self.tools[call.name]
         try:
-            action = tool.bind(call.arguments)
+            action = tool.bind(call.arguments, self.model.tallies)
         except ToolError as error:
             return PendingCall(call, refusal=str(error), is_invalid=True)
         if tool.confirm and self.confirm is None:
-            return PendingCall(
-                call, refusal=f"{tool.name} needs confirmation, and nobody can give it. It did not run."
-            )
+            problem = f"{tool.name} needs confirmation, and nobody can give it. It did not run."
+            return PendingCall(call, refusal=problem)
         # Only True will do, since the "no" that input() returns is truthy.
         if tool.confirm and self.confirm and await resolved(self.confirm(call)) is not True:
             return PendingCall(call, refusal=f"The call of {tool.name} was declined, and did not run.")
         return PendingCall(call, action)
 
     async def finish(self, jobs: Sequence[PendingCall]) -> tuple[ToolResult, ...]:
-        """The results, in the order of the calls."""
+        """Run the calls at once, and return their results in the order of the calls."""
         slots = asyncio.Semaphore(self.max_parallel)
         if len(jobs) == 1:
             return (await self._finish(jobs[0], slots),)
@@ -89,40 +90,34 @@ class ToolCaller:
         async with slots:
             if self.emit:
                 await self.emit(Event("tool_start", call=call))
-            content, is_error = (
-                await self._run(self.tools[call.name], job.action) if job.action else (job.refusal, True)
-            )
-        result = ToolResult(call.id, call.name, self.scrub(content), is_error)
+            content, is_error = await self._run(call, job.action) if job.action else (job.refusal, True)
+        result = ToolResult(call.id, call.name, self.model.without_key(content), is_error)
         if self.hooks.after_tool_call:
             chosen = await resolved(self.hooks.after_tool_call(call, result))
             if not isinstance(chosen, ToolResult | str):
                 raise UsageError(
                     f"after_tool_call returned {type(chosen).__name__}. Return a ToolResult or text."
                 )
-            result = (
-                replace(result, content=chosen)
-                if isinstance(chosen, str)
-                else replace(chosen, call_id=call.id)
-            )
+            if isinstance(chosen, str):
+                chosen = replace(result, content=chosen)
+            result = replace(chosen, call_id=call.id)
         limit = self.tools[call.name].max_result_chars if call.name in self.tools else RESULT_CHARS
-        result = replace(result, content=_capped(result.content, limit))
+        result = replace(result, content=shortened(result.content, limit, head=limit * 3 // 4))
         if self.emit:
             await self.emit(Event("tool_end", call=call, tool_result=result))
         return result
 
-    async def _run(self, tool: Tool[..., Any], action: Callable[[], Any]) -> tuple[str, bool]:
+    async def _run(self, call: ToolCall, action: Callable[[], Any]) -> tuple[str, bool]:
+        tool = self.tools[call.name]
         deadline = asyncio.timeout(tool.timeout)
         try:
             async with deadline:
-                value = await resolved(
-                    action() if inspect.iscoroutinefunction(action) else await in_thread(action)
-                )
+                value = action() if inspect.iscoroutinefunction(action) else await in_thread(action)
+                value = await resolved(value)
             return _as_text(value), False
-        except SystemExit as error:  # As from argparse.
+        except SystemExit as error:  # A tool that uses argparse exits on bad arguments.
             failure: Exception = ToolError(f"{tool.name} exited with {error.code!r}.")
-        except (
-            Exception
-        ) as error:  # Whatever a tool raises is news for the model, which may find another way.
+        except Exception as error:  # The model reads the error, and may find another way.
             if forbidden(error) or isinstance(error, Cancelled):
                 raise
             failure = error
@@ -132,9 +127,8 @@ class ToolCaller:
             )
         if self.hooks.on_error:
             await resolved(self.hooks.on_error(failure))
-        return str(failure) if isinstance(
-            failure, ResearchError
-        ) else f"{type(failure).__name__}: {failure}", True
+        kind = "" if isinstance(failure, ResearchError) else f"{type(failure).__name__}: "
+        return f"{kind}{failure}", True
 
 
 def _as_text(value: object) -> str:
@@ -147,11 +141,3 @@ def _as_text(value: object) -> str:
 
 def _plain(value: Any) -> object:
     return value.tolist() if hasattr(value, "tolist") else str(value)  # NumPy's own text leaves elements out.
-
-
-def _capped(text: str, limit: int) -> str:
-    """Keeps both ends: a log says at its end what went wrong."""
-    if len(text) <= limit:
-        return text
-    head, left_out = limit * 3 // 4, len(text) - limit
-    return f"{text[:head]}\n[{left_out:,} characters left out]\n{text[head + left_out :]}"

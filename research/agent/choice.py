@@ -28,7 +28,7 @@ class Choice:
         self.kept[number] = turn
 
     def shortened(self, turn: Sequence[Message], limit: int) -> Sequence[Message]:
-        """With its longest results cut until it fits, as far as that can be done."""
+        """Return the turn with its longest tool results cut, until it fits or nothing is left to cut."""
         if self.size(turn) <= limit:
             return turn
         texts = {i: text_of(m["content"]) for i, m in enumerate(turn) if m["role"] == "tool"}
@@ -41,11 +41,11 @@ class Choice:
         return cut
 
     def fill(self, numbers: Iterable[int], leave: int = 0) -> int | None:
-        """Keeps these turns up to the first that would leave too little room, and gives that one."""
+        """Keep these turns in order. Stop at the first that would leave too little room, and return its number."""
         for number in numbers:
             if number not in self.kept:
                 turn = self.turn(number)
-                if self.size(turn) > self._budget // 2:  # Or one huge result would push out all before it.
+                if self.size(turn) > self._budget // 2:  # One huge result must not push out all before it.
                     turn = self.shortened(turn, self._budget // 4)
                 if self.size(turn) > self.room - leave:
                     return number

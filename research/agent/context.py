@@ -1,4 +1,4 @@
-"""Keeping each request within a model's context window."""
+"""The context window, which keeps each request within a model's token limit."""
 
 from bisect import bisect_left
 from collections import deque
@@ -16,18 +16,18 @@ from research.errors import ResearchError, UsageError
 
 Strategy: TypeAlias = Literal["sliding", "summary", "priority"]
 _SUMMARY_WINDOW = 400
-"""Below this, a request for a summary would have no room beside its own instructions."""
+"""The smallest window in which a request for a summary has room beside its own instructions."""
 
 
 class ContextOverflow(ResearchError):
-    """What must be sent does not fit the window."""
+    """The messages that must always be sent do not fit the window."""
 
 
 def by_role(message: Message) -> float:
-    """What the user said, then what the model concluded, then calls and their results."""
-    return (
-        2 if message["role"] == "user" else 0 if message["role"] == "tool" or message.get("tool_calls") else 1
-    )
+    """Return a message's default priority: the user's first, then the model's answers, then tool calls."""
+    if message["role"] == "user":
+        return 2
+    return 0 if message["role"] == "tool" or message.get("tool_calls") else 1
 
 
 class _Summary(NamedTuple):
@@ -36,7 +36,7 @@ class _Summary(NamedTuple):
 
 
 class ContextWindow:
-    """Chooses the messages for each request. The conversation itself stays whole, and runs can share a window."""
+    """A window chooses the messages for each request. The conversation stays whole, and runs can share one."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class ContextWindow:
         *,
         priority: Callable[[Message], float] = by_role,
     ) -> None:
-        """By default it reserves the model's `max_output_tokens`, up to half of the window."""
+        """`reserved_output` defaults to the model's `max_output_tokens`, up to half of the window."""
         checks.at_least_one(max_tokens=max_tokens)
         if strategy not in get_args(Strategy):
             raise UsageError(f"There is no strategy {strategy!r}. Choose sliding, summary or priority.")
@@ -68,7 +68,7 @@ class ContextWindow:
     async def fit(
         self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = (), model: Model | None = None
     ) -> list[Message]:
-        """Always keeps system messages, the latest user message and the latest turn."""
+        """Return the messages to send. System messages, the latest user message and the latest turn always stay."""
         if self.strategy == "summary" and model is None:
             raise UsageError("The summary strategy needs a model to write its summaries.")
         reserved = self.reserved_output
@@ -108,7 +108,7 @@ class ContextWindow:
         for number in (*(n for n, role in enumerate(roles) if role in STANDING), *asked[-1:]):
             choice.keep(number, choice.turn(number))
         choice.keep(choice.last, choice.shortened(choice.turn(choice.last), 0))
-        # The opening request often is the task. But a long one must not crowd out a later conversation for good.
+        # The first request is often the task, but a long one must not displace the later conversation for good.
         choice.fill(asked[:1], leave=max(0, choice.room // 3))
 
     @staticmethod
@@ -147,7 +147,7 @@ class ContextWindow:
             choice.keep(first - 0.5, [summary_message(self._counter.clip(known.text, limit - 2))])
 
     def _longest_summary(self, messages: Sequence[Message], end: int) -> _Summary:
-        """Found by content, since nothing else says which run is asking."""
+        """Return the longest stored summary of this conversation's start, found by its content."""
         best = _Summary([], "")
         for summary in reversed(self._summaries.copy()):
             size = len(summary.covers)

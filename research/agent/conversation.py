@@ -30,7 +30,7 @@ def _check(messages: Sequence[Message]) -> None:
 
 
 class ConversationMemory:
-    """Pass it to `Agent.run` as `memory`, and each run goes on from the ones before."""
+    """The messages of earlier runs. Pass it to `Agent.run` as `memory`, and each run continues from them."""
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self._messages: list[Message] = []
@@ -52,9 +52,9 @@ class ConversationMemory:
             self._messages = []
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As JSON that only its owner can read. A kill leaves the old file or the new one."""
+        """Write the conversation atomically, as JSON that only its owner can read."""
         target = Path(os.path.realpath(Path(path).expanduser()))
-        with self._lock:  # Or an earlier state could be written last.
+        with self._lock:  # Without the lock, an earlier state could be written last.
             text = json.dumps({"format": FORMAT, "messages": self._messages}, ensure_ascii=False, indent=1)
             # A lone surrogate becomes the escape that JSON has for it.
             if len(data := f"{text}\n".encode(errors="backslashreplace")) > CONVERSATION_BYTES:
@@ -69,7 +69,7 @@ class ConversationMemory:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, missing_ok: bool = False) -> Self:
-        """From what `save` wrote, or from a JSON array of messages."""
+        """Read a file that `save` wrote, or a JSON array of messages."""
         source = Path(path).expanduser()
         try:
             if source.stat().st_size > CONVERSATION_BYTES:
@@ -97,7 +97,7 @@ class ConversationMemory:
             raise MalformedInput(f"{path}: {error}") from None
 
     async def summarise(self, model: Model, *, keep: int = 4, max_tokens: int = 8000) -> str:
-        """Replace all but the last `keep` messages by a summary, and give it. No request is over `max_tokens`.
+        """Replace all but the last `keep` messages by a summary, and return it. No request is over `max_tokens`.
 
         More stay where a result would lose its call, and so do system messages. If the model fails, all stay.
         """

@@ -19,7 +19,7 @@ OFFICIAL: dict[Api, str] = {
 }
 HIDDEN = "[key]"
 SECRET_CHARS = 12
-"""A shorter key is taken for a placeholder, such as "ollama", which may well be a word of the conversation."""
+"""The least length of a real key. A shorter one, such as "ollama", may well be a word of the conversation."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,11 @@ class Endpoint:
         return {"authorization": f"Bearer {self.key}"} if self.key else {}
 
     def without_key(self, data: bytes) -> bytes:
-        """For conversations, where a tool may have read the key from a file."""
+        """Return a request or reply with the key hidden, since a tool may have read it from a file."""
         return data.replace(self.key.encode(), HIDDEN.encode()) if len(self.key) >= SECRET_CHARS else data
 
     def quote(self, text: str) -> str:
-        """A server's words for an error message. Servers echo keys: whole, cut short or partly masked."""
+        """Return a server's text for an error message, without the key, which servers echo whole or in part."""
         if len(self.key) >= SECRET_CHARS:
             text = re.sub(
                 re.escape(self.key[:SECRET_CHARS]) + r"[^\s\"'<]*", HIDDEN, text.replace(self.key, HIDDEN)
@@ -96,7 +96,7 @@ def _variable(name: str) -> str:
 
 
 def _home(api: Api) -> httpx.URL:
-    """The one endpoint that the API's usual key variable belongs to."""
+    """Return the only address that the API's usual key variable may be sent to."""
     name = f"{api.upper()}_BASE_URL"
     return _parse(_variable(name) or OFFICIAL[api], api, name)
 

@@ -12,7 +12,7 @@ from research.agent.endpoint import Endpoint
 from research.agent.errors import ModelError
 
 PAUSE_SECONDS = 1.0
-"""Before a retry, when the server names no time."""
+"""The wait before a retry, when the server names no time."""
 MAX_RETRY_AFTER_SECONDS = 60
 _STATUS_OF_TYPE = {"rate_limit_error": 429, "authentication_error": 401, "invalid_request_error": 400}
 
@@ -39,22 +39,17 @@ def of_status(endpoint: Endpoint, status: int, body: str, headers: Mapping[str, 
     pause: float | None = _retry_after(headers)
     fix = "Try later, or send fewer requests at once." if status == 429 else "Try later."
     if pause and pause > MAX_RETRY_AFTER_SECONDS:
-        fix, pause = (
-            f"It asks for a wait of {pause:,.0f} s, over the limit of {MAX_RETRY_AFTER_SECONDS} s. {fix}",
-            None,
-        )
+        fix = f"It asks for a wait of {pause:,.0f} s, over the limit of {MAX_RETRY_AFTER_SECONDS} s. {fix}"
+        pause = None
     return ModelError(f"{start} {fix}", "rate-limited" if status == 429 else "server", retry_after=pause)
 
 
 def in_reply(endpoint: Endpoint, reply: dict[str, Any]) -> ModelError:
-    """An error that came after the status 200, as in a stream."""
+    """Return the error that a reply reports after the status 200, as in a stream."""
     error = reply["error"] if isinstance(reply["error"], dict) else {}
-    code = error.get("code")
-    status = (
-        code
-        if isinstance(code, int) and 400 <= code < 600
-        else _STATUS_OF_TYPE.get(str(error.get("type")), 500)
-    )
+    status = error.get("code")
+    if not (isinstance(status, int) and 400 <= status < 600):
+        status = _STATUS_OF_TYPE.get(str(error.get("type")), 500)
     return of_status(endpoint, status, json.dumps(reply), {})
 
 
@@ -74,9 +69,8 @@ def timed_out(endpoint: Endpoint, seconds: float) -> ModelError:
 
 
 def broke_off(endpoint: Endpoint, cause: str) -> ModelError:
-    message = (
-        f"The reply from {endpoint} broke off ({endpoint.quote(cause) or 'connection lost'}). Try later."
-    )
+    said = endpoint.quote(cause) or "connection lost"
+    message = f"The reply from {endpoint} broke off ({said}). Try later."
     return ModelError(message, "server", retry_after=PAUSE_SECONDS)
 
 

@@ -10,12 +10,12 @@ from pydantic import BaseModel
 
 from research.agent import checks, structured
 from research.agent.calls import ToolCaller
-from research.agent.errors import ModelError
-from research.agent.hooks import Context, Hooks
+from research.agent.errors import Fix, ModelError
+from research.agent.hooks import Context
 from research.agent.messages import Message, Reply, ToolResult
-from research.agent.meters import tallied
+from research.agent.meters import UsageTally
 from research.agent.model import Model
-from research.agent.results import Emit, Event, RunResult, Turn
+from research.agent.results import Event, RunResult, Turn
 from research.agent.retry import Retry
 from research.agent.sync import resolved
 from research.agent.templates import render
@@ -26,37 +26,31 @@ from research.errors import UsageError
 class Loop:
     agent: str
     model: Model
+    tally: UsageTally
+    """The total of this run, which `model` adds its requests to."""
     system: str
     context: Context | None
-    hooks: Hooks
     caller: ToolCaller
     max_turns: int
     output: type[BaseModel] | None
-    emit: Emit | None
     messages: list[Message]
     turns: list[Turn] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.hooks, self.emit = self.caller.hooks, self.caller.emit
+
     async def run(self) -> RunResult[Any]:
         start = time.perf_counter()
-        with tallied() as tally:
-            try:
-                reply, output, stop_reason = await self._converse()
-            except Exception as error:
-                if isinstance(error, ModelError):
-                    error.turns, error.usage = tuple(self.turns), tally.usage
-                await self._report(error, retrying=False)
-                raise
-        seconds, turns = time.perf_counter() - start, tuple(self.turns)
+        try:
+            reply, output, stop = await self._converse()
+        except Exception as error:
+            if isinstance(error, ModelError):
+                error.turns, error.usage = tuple(self.turns), self.tally.usage
+            await self._report(error, retrying=False)
+            raise
+        usage, seconds, turns = self.tally.usage, time.perf_counter() - start, tuple(self.turns)
         return RunResult(
-            reply.text,
-            output,
-            stop_reason,
-            tally.usage,
-            seconds,
-            self.agent,
-            reply.model,
-            turns,
-            self.messages,
+            reply.text, output, stop, usage, seconds, self.agent, reply.model, turns, self.messages
         )
 
     async def _converse(self) -> tuple[Reply, Any, Literal["done", "max_turns"]]:
@@ -80,9 +74,8 @@ class Loop:
                 self.messages.append(reply.message)
                 results, failure = await self._call_tools(reply)
 
-            turn = Turn(
-                payload, reply, results, time.perf_counter() - start, str(failure) if failure else None
-            )
+            seconds = time.perf_counter() - start
+            turn = Turn(payload, reply, results, seconds, str(failure) if failure else None)
             self.turns.append(turn)
             if failure and retry.allows(failure):
                 await self._report(failure, retrying=True)
@@ -97,12 +90,11 @@ class Loop:
 
     async def _payload(self, correction: list[Message], must_answer: bool) -> dict[str, Any]:
         tools = [tool.schema for tool in self.caller.tools.values()]
-        messages = (
-            [{"role": "system", "content": self.system}, *self.messages] if self.system else [*self.messages]
-        )
+        system = [{"role": "system", "content": self.system}] if self.system else []
+        messages = [*system, *self.messages]
         if self.context is not None:
             messages = await self.context.fit(messages, tools, self.model)
-        # After the fit, or the window would keep these remarks as the user's question, in place of the real one.
+        # These are added after the fit, or the window would keep them in place of the user's real question.
         if must_answer and self.messages[-1]["role"] == "tool":
             messages = [*messages, {"role": "user", "content": render("last-turn")}]
         messages = [*messages, *correction]
@@ -117,16 +109,14 @@ class Loop:
 
     def _parse(self, reply: Reply, output: type[BaseModel]) -> BaseModel:
         if reply.tool_calls:
-            problem = f"{self.model.name} called tools in its last turn, and gave no answer. Raise max_turns."
-            raise ModelError(problem, retry_after=0, advice=render("last-turn"))
+            problem = f"{self.model.name} called tools in its last turn, and gave no answer."
+            raise ModelError(problem, fix=Fix.TURNS, retry_after=0, advice=render("last-turn"))
         try:
             return structured.parse(reply.text, output)
         except ValueError as error:
             problem = f"The answer of {self.model.name} is no valid {output.__name__}: {error}."
-            fix = "Simplify the schema, or use a stronger model."
-            raise ModelError(
-                f"{problem} {fix}", retry_after=0, advice=render("invalid-output", problem=error)
-            ) from None
+            advice = render("invalid-output", problem=error)
+            raise ModelError(problem, fix=Fix.SCHEMA, retry_after=0, advice=advice) from None
 
     async def _call_tools(self, reply: Reply) -> tuple[tuple[ToolResult, ...], ModelError | None]:
         if not reply.tool_calls:
@@ -136,9 +126,8 @@ class Loop:
         self.messages += [result.message() for result in results]
         if not all(job.is_invalid for job in jobs):
             return results, None
-        fix = "Describe the tool more clearly, or use a stronger model."
         problem = f"{self.model.name} made no valid tool call. {jobs[0].refusal.rstrip('.')}."
-        return results, ModelError(f"{problem} {fix}", retry_after=0)
+        return results, ModelError(problem, fix=Fix.TOOL, retry_after=0)
 
     async def _on_text(self, text: str) -> None:
         if self.emit:
@@ -158,7 +147,7 @@ class Loop:
 
 
 def instructions(system: str, output: type[BaseModel] | None) -> str:
-    """The schema goes into the prompt, which every server honours, unlike a parameter for it."""
+    """Return the system prompt with the output's schema. Every server honours a prompt, but not a parameter."""
     if output is None:
         return system
     if not (isinstance(output, type) and issubclass(output, BaseModel)):

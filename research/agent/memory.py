@@ -1,5 +1,6 @@
 """Notes that outlast a run, and are found again by what they say."""
 
+import copy
 import heapq
 import json
 import os
@@ -12,9 +13,11 @@ from pydantic import Field
 
 from research._util.base_model import Frozen, digest
 from research.agent import checks, similarity
+from research.agent.errors import ToolError
 from research.agent.memory_file import MemoryFile
+from research.agent.meters import Tallies
 from research.agent.model import TEXTS_PER_REQUEST, Model
-from research.agent.tools import Tool, ToolError, tool
+from research.agent.tools import Tool, tool
 from research.errors import UsageError
 from research.limits import NOTE_CHARS
 
@@ -30,7 +33,7 @@ class Note(Frozen):
     metadata: dict[str, Any]
     created: datetime
     score: float
-    """Higher is closer. Scores compare only within one `recall`."""
+    """The closeness to the query, where higher is closer. Scores compare only within one `recall`."""
 
 
 def _text(text: str, what: str) -> str:
@@ -45,14 +48,14 @@ def _tags(tags: Tags) -> list[str]:
 
 
 class PersistentMemory:
-    """Threads and processes can share one file. With an `embedder`, notes are found by meaning, not by words."""
+    """Notes in a file that threads and processes can share. With an `embedder`, they are found by meaning."""
 
     def __init__(self, path: str | os.PathLike[str], embedder: Model | None = None) -> None:
         self._file = MemoryFile(path)
         self.path, self.embedder = self._file.path, embedder
 
     def store(self, text: str, tags: Tags = (), metadata: Mapping[str, Any] | None = None) -> int:
-        """The note's id. Storing the very same note again gives the same id. It never needs the embedder."""
+        """Store a note and return its id, which is the same for an identical note. The embedder is not needed."""
         text, labels = _text(text, "A note"), _tags(tags)
         if not text.strip():
             raise UsageError("The note is empty. Give the text to remember.")
@@ -72,7 +75,7 @@ class PersistentMemory:
         return entry
 
     def recall(self, query: str = "", limit: int = 5, tags: Tags = ()) -> list[Note]:
-        """The closest notes that have all of these tags, best first. Without a query, the newest."""
+        """Return the closest notes that have all of these tags, best first, or without a query the newest."""
         checks.at_least_one(limit=limit)
         query = _text(query, "A query").strip()
         asked = {"tags": json.dumps(_tags(tags)), "limit": min(limit, 2**62)}
@@ -92,7 +95,7 @@ class PersistentMemory:
             return _notes(db, db.execute(f"{sql} LIMIT :limit", asked).fetchall())
 
     def _by_meaning(self, query: str, embedder: Model, tags: object, limit: int) -> list[tuple[int, float]]:
-        """Embeds the notes that this embedder has not seen, while no lock is held."""
+        """Rank notes by cosine similarity. Those that lack a vector are embedded first, while no lock is held."""
         (asked,), length = similarity.embedded([query], embedder)
         key = digest([embedder.name, embedder.base_url, length])[:16]
         with self._file.transaction() as db:
@@ -114,7 +117,7 @@ class PersistentMemory:
         return [(entry, score) for score, entry in heapq.nlargest(limit, zip(scores, vectors, strict=True))]
 
     def forget(self, *ids: int) -> int:
-        """How many of these notes there were. It rewrites the whole file, so give many ids in one call."""
+        """Erase these notes and return how many there were. This rewrites the file, so give many ids at once."""
         if not all(type(entry) is int for entry in ids):
             raise UsageError("forget takes the ids of notes, as `store` and `recall` give them.")
         chosen = "IN (SELECT value FROM json_each(?))"
@@ -128,7 +131,7 @@ class PersistentMemory:
         return gone
 
     def as_tools(self, *, tags: Tags = (), can_forget: bool = False) -> list[Tool[..., Any]]:
-        """`remember`, `recall` and, if allowed, `forget`. They give notes these tags, and reach no others."""
+        """Return the tools `remember`, `recall` and, if allowed, `forget`, confined to notes with these tags."""
         scope = _tags(tags)
 
         @tool
@@ -143,7 +146,10 @@ class PersistentMemory:
 
         @tool(timeout=None)  # The first call may embed every note, and the embedder has its own timeout.
         def recall(
-            query: str, limit: Annotated[int, Field(ge=1, le=50)] = 5, tags: tuple[str, ...] = ()
+            query: str,
+            limit: Annotated[int, Field(ge=1, le=50)] = 5,
+            tags: tuple[str, ...] = (),
+            tallies: Tallies = frozenset(),
         ) -> list[dict[str, Any]]:
             """Find notes from earlier conversations, best first.
 
@@ -152,7 +158,9 @@ class PersistentMemory:
                 limit: The most notes to give.
                 tags: Only notes with all of these.
             """
-            notes = self.recall(query, limit, [*scope, *tags])
+            memory = copy.copy(self)
+            memory.embedder = self.embedder and self.embedder.counted_in(tallies)
+            notes = memory.recall(query, limit, [*scope, *tags])
             return [note.model_dump(include={"id", "text", "tags"}) for note in notes]
 
         @tool
@@ -175,14 +183,7 @@ class PersistentMemory:
 def _notes(db: sqlite3.Connection, ranked: Iterable[tuple[int, float]]) -> list[Note]:
     sql = "SELECT text, tags, metadata, created FROM entries WHERE id = ?"
     return [
-        Note(
-            id=id,
-            text=text,
-            tags=json.loads(tags),
-            metadata=json.loads(details),
-            created=created,
-            score=score,
-        )
+        Note(id=id, text=text, tags=json.loads(tags), metadata=json.loads(data), created=created, score=score)
         for id, score in ranked
-        for text, tags, details, created in db.execute(sql, [id])
+        for text, tags, data, created in db.execute(sql, [id])
     ]

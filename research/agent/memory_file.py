@@ -26,7 +26,7 @@ _SCHEMA = (
 
 
 class MemoryFile:
-    """Each use has its own connection, so threads and forks share nothing, and there is nothing to close.
+    """The database of notes. Each use has its own connection, so threads and forks share nothing.
 
     It keeps SQLite's rollback journal, since a write-ahead log would hold on to forgotten text.
     """

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Message = dict[str, Any]
-"""OpenAI's chat form, whichever API is spoken: `role`, `content`, and `tool_calls` or `tool_call_id`."""
+"""A message in OpenAI's chat form, for either API: `role`, `content`, and `tool_calls` or `tool_call_id`."""
 
 ERROR_PREFIX = "Error: "
-"""OpenAI's form has no flag for a tool that failed, so the content says it."""
+"""The start of a failed tool's result, since OpenAI's form has no flag for a failure."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class ToolResult:
 @dataclass(frozen=True)
 class Usage:
     input_tokens: int = 0
-    """Includes the tokens that were read from the cache or written to it."""
+    """All input tokens, including those that were read from the cache or written to it."""
     output_tokens: int = 0
     cached_input_tokens: int = 0
     cache_write_tokens: int = 0
     cost_usd: float | None = None
-    """Only if the endpoint reported it; in a sum, only if it did for every part that used tokens."""
+    """The cost that the endpoint reported. A sum has one only if every part that used tokens does."""
     estimated: bool = False
-    """The endpoint reported no usage, for all or a part of this."""
+    """True if the endpoint reported no usage for all or a part of this."""
 
     @property
     def total_tokens(self) -> int:
@@ -65,14 +65,14 @@ class Reply:
     tool_calls: tuple[ToolCall, ...]
     usage: Usage
     model: str
-    """As the server reports it, which often adds a version to the name that was asked for."""
+    """The model's name as the server reports it, often with a version added."""
     finish: Literal["done", "cut-off", "refused"]
     message: Message = field(repr=False)
     """The reply as it goes into the conversation."""
 
 
 def text_of(content: object) -> str:
-    """A message's content is text, nothing, or a list of parts."""
+    """Return the text of a message's content, which is a string, None or a list of parts."""
     if isinstance(content, list):
         return "".join(part["text"] for part in content if part.get("type") == "text")
     if content is None or isinstance(content, str):

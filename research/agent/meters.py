@@ -1,10 +1,9 @@
-"""Who is told what a request costs: a model's meter, and the runs that are in progress."""
+"""The accounting of requests, in a model's meter and in the totals of the runs that caused them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from research.agent.messages import Usage
 
@@ -16,44 +15,36 @@ class Meter(Protocol):
     def request(
         self, model: str, *, input_tokens: int, output_tokens: int
     ) -> AbstractContextManager[Callable[[Usage], None]]:
-        """Entered around each HTTP attempt, with upper bounds. Raise to forbid it.
+        """Return a context to enter around each HTTP attempt, given upper bounds. Raise to forbid the attempt.
 
         The function that it yields is called with the true usage, and is not called if that is unknown.
         """
 
 
-@dataclass
+@dataclass(eq=False)
 class UsageTally:
     usage: Usage = field(default_factory=Usage)
 
 
-_tallies: ContextVar[tuple[UsageTally, ...]] = ContextVar("tallies", default=())
-
-
-@contextmanager
-def tallied() -> Iterator[UsageTally]:
-    """Sums all requests made inside, however deep."""
-    tally = UsageTally()
-    token = _tallies.set((*_tallies.get(), tally))
-    try:
-        yield tally
-    finally:
-        _tallies.reset(token)
+Tallies: TypeAlias = frozenset[UsageTally]
+"""The totals that a request is added to: that of its agent, and those of the agents that called it."""
 
 
 def estimate(sent: int, received: int = 0) -> Usage:
-    """From sizes in bytes."""
+    """Estimate the usage from the sizes of a request and its reply, in bytes."""
     return Usage(sent // 4 + 1, -(-received // 4), estimated=True)
 
 
 def forbidden(error: BaseException) -> bool:
-    """Whether a meter raised it. Such an error ends a run even from inside a tool."""
+    """True if a meter raised the error. Such an error ends a run even from inside a tool."""
     return hasattr(error, "_from_meter")
 
 
 @contextmanager
-def metered(meter: Meter | None, model: str, sent: int, max_output: int, margin: int) -> Iterator[UsageTally]:
-    """Around one attempt, which sets the tally's usage once it knows better than the estimate."""
+def metered(
+    meter: Meter | None, tallies: Tallies, model: str, sent: int, max_output: int, margin: int
+) -> Iterator[UsageTally]:
+    """Meter one HTTP attempt. The caller replaces the yielded estimate once the true usage is known."""
     spent = UsageTally(estimate(sent))
     with ExitStack() as stack:
         settle = None
@@ -68,7 +59,7 @@ def metered(meter: Meter | None, model: str, sent: int, max_output: int, margin:
         try:
             yield spent
         finally:
-            for tally in _tallies.get():
+            for tally in tallies:
                 tally.usage += spent.usage
             if settle is not None and not spent.usage.estimated:
                 settle(spent.usage)

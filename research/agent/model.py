@@ -1,18 +1,19 @@
 """A model at an endpoint."""
 
+import copy
 import json
 import math
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from research.agent import anthropic_api, checks, failures, openai_api, transport, wire
 from research.agent.endpoint import Api, locate
-from research.agent.errors import ModelError
+from research.agent.errors import Fix, ModelError
 from research.agent.messages import Message, Reply
-from research.agent.meters import TEMPLATE_TOKENS, Meter, metered
+from research.agent.meters import TEMPLATE_TOKENS, Meter, Tallies, metered
 from research.agent.retry import Retry
 from research.agent.templates import render
 from research.errors import UsageError
@@ -23,7 +24,7 @@ _WANTS_NEW_LIMIT = re.compile(r"use \W?max_completion_tokens", re.IGNORECASE)
 
 
 class Model:
-    """Holds no connection, so threads, loops and agents can share one."""
+    """A model and its sampling settings. It holds no connection, so threads, loops and agents can share one."""
 
     def __init__(
         self,
@@ -55,16 +56,23 @@ class Model:
         self._wire = anthropic_api if self.api == "anthropic" else openai_api
         self._url = self._endpoint.at(self._wire.PATH)
         # OpenAI's reasoning models refuse max_tokens, and other servers may ignore its successor without a word.
-        is_openai = self._url.host.endswith((".openai.com", ".openai.azure.com")) or re.match(
-            r"o\d|gpt-[5-9]", self.name
-        )
-        self._limit = "max_completion_tokens" if is_openai and self.api == "openai" else "max_tokens"
+        is_openai = self._url.host.endswith((".openai.com", ".openai.azure.com"))
+        refuses = self.api == "openai" and (is_openai or re.match(r"o\d|gpt-[5-9]", self.name))
+        self._refused = {"max_tokens"} if refuses else set()
+        """The parameters that the server does not take. Copies of the model share what any of them learns."""
+        self.tallies: Tallies = frozenset()
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, base_url={self.base_url!r}, api={self.api!r})"
 
+    def counted_in(self, tallies: Tallies) -> Self:
+        """Return a copy of the model whose requests are also added to these tallies."""
+        counted = copy.copy(self)
+        counted.tallies = self.tallies | tallies
+        return counted
+
     async def complete(self, messages: str | Sequence[Message]) -> Reply:
-        """One answer, without tools. A bad reply is asked for again once."""
+        """Return one answer, without tools. A bad reply is retried once."""
         conversation, retry = checks.conversation(messages), Retry()
         while True:
             reply = None
@@ -76,7 +84,7 @@ class Model:
                 await retry.spend(error, reply)
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
-        """A vector for each text, in their order."""
+        """Return a vector for each text, in their order."""
         if self.api != "openai":
             raise UsageError(
                 "Anthropic's API has no embeddings. Use a model at an OpenAI-compatible endpoint."
@@ -101,8 +109,9 @@ class Model:
         stream: bool = False,
         must_answer: bool = False,
     ) -> dict[str, Any]:
-        """The body of a request, in the endpoint's own form."""
-        settings = {"model": self.name, self._limit: self.max_output_tokens, "temperature": self.temperature}
+        """Return the body of a request, in the endpoint's own form."""
+        limit = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"
+        settings = {"model": self.name, limit: self.max_output_tokens, "temperature": self.temperature}
         settings |= {"top_p": self.top_p, "seed": self.seed if self.api == "openai" else None}
         try:
             body = self._wire.payload(messages, tools, stream=stream, must_answer=must_answer)
@@ -115,30 +124,30 @@ class Model:
     async def send(
         self, payload: dict[str, Any], on_text: Callable[[str], Awaitable[None]] | None = None
     ) -> Reply:
-        """One attempt. The reply may still be cut off, empty or refused: see `check`."""
+        """Send one request, with no retry. The reply may still be cut off, empty or refused: see `check`."""
         headers, sent = self._endpoint.headers(), self._encode(payload)
         stream: wire.ReplyStream = self._wire.new_stream()
 
         async def on_event(event: dict[str, Any]) -> None:
-            with self._reading(event):
+            with self._parsing(event):
                 text = stream.add(event)
             if text and on_text:
                 await on_text(text)
 
-        with metered(self.meter, self.name, len(sent), self.max_output_tokens, TEMPLATE_TOKENS) as spent:
+        with metered(
+            self.meter, self.tallies, self.name, len(sent), self.max_output_tokens, TEMPLATE_TOKENS
+        ) as spent:
             try:
                 whole = await transport.post(
                     self._endpoint, self._url, headers, sent, self.timeout, spent, on_event
                 )
             except ModelError as error:
-                if (
-                    error.kind == "request"
-                    and "max_tokens" in payload
-                    and _WANTS_NEW_LIMIT.search(str(error))
-                ):
-                    self._limit, error.retry_after = "max_completion_tokens", 0
+                is_refused = error.kind == "request" and _WANTS_NEW_LIMIT.search(str(error))
+                if is_refused and "max_tokens" in payload:
+                    self._refused.add("max_tokens")
+                    error.retry_after = 0
                 raise
-            with self._reading(whole):
+            with self._parsing(whole):
                 if (body := stream.body() if whole is None else whole) is None:
                     raise failures.broke_off(self._endpoint, "the stream ended early")
                 spent.usage = self._wire.usage(body) or spent.usage
@@ -149,47 +158,41 @@ class Model:
         return reply
 
     def check(self, reply: Reply) -> None:
-        """Raises unless the reply can be acted on."""
+        """Raise ModelError unless the reply can be acted on."""
         if reply.finish == "refused":
             said = f' ("{self._endpoint.quote(reply.text)}")' if reply.text.strip() else ""
             raise ModelError(f"{self.name} refused to answer{said}. Reword the request.", "refused")
         if reply.finish == "cut-off":
-            fix = f"Raise max_output_tokens from {self.max_output_tokens:,}, or ask for less."
-            raise ModelError(
-                f"The reply of {self.name} was cut off. {fix}",
-                "cut-off",
-                retry_after=0,
-                advice=render("cut-off"),
-            )
+            problem = f"The reply of {self.name} was cut off at {self.max_output_tokens:,} tokens."
+            raise ModelError(problem, "cut-off", fix=Fix.LENGTH, retry_after=0, advice=render("cut-off"))
         if not reply.text.strip() and not reply.tool_calls:
-            fix = "Reword the request, or use another model."
-            raise ModelError(f"The reply of {self.name} was empty. {fix}", "empty", retry_after=0)
+            raise ModelError(f"The reply of {self.name} was empty.", "empty", fix=Fix.REQUEST, retry_after=0)
         if len(reply.tool_calls) > TOOL_CALLS_PER_REPLY:
             calls = f"{len(reply.tool_calls):,} tool calls at once, over the limit of {TOOL_CALLS_PER_REPLY}"
             raise ModelError(f"{self.name} made {calls}. Ask for less.", "invalid", retry_after=0)
 
     def without_key(self, text: str) -> str:
-        """Also without lone surrogates, which file names may hold and no server takes."""
+        """Return the text without the key, and without lone surrogates, which no server accepts."""
         return self._endpoint.without_key(text.encode(errors="replace")).decode()
 
     async def _embed(self, texts: list[str]) -> list[list[float]]:
         headers, sent = self._endpoint.headers(), self._encode({"model": self.name, "input": texts})
-        with metered(self.meter, self.name, len(sent), 0, 0) as spent:
+        with metered(self.meter, self.tallies, self.name, len(sent), 0, 0) as spent:
             url = self._endpoint.at("/embeddings")
             body = await transport.post(self._endpoint, url, headers, sent, self.timeout, spent)
             spent.usage = openai_api.usage(body, has_output=False) or spent.usage
-        with self._reading(None):
+        with self._parsing(None):
             return openai_api.vectors(body, len(texts))
 
     def _encode(self, payload: dict[str, Any]) -> bytes:
-        """If the key was in the payload, it is taken out of both."""
+        """Return the payload as JSON. If it holds the key, that is removed from the payload itself too."""
         encoded = json.dumps(payload, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
         if (sent := self._endpoint.without_key(encoded)) != encoded:
             payload.update(json.loads(sent))
         return sent
 
     @contextmanager
-    def _reading(self, body: object) -> Iterator[None]:
+    def _parsing(self, body: object) -> Iterator[None]:
         try:
             yield
         except wire.MISSHAPEN as error:

@@ -1,4 +1,4 @@
-"""What a run gives back, while it goes and at its end."""
+"""The result of an agent's run, and the events along the way."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -35,12 +35,12 @@ class RunResult(Generic[Output]):
     output: Output
     stop_reason: Literal["done", "max_turns"]
     usage: Usage
-    """Of every request that the run caused: retries, summaries and subagents too."""
+    """The total usage of the run, including retries, summaries and subagents."""
     seconds: float
     agent: str
     """The name of the agent that ran."""
     model: str
-    """As the server reported it last."""
+    """The model's name as the server last reported it."""
     turns: tuple[Turn, ...] = field(repr=False)
     messages: list[Message] = field(repr=False)
     """The whole conversation, without the agent's system prompt."""
@@ -55,7 +55,7 @@ class Event:
     turn: Turn | None = None
     error: Exception | None = None
     retrying: bool = False
-    """With an error: the run goes on, and the text since the last `turn_end` is void."""
+    """True if the run goes on after this error. The text since the last `turn_end` is then void."""
     result: RunResult[Any] | None = None
 
 

@@ -1,4 +1,4 @@
-"""The one retry. Every layer spends the same one, so two bad replies in a row always end the matter."""
+"""The single retry that all layers share, so that a second bad reply in a row always raises."""
 
 import asyncio
 
@@ -6,20 +6,20 @@ from research.agent.errors import ModelError
 from research.agent.messages import Message, Reply
 
 QUOTED_CHARS = 2_000
-"""Of the bad reply. Kept short, since a context window does not count the correction."""
+"""The most that a correction quotes of the bad reply. It is short, since a context window does not count it."""
 
 
 class Retry:
     def __init__(self) -> None:
         self.first: ModelError | None = None
         self.correction: list[Message] = []
-        """Goes at the end of the second request, and not into the conversation."""
+        """The messages that go at the end of the second request, and not into the conversation."""
 
     def allows(self, error: ModelError) -> bool:
         return self.first is None and error.retry_after is not None
 
     async def spend(self, error: ModelError, reply: Reply | None = None) -> None:
-        """Waits until the second request may go, or raises the error."""
+        """Wait until the second request may go, or raise the error if no retry is allowed."""
         if not self.allows(error):
             if self.first:
                 before = "" if self.first.kind == error.kind else f", which first failed as {self.first.kind}"

@@ -13,8 +13,7 @@ from research.agent import checks
 from research.agent.agent import Agent, Prompt
 from research.agent.errors import ModelError
 from research.agent.hooks import Memory
-from research.agent.messages import Message, text_of
-from research.agent.meters import tallied
+from research.agent.messages import Message, Usage, text_of
 from research.agent.model import Model
 from research.agent.results import RunResult, Turn
 from research.agent.sync import wait
@@ -26,12 +25,12 @@ MESSAGE_CHARS = 8_000
 
 
 class Router:
-    """Chooses by each agent's description, or else by the start of its system prompt."""
+    """A router chooses by each agent's description, or else by the start of its system prompt."""
 
     def __init__(
         self, agents: Iterable[Agent], model: Model | str | None = None, *, default: str | None = None
     ) -> None:
-        """`model` is the first agent's unless given. `default` names who takes over when it makes no valid choice."""
+        """`model` defaults to the first agent's. `default` names the agent to use if it makes no valid choice."""
         listed = list(agents)
         self.agents, self.default = {agent.name: agent for agent in listed}, default
         if not listed or len(self.agents) < len(listed):
@@ -50,42 +49,38 @@ class Router:
     async def run(
         self, prompt: Prompt, *, output: type[BaseModel] | None = None, memory: Memory | None = None
     ) -> RunResult[Any]:
-        """The chosen agent's run. Its totals and its first turns include the choice."""
+        """Run the chosen agent. The result's totals and first turns include the choice."""
         start = time.perf_counter()
-        with tallied() as tally:
-            agent, turns = await self._pick(prompt, memory)
-            try:
-                result = await agent.run(prompt, output=output, memory=memory)
-            except ModelError as error:
-                error.turns, error.usage = turns + error.turns, tally.usage
-                raise
-        return replace(
-            result, usage=tally.usage, seconds=time.perf_counter() - start, turns=turns + result.turns
-        )
+        agent, turns, usage = await self._pick(prompt, memory)
+        try:
+            result = await agent.run(prompt, output=output, memory=memory)
+        except ModelError as error:
+            error.turns, error.usage = turns + error.turns, usage + error.usage
+            raise
+        seconds = time.perf_counter() - start
+        return replace(result, usage=usage + result.usage, seconds=seconds, turns=turns + result.turns)
 
     def run_sync(
         self, prompt: Prompt, *, output: type[BaseModel] | None = None, memory: Memory | None = None
     ) -> RunResult[Any]:
         return wait(self.run(prompt, output=output, memory=memory))
 
-    async def _pick(self, prompt: Prompt, memory: Memory | None) -> tuple[Agent, tuple[Turn, ...]]:
+    async def _pick(self, prompt: Prompt, memory: Memory | None) -> tuple[Agent, tuple[Turn, ...], Usage]:
         messages = [*([] if memory is None else memory.messages), *checks.conversation(prompt)]
         if len(self.agents) == 1:
-            return next(iter(self.agents.values())), ()
+            return next(iter(self.agents.values())), (), Usage()
         try:
             choice = await self._chooser.run(_transcript(messages), output=self._choice)
         except ModelError as error:
             if self.default is None or error.kind not in ("invalid", "empty", "cut-off", "refused"):
                 raise
-            return self.agents[self.default], error.turns
-        return self.agents[choice.output.agent], choice.turns
+            return self.agents[self.default], error.turns, error.usage
+        return self.agents[choice.output.agent], choice.turns, choice.usage
 
 
 def _transcript(messages: list[Message]) -> str:
-    """A request such as "and in euros?" says nothing without what came before it."""
-    spoken = [
-        each for each in messages if each["role"] in ("user", "assistant") and not each.get("tool_calls")
-    ]
+    """Return the recent conversation as text, since a request such as "and in euros?" needs its context."""
+    spoken = [m for m in messages if m["role"] in ("user", "assistant") and not m.get("tool_calls")]
     return "\n\n".join(
         f"{each['role']}: {text_of(each['content'])[:MESSAGE_CHARS]}" for each in spoken[-RECENT_MESSAGES:]
     )

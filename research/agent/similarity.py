@@ -11,18 +11,18 @@ from research.agent.tokens import estimate
 
 QUERY_WORDS = 1000
 PIECE_TOKENS = 400
-"""Many embedding models refuse more than 512."""
+"""The most tokens in one embedded piece of a note. Many embedding models refuse more than 512."""
 _UNSPACED = re.compile(r"([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]+)")
-"""Thai, Lao, Japanese, Chinese and Korean, in which spaces do not mark off words."""
+"""The scripts in which spaces do not separate words: Thai, Lao, Japanese, Chinese and Korean."""
 
 
 def indexed(text: str) -> str:
-    """The text as FTS5 should see it, with each character of an unspaced script as a word."""
+    """Return the text for FTS5 to index, with each character of an unspaced script as a word."""
     return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", unicodedata.normalize("NFKC", text))
 
 
 def any_word(query: str) -> str:
-    """An FTS5 expression. Only letters, marks and digits reach it, and in quotes, so none is an operator."""
+    """Return an FTS5 query for any of the words. Each is quoted and has no punctuation, so none is an operator."""
     runs = groupby(unicodedata.normalize("NFKC", query), lambda char: unicodedata.category(char)[0] in "LMN")
     words = " ".join("".join(run) for is_word, run in runs if is_word)
     phrases: list[str] = []
@@ -39,7 +39,7 @@ def _pieces(text: str) -> list[str]:
 
 
 def embedded(texts: Sequence[str], embedder: Model) -> tuple[list[bytes], int]:
-    """For each text a unit vector for each of its pieces, and the vectors' length."""
+    """Return each text's unit vectors, one for each of its pieces, and the number of dimensions."""
     import numpy as np  # It is slow to import, and full-text search does without.
 
     pieces = [_pieces(text) for text in texts]
@@ -50,7 +50,7 @@ def embedded(texts: Sequence[str], embedder: Model) -> tuple[list[bytes], int]:
 
 
 def closeness(query: bytes, notes: Sequence[bytes], length: int) -> list[float]:
-    """The cosine of each note's closest piece, averaged over the query's pieces."""
+    """Return the cosine of each note's closest piece, averaged over the query's pieces."""
     import numpy as np
 
     asked = np.frombuffer(query, "<f4").reshape(-1, length).mean(axis=0)

@@ -1,4 +1,4 @@
-"""JSON out of a model's text, and schemas for it to follow."""
+"""Structured output: the schema that a model is shown, and the parser of its answer."""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ Parsed = TypeVar("Parsed", bound=BaseModel)
 
 _OPENER = re.compile(r"""\{\s*(?:["'}]|//|\w+\s*:)|\[\s*[\[\]{"0-9-]""")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
+_DEPTH_CHANGE = {"{": 1, "[": 1, "}": -1, "]": -1}
 _FENCE = re.compile(r"```[A-Za-z]*\s*$")
 
 
@@ -23,7 +24,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 def schema_of(model: type[BaseModel]) -> dict[str, Any]:
-    """Without the titles, which repeat the names and cost tokens."""
+    """Return the model's JSON schema without titles, which repeat the names and cost tokens."""
     schema = model.model_json_schema(schema_generator=_Untitled)
     schema.pop("title", None)
     return schema
@@ -31,32 +32,29 @@ def schema_of(model: type[BaseModel]) -> dict[str, Any]:
 
 def problems(error: ValidationError, limit: int = 10) -> str:
     found = error.errors(include_url=False, include_input=False)
-    lines = [
-        ": ".join(filter(None, [".".join(map(str, each["loc"])), each["msg"]])) for each in found[:limit]
-    ]
+    lines = [": ".join(filter(None, [".".join(map(str, e["loc"])), e["msg"]])) for e in found[:limit]]
     more = f"; and {len(found) - limit} more" if len(found) > limit else ""
     return "; ".join(brief(line, 400) for line in lines) + more
 
 
 def candidates(text: str) -> list[str]:
-    """What may be the JSON that was meant: the fenced values if there are any, or else all."""
+    """Return the parts of a reply that may be its JSON: the fenced values if there are any, or else all."""
     thoughts, closed, rest = text.partition("</think>")
     if thoughts.lstrip().startswith("<think>"):
         text = rest if closed else ""
     spans = list(_outermost(text))
     fenced = [(start, end) for start, end in spans if _FENCE.search(text[max(0, start - 40) : start])]
-    return [text[start:end] for start, end in fenced or spans] or [
-        text.strip().strip("`").removeprefix("json")
-    ]
+    values = [text[start:end] for start, end in fenced or spans]
+    return values or [text.strip().strip("`").removeprefix("json")]
 
 
 def _outermost(text: str) -> Iterator[tuple[int, int]]:
-    """Never a value inside another one, which could pass for the whole when the whole is broken."""
+    """Yield the spans of the outermost JSON values. An inner one could pass for a broken whole."""
     end = 0
     while opener := _OPENER.search(text, end):
         depth, end = 0, len(text)
         for token in _TOKEN.finditer(text, opener.start()):
-            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+            depth += _DEPTH_CHANGE.get(token[0], 0)
             if depth == 0:
                 end = token.end()
                 break
@@ -64,7 +62,7 @@ def _outermost(text: str) -> Iterator[tuple[int, int]]:
 
 
 def parse(text: str, output: type[Parsed]) -> Parsed:
-    """Raises ValueError, with words for the model, unless the text holds exactly one answer."""
+    """Return the one answer in the text. Otherwise raise ValueError with a message for the model."""
     with suppress(ValidationError):
         return output.model_validate_json(text)
     found = candidates(text)

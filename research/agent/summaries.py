@@ -9,17 +9,17 @@ from research.agent.templates import render
 from research.agent.tokens import FRAME_TOKENS, TokenCounter
 
 STANDING = ("system", "developer")
-"""Roles whose messages are never dropped or summarised."""
+"""The roles whose messages are never dropped or summarised."""
 SUMMARY_TOKENS = 2000
 
 
 def turn_starts(messages: Sequence[Message]) -> list[int]:
-    """The only places to cut a conversation, since a tool's result belongs to the call before it."""
+    """Return the indexes at which a conversation may be cut, which never part a result from its call."""
     return [index for index, message in enumerate(messages) if message["role"] != "tool" or not index]
 
 
 def summary_message(summary: str) -> Message:
-    """Not a system message, which would lend its authority to whatever a tool's result made the model write."""
+    """Wrap a summary as a user message. A system message would lend authority to text from a tool's result."""
     return {"role": "user", "content": render("summary-note", summary=summary)}
 
 
@@ -32,7 +32,7 @@ async def summarise(
     limit: int,
     so_far: str = "",
 ) -> str:
-    """At most `limit` tokens, from as many requests of at most `window` tokens as it takes."""
+    """Return a summary of at most `limit` tokens, made in requests of at most `window` tokens each."""
     system = render("summary", words=limit // 2)
     room = window - counter.text(system) - limit - 3 * FRAME_TOKENS
 
@@ -49,9 +49,8 @@ async def summarise(
     for message in messages:
         if message["role"] not in STANDING:
             calls = [call["function"] for call in message.get("tool_calls") or ()]
-            said = text_of(message.get("content")) + "".join(
-                f"\n{c['name']}({c['arguments']})" for c in calls
-            )
+            called = "".join(f"\n{call['name']}({call['arguments']})" for call in calls)
+            said = text_of(message.get("content")) + called
             size = counter.text(encoded := line(message["role"], said.strip(), room))
             if not batches or used + size > room:
                 batches.append([])

@@ -1,4 +1,4 @@
-"""Crossings between sync and async code."""
+"""Calls from sync code into async code, and the reverse."""
 
 import asyncio
 import contextvars
@@ -14,7 +14,7 @@ CLEAN_UP_SECONDS = 5
 
 
 def wait(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run it to its end, also where a loop is running already, as in a notebook. Ctrl-C cancels it."""
+    """Run a coroutine to its end, also where a loop is running already, as in a notebook. Ctrl-C cancels it."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(coroutine)
 
@@ -40,12 +40,12 @@ def wait(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, but a function that hangs holds up neither the loop's end nor the process's."""
+    """Run a function in a daemon thread. Unlike with `asyncio.to_thread`, a hang does not block the exit."""
     return await asyncio.wrap_future(_start(function))
 
 
 async def resolved(value: T | Awaitable[T]) -> T:
-    """What a callback gave, whether it is sync or async."""
+    """Return a callback's result, whether the callback is sync or async."""
     return await value if inspect.isawaitable(value) else value
 
 

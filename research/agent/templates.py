@@ -1,4 +1,4 @@
-"""The prompts, which are files with `$name` placeholders. Unlike `research.llm.prompts`, this loads nothing else."""
+"""The runtime's prompts, which are files with `$name` placeholders. Jinja is avoided to keep the import light."""
 
 from functools import cache
 from importlib.resources import files

@@ -1,4 +1,4 @@
-"""Counting tokens, by estimate or with a model's own tokenizer."""
+"""Token counts, by estimate or with a model's own tokenizer."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
-from research._util.text import brief
+from research._util.text import brief, shortened
 from research.agent.messages import Message
 from research.errors import UsageError
 
@@ -15,19 +15,19 @@ Count: TypeAlias = Callable[[str], int]
 Tokenizer: TypeAlias = str | os.PathLike[str] | Count | None
 
 FRAME_TOKENS = 6
-"""What a chat template puts around a message or a call."""
+"""The tokens that a chat template puts around a message or a call."""
 MEDIA_TOKENS = 1600
-"""Stands for an image or another part that is not text, whose encoded length says nothing."""
+"""The tokens counted for an image or another part that is not text, whose encoded length says nothing."""
 _REMEMBERED = 2**17
 _PIECE = re.compile(
     r"(?<=[a-z][a-z])[A-Z][a-z]{1,6}|(?<![A-Za-z0-9+/])(?:[A-Z]?[a-z]{1,6}|[A-Z]{1,3})|[a-z]{1,3}|[A-Z]"
     r"|([-=#*_.~])\1{1,7}|[\"')\]][,:)]|[ \t]{2,16}|[^ \x80-\U0010ffff]"
 )
-"""About one token of ASCII. Inside a word they are shorter, since few long or mixed words are in a vocabulary."""
+"""A pattern for about one token of ASCII. Pieces inside a word are shorter, as in real vocabularies."""
 
 
 def estimate(text: str) -> int:
-    """Leans high. Characters over four would give a quarter of the truth for digits, and less for Chinese."""
+    """Estimate a text's tokens, leaning high. Four characters a token is far too low for digits or Chinese."""
     pieces = _PIECE.subn("", text)[1]
     # A token for each byte of UTF-8 after a character's first.
     return pieces + len(text.encode(errors="surrogatepass")) - len(text)
@@ -58,12 +58,11 @@ def _exact(source: str | os.PathLike[str]) -> Count:
 
 
 class TokenCounter:
-    """Counts each text once. Threads can share it."""
+    """A token counter that remembers each text's count. Threads can share it."""
 
     def __init__(self, tokenizer: Tokenizer = None) -> None:
-        self._count = (
-            estimate if tokenizer is None else tokenizer if callable(tokenizer) else _exact(tokenizer)
-        )
+        tokenizer = estimate if tokenizer is None else tokenizer
+        self._count = tokenizer if callable(tokenizer) else _exact(tokenizer)
         self._known: dict[tuple[int, int], int] = {}
 
     def text(self, text: str) -> int:
@@ -90,10 +89,9 @@ class TokenCounter:
         return tokens
 
     def clip(self, text: str, limit: int) -> str:
-        """Both ends of it, and a note between them. At the least, the note alone."""
+        """Cut out the middle of a text until it fits in `limit` tokens, or only the note on the cut is left."""
         clipped, kept = text, len(text)
         while kept and (tokens := self.text(clipped)) > max(limit, 0):
             kept = max(0, kept * limit * 19 // (tokens * 20))
-            head, left_out = kept * 2 // 3, len(text) - kept
-            clipped = f"{text[:head]}\n[{left_out:,} characters left out]\n{text[head + left_out :]}"
+            clipped = shortened(text, kept, head=kept * 2 // 3)
         return min(text, clipped, key=self.text)

@@ -17,10 +17,9 @@ from pydantic_core import to_jsonable_python
 from research._util.text import brief
 from research.agent import checks
 from research.agent.errors import ToolError
+from research.agent.meters import Tallies
 from research.agent.structured import problems, schema_of
 from research.errors import UsageError
-
-__all__ = ["RESULT_CHARS", "Tool", "ToolError", "tool"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -59,11 +58,11 @@ class Tool(Generic[P, R]):
         self.timeout, self.confirm, self.max_result_chars = timeout, confirm, max_result_chars
         doc = docstring_parser.parse(inspect.getdoc(inner) or "")
         self.description = (doc.description or "").strip() if description is None else description
+        parameters = inspect.signature(function).parameters.values()
+        self._tallied = [each.name for each in parameters if each.annotation is Tallies]
         # What a partial has fixed, such as a folder, is not the model's to choose.
-        fixed = {"self", *getattr(function, "keywords", ())}
-        self._parameters = [
-            each for each in inspect.signature(function).parameters.values() if each.name not in fixed
-        ]
+        fixed = {"self", *self._tallied, *getattr(function, "keywords", ())}
+        self._parameters = [each for each in parameters if each.name not in fixed]
         try:
             self._arguments = self._model(inner if inspect.isroutine(inner) else inner.__call__)
             self.parameters = schema_of(self._arguments)
@@ -81,7 +80,7 @@ class Tool(Generic[P, R]):
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
-        """A method's tool is bound like the method."""
+        """Bind the tool of a method to its instance, as the method would be."""
         if instance is None or "self" not in inspect.signature(self.function).parameters:
             return self
         bound: Tool[..., R] = copy.copy(self)
@@ -93,19 +92,20 @@ class Tool(Generic[P, R]):
 
     @property
     def schema(self) -> dict[str, Any]:
-        """In OpenAI's form."""
+        """The tool's schema, in OpenAI's form."""
         function = {"name": self.name, "description": self.description, "parameters": self.parameters}
         return {"type": "function", "function": function}
 
-    def bind(self, arguments: dict[str, Any]) -> Callable[[], R]:
-        """The call with these arguments, once they are valid."""
+    def bind(self, arguments: dict[str, Any], tallies: Tallies = frozenset()) -> Callable[[], R]:
+        """Validate the arguments and return the call. A parameter annotated `Tallies` gets `tallies`."""
         try:
             valid = self._arguments.model_validate_json(json.dumps(arguments, default=to_jsonable_python))
         except ValidationError as error:
             raise ToolError(f"The arguments for {self.name} are invalid: {problems(error)}.") from None
         except Exception as error:  # A validator may trip over a value that its author did not foresee.
             raise ToolError(f"The arguments for {self.name} are invalid: {brief(repr(error))}.") from error
-        args, kwargs = [], {}
+        args = []
+        kwargs: dict[str, Any] = dict.fromkeys(self._tallied, tallies)
         for parameter, value in zip(self._parameters, vars(valid).values(), strict=True):
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 args.append(value)

@@ -38,7 +38,7 @@ async def post(
     spent: UsageTally,
     on_event: Callable[[Any], Awaitable[None]] | None = None,
 ) -> Any:
-    """Gives the reply's JSON, or None after handing a stream's events to `on_event`.
+    """Return the reply's JSON, or None after passing a stream's events to `on_event`.
 
     This is a bare httpx transport: it follows no redirect, keeps no cookie and logs no address.
     """
@@ -104,7 +104,7 @@ async def _capped(endpoint: Endpoint, response: httpx.Response) -> AsyncIterator
 
 
 async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """The data of server-sent events. httpx's own lines also end at U+2028, which JSON may hold unescaped."""
+    """Yield the data of server-sent events. httpx's line reader also splits at U+2028, which JSON may hold."""
     unfinished = bytearray()
     data: list[bytes] = []
     async for chunk in chunks:
@@ -122,7 +122,7 @@ async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
 
 
 async def _pool(endpoint: Endpoint) -> httpx.AsyncHTTPTransport:
-    """Connections belong to a loop, so each loop has its own, which all models share."""
+    """Return the connection pool for this endpoint. Each event loop has its own, which all models share."""
     loop = asyncio.get_running_loop()
     if loop not in _pools:
         for closed in [other for other in list(_pools) if other.is_closed()]:
@@ -145,7 +145,7 @@ async def _pool(endpoint: Endpoint) -> httpx.AsyncHTTPTransport:
 
 
 async def _close_with_loop(loop: asyncio.AbstractEventLoop, pools: Pools) -> AsyncGenerator[None, None]:
-    """A loop has no hook for its end, but it does close the async generators that are still open."""
+    """Close the pools when the loop ends. A loop has no hook for that, but it closes open async generators."""
     try:
         yield
     finally:
@@ -166,5 +166,5 @@ def proxy_for(endpoint: Endpoint) -> str | None:
 
 @cache
 def _trusted() -> ssl.SSLContext:
-    """Loading the certificates takes longer than many requests."""
+    """Return the TLS context, which is cached because loading certificates takes longer than many requests."""
     return httpx.create_ssl_context()

@@ -16,17 +16,17 @@ Finish = Literal["done", "cut-off", "refused"]
 
 
 class ReplyStream(Protocol):
-    """Builds from a stream's events the body that the same reply would have had without streaming."""
+    """A stream assembles its events into the body that the same reply would have had without streaming."""
 
     def add(self, event: dict[str, Any]) -> str:
-        """Gives the new text."""
+        """Take one event, and return the text that it adds."""
 
     def body(self) -> dict[str, Any] | None:
-        """None if the stream ended early."""
+        """Return the whole body, or None if the stream ended early."""
 
 
 def usage(inputs: Any, outputs: Any, cached: Any, written: Any, cost: Any = None) -> Usage | None:
-    """None unless the counts can be true. Some servers report zeros for what they do not count."""
+    """Return the usage, or None if the counts cannot be true. Some servers report zeros in place of none."""
     counts = (inputs, outputs, cached or 0, written or 0)
     if not all(type(count) is int and 0 <= count < 10**12 for count in counts) or not inputs:
         return None
@@ -45,7 +45,7 @@ def reply(
     sent: int,
     kept: Message,
 ) -> Reply:
-    """`kept` is the model's reasoning, which some services want back together with the tools' results."""
+    """Build a Reply. `kept` is the model's reasoning, which some services want back with the tools' results."""
     text = text.encode(errors="replace").decode()  # Half a surrogate pair can be neither printed nor sent.
     parsed: dict[str, ToolCall] = {}
     listed = []

@@ -140,7 +140,7 @@ class ModelAuthor(_InFolder):
 
     def work(self, order: Assignment, folder: Path) -> Written:
         from research.agent import ModelError
-        from research.agent.meters import tallied
+        from research.agent.meters import UsageTally
         from research.agent.sync import wait
         from research.agent.toolbox import file_tools
         from research.llm.adviser import Adviser
@@ -155,16 +155,14 @@ class ModelAuthor(_InFolder):
         if self.model:
             agent.model = copy.copy(self.model)
             agent.model.meter = self.account
-        written = Written()
-        with tallied() as tally:
-            try:
-                written = Written(
-                    note=wait(asyncio.wait_for(agent.run(order.prompt), order.model_seconds)).text
-                )
-            except ModelError as error:
-                written = Written(error=str(error))
-            except TimeoutError:
-                written = Written(error=f"{self.name} did not finish in {order.model_seconds:.0f} s")
+        tally = UsageTally()
+        agent.model = agent.model.counted_in(frozenset([tally]))
+        try:
+            written = Written(note=wait(asyncio.wait_for(agent.run(order.prompt), order.model_seconds)).text)
+        except ModelError as error:
+            written = Written(error=str(error))
+        except TimeoutError:
+            written = Written(error=f"{self.name} did not finish in {order.model_seconds:.0f} s")
         blocks = re.findall(r"(?ms)^```(?:python|py)?[ \t]*\r?\n(.*?)^```", written.note)
         if blocks and self.pinned.problem.score and not _changes(order.start, folder):
             # Small models answer with the program instead of calling a tool.

@@ -1,7 +1,6 @@
 """The model that a project has configured. Every request to it is charged to the ledger."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -11,18 +10,22 @@ from pydantic import BaseModel
 from research._util.masker import Masker
 from research.agent import Agent, ContextWindow, Hooks, Message, Model, ModelError, Tool
 from research.agent.context import ContextOverflow
+from research.agent.endpoint import SECRET_CHARS
+from research.agent.errors import Fix
 from research.budget.account import Account
 from research.llm.choice import ROUTER_KEY
 from research.spec.settings import ModelSettings
 
 _KEYS = (ROUTER_KEY, "OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _AMPLE_CONTEXT = 40_000
-_IN_TOML = {
-    r"Raise max_output_tokens (from [\d,]+), or ask for less": r"Raise maxOutputTokens in [model] \1",
-    "Raise max_turns": "Raise maxTurns in [model]",
-    "(Simplify the schema|Describe the tool more clearly|Reword the request), or use": "Use",
+_FIXES_IN_TOML = {
+    Fix.LENGTH: "Raise maxOutputTokens in [model].",
+    Fix.TURNS: "Raise maxTurns in [model].",
+    Fix.SCHEMA: "Use a stronger model.",
+    Fix.TOOL: "Use a stronger model.",
+    Fix.REQUEST: "Use another model.",
 }
-"""The agent's advice is for a programmer. This user has only research.toml."""
+"""The agent runtime's fixes, reworded for a user who can change only research.toml."""
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -32,14 +35,14 @@ def connect(settings: ModelSettings, account: Account) -> Model:
 
 
 def masker(settings: ModelSettings, secrets: Iterable[str] = ()) -> Masker:
-    """A short value, such as the dummy key of a local server, would mask ordinary words."""
-    keys = [name for name in (*_KEYS, settings.api_key_env) if name and len(os.environ.get(name, "")) > 11]
+    """Return a masker for secrets and API keys. A short key, such as a local server's dummy, is left alone."""
+    keys = [key for key in (*_KEYS, settings.api_key_env) if key and len(os.getenv(key, "")) >= SECRET_CHARS]
     return Masker({name: value for name in (*secrets, *keys) if (value := os.environ.get(name))})
 
 
 @dataclass(frozen=True)
 class Adviser:
-    """Asks the model for one structured answer. No secret's value reaches it, not even from a file."""
+    """An adviser asks the model for one structured answer. No secret reaches the model, not even from a file."""
 
     settings: ModelSettings
     account: Account
@@ -50,7 +53,7 @@ class Adviser:
         return str(self.settings.name)
 
     def room(self, most: int) -> int:
-        """`most` is a size that suits an ample context. A smaller one gets its share of it."""
+        """Scale down `most`, a size that suits an ample context window, to suit the configured window."""
         return max(1, min(most, most * self.settings.context_tokens // _AMPLE_CONTEXT))
 
     def agent(self, system: str, tools: Sequence[Tool[..., Any]] = (), **hooks: Callable[..., Any]) -> Agent:
@@ -81,7 +84,7 @@ class Adviser:
                 f"What {self.name} must read is over {tokens}. Raise contextTokens in [model]."
             ) from None
         except ModelError as error:
-            for advice, ours in _IN_TOML.items():
-                error.args = (re.sub(advice, ours, str(error)),)
+            if error.fix:
+                error.args = (str(error).replace(error.fix, _FIXES_IN_TOML[error.fix]),)
             raise
         return result.output

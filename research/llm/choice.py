@@ -13,7 +13,7 @@ ROUTER_MODEL = "anthropic/claude-sonnet-4"
 
 
 def chosen_model(project: Project, *, key_is_enough: bool = False) -> ModelSettings | None:
-    """A key that happens to be in the environment sends nothing anywhere, unless `key_is_enough`."""
+    """Return the configured model, if any. The router's key alone selects one only if `key_is_enough`."""
     settings = project.model
     if settings.name and settings.name.lower() == NO_MODEL:
         return None

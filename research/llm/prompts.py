@@ -9,19 +9,19 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from research._util.text import brief
+from research._util.text import brief, shortened
 from research.spec.hypothesis import Scenario
 from research.workspace.layers import Workspace
 
 
 def named_files(scenarios: Iterable[Scenario], workspace: Workspace) -> list[str]:
-    """The files that the commands name, which say how the program is measured."""
+    """Return the files that the commands name, which show how the program is measured."""
     words = (word for scenario in scenarios for part in scenario.command for word in part.split())
     return [path for path in map(posixpath.normpath, words) if workspace.file(path)]
 
 
 def quotable(workspace: Workspace, paths: Iterable[str], room: int) -> dict[str, str]:
-    """The text files among these that fit whole in so many bytes."""
+    """Return those of the text files that fit whole in `room` bytes."""
     quoted = {}
     for path in dict.fromkeys(paths):
         file = workspace.file(path)
@@ -31,10 +31,8 @@ def quotable(workspace: Workspace, paths: Iterable[str], room: int) -> dict[str,
 
 
 def fenced(text: str, limit: int = 20_000) -> str:
-    """In a fence that nothing in the text can close."""
-    text = text.replace("\r\n", "\n")
-    if len(text) > limit:
-        text = f"{text[: limit // 2]}\n[{len(text) - limit:,} characters left out]\n{text[-limit // 2 :]}"
+    """Return the text in a Markdown fence that nothing in it can close."""
+    text = shortened(text.replace("\r\n", "\n"), limit, head=limit // 2)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text.removesuffix(chr(10))}\n{fence}"
 

@@ -10,9 +10,9 @@ from research._util.base_model import Frozen
 from research._util.text import some
 from research.errors import Rejected
 from research.limits import PROPOSED_VALUE_CHARS
-from research.llm.edits import replaced
 from research.spec.fields import Name, OneOrMany, Section, Variable, Word
 from research.workspace import layers
+from research.workspace.edits import replaced
 from research.workspace.layers import File, Workspace
 
 

@@ -193,6 +193,13 @@ def test_a_subagent_sees_only_its_task_and_counts_in_the_totals(make, fake_model
     assert result.usage == Usage(30, 15)
 
 
+def test_nested_subagents_count_in_the_totals_even_when_they_fail(make):
+    middle = make(tools=[make().as_tool("inner")]).as_tool("middle")
+    replies = call("middle", task="A."), call("inner", task="B."), "Inner.", status(400), "Done."
+    assert make(*replies, tools=[middle]).run_sync("Go.").usage == Usage(40, 20)
+    assert list(middle.parameters["properties"]) == ["task"]
+
+
 @pytest.mark.parametrize(
     ("reply", "words"), [(status(400), "answered 400"), (call("add", a=1), "no answer after 1 turn")]
 )

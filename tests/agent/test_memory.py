@@ -200,3 +200,11 @@ def test_an_agent_reaches_only_the_notes_with_its_tags(memory, fake_model):
     with pytest.raises(ToolError, match="no note 1"):
         tools[2](1)
     assert len(memory.recall()) == 3
+
+
+def test_the_embeddings_of_the_recall_tool_count_in_the_usage_of_the_run(memory, make, fake_model):
+    replies = call("recall", query="import"), "Done."
+    by_words = make(*replies, tools=memory.as_tools()).run_sync("Go.").usage
+    memory.embedder = Model("embedder", base_url=fake_model.url)
+    by_meaning = make(*replies, tools=memory.as_tools()).run_sync("Go.").usage
+    assert by_meaning.input_tokens > by_words.input_tokens

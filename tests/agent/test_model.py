@@ -157,6 +157,12 @@ def test_the_limit_on_output_has_the_name_that_the_server_takes(fake_model):
     assert fake_model.requests[-1].body["max_completion_tokens"] == 4096
 
 
+def test_the_name_of_the_limit_is_remembered_from_run_to_run(make, fake_model):
+    agent = make(fake.status(400, "Use 'max_completion_tokens' instead."), "A.", "B.")
+    assert [agent.run_sync("Go.").text for _ in range(2)] == ["A.", "B."]
+    assert ["max_tokens" in request.body for request in fake_model.requests] == [True, False, False]
+
+
 @both_apis
 def test_sampling_settings_are_sent_only_when_given(make, fake_model, api):
     make("A.").run_sync("Go.")

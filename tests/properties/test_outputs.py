@@ -10,9 +10,9 @@ from fractions import Fraction
 import pytest
 
 from research.agent import structured, transport
+from research.agent.errors import ToolError
 from research.agent.toolbox.arithmetic import calculator
 from research.agent.toolbox.pages import page_text
-from research.agent.tools import ToolError
 from research.coding.events import events
 from research.metrics import readers
 from research.spec.hypothesis import Scenario

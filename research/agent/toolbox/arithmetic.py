@@ -10,7 +10,8 @@ from pydantic import Field
 from simpleeval import InvalidExpression, SimpleEval
 
 from research._util.text import brief
-from research.agent.tools import ToolError, tool
+from research.agent.errors import ToolError
+from research.agent.tools import tool
 
 _BITS = 10_000
 _COUNTED = 10_000

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from research._util.text import printable
 from research.agent import checks
-from research.agent.tools import Tool, ToolError, tool
+from research.agent.errors import ToolError
+from research.agent.tools import Tool, tool
 from research.errors import TransportError, UsageError
 from research.limits import COMMAND_BYTES
 from research.sandbox.contract import Outcome, Sandbox
@@ -20,8 +21,8 @@ KEPT_BYTES = 16_000
 Source = Annotated[str, Field(min_length=1)]
 
 
-class Turns:
-    """Gives a sandbox one command at a time, and none after it was stopped.
+class CommandQueue:
+    """A queue that gives a sandbox one command at a time, and none after the sandbox was stopped.
 
     Use it only from `thread`, which lasts as long as it does, since bubblewrap dies with the thread that
     started it. A call that is cancelled while it waits there never runs.
@@ -39,7 +40,7 @@ class Turns:
         env: Mapping[str, str] | None,
         then: str,
     ) -> str:
-        """What to tell the model. `then` says what becomes of a sandbox that was stopped."""
+        """Run a command and return the text for the model. `then` says what becomes of a stopped sandbox."""
         if self.stopped:
             raise ToolError(f"An earlier command {self.stopped}. {then}")
         try:
@@ -48,17 +49,14 @@ class Turns:
             self.stopped = "lost its sandbox"
             raise ToolError(f"{error}\n{then}") from error
         if outcome.exceeded:
-            limit = (
-                f"time limit of {timeout:g} s"
-                if outcome.exceeded == "time"
-                else f"limit on {outcome.exceeded}"
-            )
+            is_late = outcome.exceeded == "time"
+            limit = f"time limit of {timeout:g} s" if is_late else f"limit on {outcome.exceeded}"
             self.stopped = f"passed the {limit}"
             raise ToolError("\n".join([f"The command {self.stopped}. {then}", *_streams(outcome)]))
         return "\n".join([f"exit code {outcome.exit_code}", *_streams(outcome)])
 
 
-_turns: WeakKeyDictionary[Sandbox, Turns] = WeakKeyDictionary()
+_queues: WeakKeyDictionary[Sandbox, CommandQueue] = WeakKeyDictionary()
 
 
 def sandbox_tools(
@@ -68,7 +66,7 @@ def sandbox_tools(
     env: Mapping[str, str] | None = None,
     on_stop: Callable[[str], object] | None = None,
 ) -> list[Tool[..., Any]]:
-    """`python_exec` and `shell_exec` in a sandbox that the caller opened, and will close.
+    """Return `python_exec` and `shell_exec` for a sandbox that the caller opened, and will close.
 
     After a command passes a limit, they refuse all others, and `on_stop` is told why: the caller too can then
     only close the sandbox.
@@ -77,22 +75,22 @@ def sandbox_tools(
         raise UsageError(
             "sandbox_tools needs an open sandbox. For a folder, use `with open_sandbox(folder)`."
         )
-    turns = _turns.setdefault(sandbox, Turns())
+    queue = _queues.setdefault(sandbox, CommandQueue())
 
     def run(command: Sequence[str]) -> str:
-        before = turns.stopped
+        before, then = queue.stopped, "The sandbox is stopped, and runs no more commands."
         try:
-            return turns.run(
-                sandbox, command, timeout, env, "The sandbox is stopped, and runs no more commands."
-            )
+            return queue.run(sandbox, command, timeout, env, then)
         finally:
-            if on_stop and turns.stopped and not before:
-                on_stop(f"A command {turns.stopped}.")
+            if on_stop and queue.stopped and not before:
+                on_stop(f"A command {queue.stopped}.")
 
-    return command_tools(run, turns, timeout)
+    return command_tools(run, queue, timeout)
 
 
-def command_tools(run: Callable[[Sequence[str]], str], turns: Turns, timeout: float) -> list[Tool[..., Any]]:
+def command_tools(
+    run: Callable[[Sequence[str]], str], queue: CommandQueue, timeout: float
+) -> list[Tool[..., Any]]:
     checks.seconds(timeout)
     terms = (
         f"It runs in a sandbox, in the workspace, for at most {timeout:g} s. Files stay between calls; variables "
@@ -106,7 +104,7 @@ def command_tools(run: Callable[[Sequence[str]], str], turns: Turns, timeout: fl
             raise ToolError(
                 f"That is over {COMMAND_BYTES:,} bytes. Write it to a file in parts, and run the file."
             )
-        return await asyncio.wrap_future(turns.thread.submit(run, command))
+        return await asyncio.wrap_future(queue.thread.submit(run, command))
 
     # The sandbox keeps the time. The agent's clock would also count the wait for earlier commands.
     @tool(description=f"Run a Python program. Print what you want to see. {terms}", timeout=None)

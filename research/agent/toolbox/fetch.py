@@ -14,9 +14,10 @@ from pydantic import Field
 from research._util.allowlist import AllowList, HostRefused
 from research._util.text import brief
 from research.agent import checks
+from research.agent.errors import ToolError
 from research.agent.sync import in_thread
 from research.agent.toolbox.pages import page_text
-from research.agent.tools import Tool, ToolError, tool
+from research.agent.tools import Tool, tool
 from research.errors import UsageError
 from research.limits import MIB
 
@@ -30,19 +31,16 @@ _TEXT_TYPE = re.compile(r"text/.*|application/(.*\+|x-)?(json|ndjson|xml|javascr
 def fetch_url(
     allowed: str | Iterable[str], *, max_bytes: int = 5 * MIB, timeout: float = 30
 ) -> Tool[..., Any]:
-    """The tool `fetch_url`. `allowed` holds patterns for `research._util.allowlist.AllowList`."""
+    """Return the tool `fetch_url`. `allowed` holds patterns for `research._util.allowlist.AllowList`."""
     checks.seconds(timeout)
     checks.at_least_one(max_bytes=max_bytes)
     hosts = AllowList(allowed)
     if not hosts.patterns:
         raise UsageError("fetch_url needs at least one allowed host, such as ['docs.python.org'].")
     tls = cache(httpx.create_ssl_context)
+    description = f"Read a web page as text. Allowed hosts: {hosts}."
 
-    @tool(
-        name="fetch_url",
-        description=f"Read a web page as text. Allowed hosts: {hosts}.",
-        timeout=timeout + 30,
-    )
+    @tool(name="fetch_url", description=description, timeout=timeout + 30)
     async def fetch(url: str, start: Annotated[int, Field(ge=0)] = 0) -> str:
         """Read a web page as text.
 
@@ -77,7 +75,7 @@ def fetch_url(
 
 
 async def read_body(response: httpx.Response, max_bytes: int) -> bytes:
-    """Stops soon after `max_bytes`, counted unpacked."""
+    """Read a response's body, and stop once more than `max_bytes` are unpacked."""
     # Layers of compression would multiply within one chunk, before it can be counted.
     if (packing := response.headers.get("content-encoding", "").lower()) not in ("", "identity", "gzip"):
         raise ToolError(f"The server packed its answer as {brief(packing)!r}, which was not asked for.")
@@ -109,7 +107,7 @@ async def _follow(
 
 @asynccontextmanager
 async def _get(url: httpx.URL, hosts: AllowList, tls: ssl.SSLContext) -> AsyncIterator[httpx.Response]:
-    """Through a bare transport, which knows no proxy, cookie or .netrc, to an address that was checked."""
+    """Send a GET to an address that was checked, through a bare transport with no proxy, cookie or .netrc."""
     if url.scheme not in ("http", "https") or not url.raw_host:
         raise ToolError(f"{brief(str(url))!r} is not a URL that starts with https:// or http://.")
     if url.userinfo:

@@ -12,10 +12,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from research._util.text import count
+from research.agent.errors import ToolError
 from research.agent.toolbox.folder import ToolFolder, reported
-from research.agent.tools import Tool, ToolError, tool
+from research.agent.tools import Tool, tool
 from research.errors import Rejected
-from research.llm.edits import replaced
+from research.workspace.edits import replaced
 
 READ_CHARS = 40_000
 LISTED = 500
@@ -28,7 +29,7 @@ Text = Annotated[str, Field(min_length=1)]
 
 
 def file_tools(folder: str | os.PathLike[str], *, writable: bool = False) -> list[Tool[..., Any]]:
-    """`read_file`, `list_dir` and `search_files` and, if `writable`, `write_file` and `edit_file`."""
+    """Return `read_file`, `list_dir` and `search_files` and, if `writable`, `write_file` and `edit_file`."""
     inside = ToolFolder(folder)
     return _reading(inside) + (_writing(inside) if writable else [])
 
@@ -122,7 +123,7 @@ def _text(folder: ToolFolder, place: Path) -> str:
 def _excerpt(text: str, first: int, last: int | None) -> str:
     if not text:
         return "[The file is empty.]"
-    total = text.count("\n") + (not text.endswith("\n"))
+    total = text.removesuffix("\n").count("\n") + 1
     if first > total:
         raise ToolError(f"start_line is {first}, and the file has only {count(total, 'line')}.")
     if last is not None and last < first:
@@ -181,4 +182,5 @@ def _matches(content: str, wanted: str) -> Iterator[tuple[int, str]]:
         if (column := line.lower().find(wanted)) >= 0:
             start = max(0, min(column - MATCH_CHARS // 3, len(line) - MATCH_CHARS))
             end = start + MATCH_CHARS
-            yield number, "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+            before, after = "…" if start else "", "…" if end < len(line) else ""
+            yield number, before + line[start:end] + after

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from research._util.files import write_atomically
 from research._util.text import brief
-from research.agent.tools import ToolError
+from research.agent.errors import ToolError
 from research.errors import UsageError
 from research.limits import MIB, TOOL_FILE_BYTES
 from research.workspace import selection
@@ -16,7 +16,7 @@ from research.workspace import selection
 
 @contextmanager
 def reported(path: str) -> Iterator[None]:
-    """The system's own message would show the model where the folder lies on the host."""
+    """Turn an OSError into a ToolError. The system's message would show the model the path on the host."""
     try:
         yield
     except FileNotFoundError:
@@ -26,7 +26,7 @@ def reported(path: str) -> Iterator[None]:
 
 
 class ToolFolder:
-    """Its methods take places that `locate` or `entries` gave."""
+    """A folder that confines file access. Its methods take paths that `locate` or `entries` returned."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = Path(root).expanduser().resolve()
@@ -35,11 +35,11 @@ class ToolFolder:
             raise UsageError(f"{root} is not a folder. File tools need one that exists.")
 
     def name(self, place: Path) -> str:
-        """A name that is not UTF-8 could not be sent to a model as it is."""
+        """Return the path relative to the folder, as valid UTF-8 that can be sent to a model."""
         return os.fsencode(place.relative_to(self.root)).decode(errors="replace")
 
     def locate(self, path: str) -> Path:
-        """Where a model's path leads, with all links followed."""
+        """Resolve a model's path, following all links, and refuse it if it is outside the folder or withheld."""
         try:
             place = Path(os.path.realpath(self.root / path))
         except ValueError:
@@ -54,7 +54,7 @@ class ToolFolder:
         return place
 
     def _withheld(self, place: Path) -> bool:
-        """What no sandbox gets. Secrets must stay out of prompts, and a hook in `.git` would run on the host."""
+        """True for what no sandbox gets. Secrets must stay out of prompts, and a git hook would run on the host."""
         name = self.name(place).lower()  # Some file systems ignore case.
         if self._home.is_relative_to(self.root) and f"{place}".startswith(f"{self._home}/."):
             return True
@@ -65,7 +65,7 @@ class ToolFolder:
             return sorted((e for e in scan if not self._withheld(Path(e.path))), key=lambda e: e.name)
 
     def walk(self, top: Path) -> Iterator[Path]:
-        """Regular files, without following links or entering virtual environments."""
+        """Yield the regular files below `top`, without following links or entering virtual environments."""
         waiting = [top]
         while waiting:
             with suppress(OSError):
@@ -75,7 +75,7 @@ class ToolFolder:
                 waiting += [folder for folder in folders if not os.path.lexists(folder / "pyvenv.cfg")]
 
     def _regular(self, place: Path) -> os.stat_result:
-        """Asked before opening, which would block on a pipe and can set off a device."""
+        """Return the status of a regular file, and refuse any other: opening a pipe or a device is not safe."""
         status = place.lstat()
         if not stat.S_ISREG(status.st_mode):
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
@@ -91,7 +91,7 @@ class ToolFolder:
             return start + file.read()
 
     def write(self, place: Path, data: bytes) -> None:
-        """By replacing the file, so that a hard link to it from elsewhere keeps the old content."""
+        """Write by replacing the file, so that a hard link to it from elsewhere keeps the old content."""
         if len(data) > TOOL_FILE_BYTES:
             raise ToolError(f"{self.name(place)!r} would be larger than {TOOL_FILE_BYTES // MIB} MiB.")
         mode = self._regular(place).st_mode & 0o777 if os.path.lexists(place) else None

@@ -13,7 +13,8 @@ from typing import Annotated, Any
 from pydantic import Field, FiniteFloat
 
 from research._util.text import brief
-from research.agent.tools import ToolError, tool
+from research.agent.errors import ToolError
+from research.agent.tools import tool
 
 Unit = Annotated[str, Field(min_length=1, max_length=100)]
 _HIGHEST_POWER = 20

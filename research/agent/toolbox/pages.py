@@ -54,7 +54,7 @@ class _PageReader(HTMLParser):
 
 
 def page_text(html: str, url: str) -> str:
-    """Each link is followed by its target in brackets."""
+    """Return a page's text, with each link followed by its target in brackets."""
     reader = _PageReader(url)
     # The parser asserts on a broken `<![`. Without `close`, it drops a tag that never ends, which
     # older Pythons take quadratic time over; the added tag lets the last text through.

@@ -11,15 +11,16 @@ import httpx
 from pydantic import Field
 
 from research._util.text import brief
+from research.agent.errors import ToolError
 from research.agent.sync import in_thread, resolved
 from research.agent.toolbox.fetch import HEADERS, read_body
-from research.agent.tools import Tool, ToolError, tool
+from research.agent.tools import Tool, tool
 from research.errors import UsageError
 from research.limits import MIB
 
 Hits: TypeAlias = Iterable[Mapping[str, Any]]
 Search: TypeAlias = Callable[[str, int], Hits | Awaitable[Hits]]
-"""Takes the query and a limit. Each hit has a `title`, a `url` and a `snippet`."""
+"""A search function takes the query and a limit. Each hit has a `title`, a `url` and a `snippet`."""
 
 _ANSWER_BYTES = 5 * MIB
 _URLS = {"searxng": None, "brave": "https://api.search.brave.com", "tavily": "https://api.tavily.com"}
@@ -32,7 +33,7 @@ def web_search(
     key_variable: str | None = None,
     timeout: float = 30,
 ) -> Tool[..., Any]:
-    """The tool `web_search`. The key is in `key_variable`, by default `BRAVE_API_KEY` or `TAVILY_API_KEY`."""
+    """Return the tool `web_search`. `key_variable` defaults to `BRAVE_API_KEY` or `TAVILY_API_KEY`."""
     ask = provider if callable(provider) else _Service(provider.lower(), base_url, key_variable).search
 
     @tool(name="web_search", timeout=timeout)

@@ -12,7 +12,7 @@ from research._util.text import count
 from research.agent import Agent, Hooks, Model, ModelError, Reply, Tool, ToolCall, ToolResult
 from research.agent.endpoint import locate
 from research.agent.meters import TEMPLATE_TOKENS
-from research.agent.toolbox.commands import Turns, command_tools
+from research.agent.toolbox.commands import CommandQueue, command_tools
 from research.bench.attempts import Status
 from research.bench.audit.rules import Rules
 from research.bench.runner import atif
@@ -44,7 +44,9 @@ def _model(agent: AgentSpec, meter: AttemptAllowance | None = None) -> Model:
     )
 
 
-def _tools(agent: AgentSpec, run: Callable[[Sequence[str]], str], turns: Turns) -> list[Tool[..., Any]]:
+def _tools(
+    agent: AgentSpec, run: Callable[[Sequence[str]], str], turns: CommandQueue
+) -> list[Tool[..., Any]]:
     tools = {tool.name: tool for tool in command_tools(run, turns, COMMAND_SECONDS)}
     if unknown := [name for name in agent.allowed_tools or () if name not in tools]:
         raise UsageError(f"runtime has no tool {unknown[0][:80]!r}. Allow {' or '.join(tools)}.")
@@ -64,7 +66,7 @@ def described(agent: AgentSpec, prices: Mapping[str, Price]) -> dict[str, Any]:
         setting = "`seed`" if model.seed is not None else "a `temperature` above 1"
         raise UsageError(f"Anthropic's API cannot honour {setting}. Take it out of `agent.sampling`.")
     locate(model.name, agent.base_url, agent.api, None, agent.api_key_env).headers()
-    schemas = [tool.schema for tool in _tools(agent, str, Turns())]
+    schemas = [tool.schema for tool in _tools(agent, str, CommandQueue())]
     size = len(json.dumps([_system(agent), schemas, agent.prompt])) + TEMPLATE_TOKENS
     meter = AttemptAllowance(agent.most_usd, most_tokens(agent), prices)
     try:
@@ -104,7 +106,7 @@ class _Watched(Sandbox):
 
 class _Session:
     def __init__(self, turn: AgentTurn) -> None:
-        self.turn, self.turns, self.sandbox = turn, Turns(), _Watched(turn.stage.sandbox)
+        self.turn, self.turns, self.sandbox = turn, CommandQueue(), _Watched(turn.stage.sandbox)
         self.rules = Rules(turn.player.policy, turn.player.network).watch()
         self.deadline = time.monotonic() + turn.timeout
         self.replies: list[tuple[Reply, dict[str, atif.Json]]] = []

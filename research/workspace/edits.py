@@ -4,7 +4,7 @@ from research.errors import Rejected
 
 
 def replaced(data: bytes, old: bytes, new: bytes) -> bytes:
-    """On bytes, so that all else stays as it is. The model saw CRLF as LF, and writes LF."""
+    """Replace the one occurrence of `old`, and keep all other bytes. A model sees CRLF as LF, and writes LF."""
 
     def crlf(text: bytes) -> bytes:
         return text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")

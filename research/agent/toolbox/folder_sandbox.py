@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from research.agent.toolbox.commands import Turns, command_tools
+from research.agent.toolbox.commands import CommandQueue, command_tools
 from research.errors import UsageError
 from research.execution import caches
 from research.sandbox import backends, machine
@@ -19,16 +19,16 @@ from research.workspace.snapshot import snapshot
 _AFRESH = "The next command gets a new sandbox, with the files as they were at the start."
 
 
-class Workbench:
-    """What `open_sandbox` gives: `tools` for an agent, and `export` for what it made."""
+class FolderSandbox:
+    """The sandbox that `open_sandbox` yields, with `tools` for an agent and `export` for the files it made."""
 
     def __init__(self, spec: SandboxSpec, timeout: float, env: Mapping[str, str] | None) -> None:
         self._spec, self._timeout, self._env = spec, timeout, env
-        self._turns = Turns()
+        self._queue = CommandQueue()
         self._stack = ExitStack()
         self._sandbox: Sandbox | None = None
         self._closed = False
-        self.tools = command_tools(self._run, self._turns, timeout)
+        self.tools = command_tools(self._run, self._queue, timeout)
         self.restarts = 0
         """How often a command was stopped, and the sandbox's files were lost with it."""
 
@@ -43,26 +43,26 @@ class Workbench:
 
     def _run(self, command: Sequence[str]) -> str:
         try:
-            return self._turns.run(self._current(), command, self._timeout, self._env, _AFRESH)
+            return self._queue.run(self._current(), command, self._timeout, self._env, _AFRESH)
         finally:
-            if self._turns.stopped:
-                self._turns.stopped = self._sandbox = None
+            if self._queue.stopped:
+                self._queue.stopped = self._sandbox = None
                 self.restarts += 1
                 self._stack.close()
 
     def export(self, *paths: str) -> dict[str, bytes]:
-        """The regular files at or below these paths, by default all of the workspace."""
-        files = self._turns.thread.submit(lambda: self._current().export(*paths or ".")).result()
+        """Return the regular files at or below these paths, by default all of the workspace."""
+        files = self._queue.thread.submit(lambda: self._current().export(*paths or ".")).result()
         return {name.removeprefix("./"): content for name, content in files.items()}
 
     @contextmanager
-    def _opened(self) -> Iterator["Workbench"]:
+    def _opened(self) -> Iterator["FolderSandbox"]:
         try:
-            self._turns.thread.submit(self._current).result()
+            self._queue.thread.submit(self._current).result()
             yield self
         finally:
             self._closed = True
-            self._turns.thread.submit(self._stack.close).result()
+            self._queue.thread.submit(self._stack.close).result()
 
 
 @contextmanager
@@ -75,8 +75,8 @@ def open_sandbox(
     resources: Mapping[str, int | str] | None = None,
     timeout: float = 60,
     env: Mapping[str, str] | None = None,
-) -> Iterator[Workbench]:
-    """The folder itself never changes. The backend and `resources` work as they do for a sweep."""
+) -> Iterator[FolderSandbox]:
+    """Open a sandbox on a copy of a folder. The backend and `resources` work as they do for a sweep."""
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():
         raise UsageError(f"{folder} is not a folder. A sandbox starts from a copy of one.")
@@ -98,5 +98,5 @@ def open_sandbox(
             cpus=machine.cpus()[: wanted.cores or 0],
             gpus=tuple(machine.gpus())[: wanted.gpus],
         )
-        with Workbench(spec, timeout, env)._opened() as workbench:
-            yield workbench
+        with FolderSandbox(spec, timeout, env)._opened() as opened:
+            yield opened
