@@ -29,7 +29,7 @@ COMMIT;
 """
 _SUMS = "total(usd), total(tokens), total(runs), total(seconds)"
 _ROUNDING = 1e-9
-"""Ten times $0.10 must fit in $1."""
+"""The tolerance for rounding errors, so that ten times $0.10 fits in $1."""
 
 
 class Amount(NamedTuple):
@@ -46,7 +46,7 @@ class Amount(NamedTuple):
         return cls(*(math.inf if limit is None else limit for limit in limits))
 
     def beyond(self, left: "Amount") -> str | None:
-        """The first thing of which this needs more than is left."""
+        """Return the name of the first field in which this amount exceeds `left`, if any."""
         pairs = zip(self._fields, self, left, strict=True)
         return next((name for name, need, rest in pairs if need and need > rest + _ROUNDING), None)
 
@@ -54,7 +54,9 @@ class Amount(NamedTuple):
         value = max(0, getattr(self, name))
         if name == "usd":
             return f"${value:,.2f}" if value >= 0.1 or not value else f"${value:.2g}"
-        return f"{value:,.{int(value < 10)}f} s" if name == "seconds" else count(round(value), name[:-1])
+        if name == "seconds":
+            return f"{value:.1f} s" if value < 10 else f"{value:,.0f} s"
+        return count(round(value), name[:-1])
 
 
 class LedgerLine(Frozen):
@@ -71,7 +73,7 @@ class LedgerLine(Frozen):
 
 
 class Ledger:
-    """A reservation counts as spent until it is settled, so one that a killed process leaves stays counted."""
+    """A project's spending. A reservation counts until it is settled, even one that a killed process left."""
 
     def __init__(self, path: Path, limits: BudgetLimits) -> None:
         self.path, self.period = path, limits.period
@@ -106,7 +108,7 @@ class Ledger:
                     connection.execute("BEGIN IMMEDIATE")
                     yield connection
         except (sqlite3.Error, OSError) as error:
-            # SQLite often calls it an I/O error.
+            # SQLite often reports a full disk as an I/O error.
             folder = next(parent for parent in self.path.parents if parent.exists())
             if getattr(error, "errno", None) in NO_ROOM or shutil.disk_usage(folder).free < MIB:
                 raise DiskFull(self.path) from None
@@ -164,28 +166,23 @@ class Ledger:
             connection.execute("DELETE FROM reserved WHERE id = ?", [reservation])
 
     def dearest(self, scenario: str) -> Amount | None:
-        """The most that a run of this scenario took, the last time that a flow made any."""
+        """Return the most that a run of this scenario took, in the last study that ran it."""
+        query = "SELECT usd, seconds FROM dearest WHERE scenario = ?"
         with self._transaction() as connection:
-            row = connection.execute(
-                "SELECT usd, seconds FROM dearest WHERE scenario = ?", [scenario]
-            ).fetchone()
+            row = connection.execute(query, [scenario]).fetchone()
         return Amount(usd=row[0], runs=1, seconds=row[1]) if row else None
 
     def note_dearest(self, scenario: str, amount: Amount) -> None:
+        row = scenario, amount.usd, amount.seconds
         with self._transaction() as connection:
-            connection.execute(
-                "REPLACE INTO dearest VALUES (?, ?, ?)", (scenario, amount.usd, amount.seconds)
-            )
+            connection.execute("REPLACE INTO dearest VALUES (?, ?, ?)", row)
 
     def totals(self) -> tuple[Amount, Amount, list[LedgerLine]]:
-        """What is spent and what is reserved in this period, and on what it was spent."""
+        """Return this period's spent amount, its reserved amount, and the spending by flow and item."""
         if not self.path.exists():
             return Amount(), Amount(), []
         query = f"SELECT flow, what, {_SUMS}, total(estimated_usd) FROM spent WHERE day >= ? GROUP BY 1, 2"
         with self._transaction() as connection:
             rows = connection.execute(query, [str(self.since or "")])
-            lines = [
-                LedgerLine.model_validate(dict(zip(LedgerLine.model_fields, row, strict=True)))
-                for row in rows
-            ]
+            lines = [LedgerLine(**dict(zip(LedgerLine.model_fields, row, strict=True))) for row in rows]
             return self._sum(connection, "spent"), self._sum(connection, "reserved"), lines

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 GUESS = Price(input=15, output=75)
 TOKENS_PER_USD = 1_000_000
-"""Most of an agent's tokens are cheap reads from the prompt cache."""
+"""The tokens assumed for a dollar. It is high, since most of an agent's tokens are cheap cache reads."""
 
 
 class Cost(NamedTuple):
@@ -26,9 +26,8 @@ def cost(model: str, usage: "Usage", configured: Mapping[str, Price]) -> Cost:
     if price is None and (listed := _listed(model, usage)) is not None:
         return Cost(listed)
     chosen = price or GUESS
-    return Cost(
-        (usage.input_tokens * chosen.input + usage.output_tokens * chosen.output) / 1e6, price is None
-    )
+    usd = (usage.input_tokens * chosen.input + usage.output_tokens * chosen.output) / 1e6
+    return Cost(usd, is_guess=price is None)
 
 
 def _listed(model: str, usage: "Usage") -> float | None:

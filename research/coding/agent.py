@@ -10,7 +10,7 @@ from research.spec.hypothesis import Scenario
 
 class CodingSettings(Frozen):
     model: str | None = None
-    """`None` leaves the choice to the agent."""
+    """The model to use. `None` leaves the choice to the agent."""
     allowed_tools: tuple[str, ...] | None = None
     denied_tools: tuple[str, ...] = ()
     max_turns: int | None = None
@@ -20,22 +20,22 @@ class CodingSettings(Frozen):
 class CodingAgent(CodingSettings):
     name: str
     command: tuple[str, ...]
-    """What starts it in a sandbox that has the `mounts`, without its arguments."""
+    """The command, without its arguments, that starts the agent in a sandbox that has the `mounts`."""
     secrets: tuple[str]
     """The name of the variable that holds its credential."""
     env: dict[str, str]
     network: tuple[str]
     mounts: dict[str, Path]
     binary_hash: str
-    """Of the files that make up the program, wherever they are installed."""
+    """The hash of the files that make up the program, wherever they are installed."""
 
     def run_spec(
         self, prompt: str, base: RunSpec, *, timeout: float, max_usd: float | None = None
     ) -> RunSpec:
-        """A run in which the agent works on `base`'s workspace. `research.coding.read` takes its result.
+        """Return a run in which the agent works on `base`'s workspace. `research.coding.read` reads its result.
 
-        The spec's `secrets` and `network` serve the set-up alone, which so stays the one that `base` has
-        cached and never sees the credential. The procedure gives the agent its own in their place.
+        The spec's `secrets` and `network` apply only to the set-up, so the set-up stays cached and never sees
+        the agent's credential. The procedure gives the agent its own secret and network.
         """
         if not prompt.strip():
             raise UsageError(f"The prompt for {self.name} is empty.")

@@ -1,4 +1,4 @@
-"""What commands changed in a sandbox's workspace. It needs sh, find, stat and cat, of busybox or GNU.
+"""The files that commands changed in a sandbox's workspace. The image needs sh, find, stat and cat.
 
 A file's status has the time of its last change, which no command can set back. So only the list of files and
 the changed ones leave the sandbox.
@@ -21,7 +21,7 @@ from research.workspace.layers import File
 
 _NEVER = (".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache")
 _FORMAT = "%f %s %i %y,%z //%n//"
-"""A path can hold a line break, but not two slashes in a row."""
+"""The output format of `stat`. Two slashes enclose the path, which can hold a line break but not those."""
 _ENTRY = re.compile(rb"([0-9a-f]{1,8}) (\d{1,19}) (\d+) ([^/,]+),([^/]+) //\./(.+)", re.DOTALL)
 _NOW = 'mkdir -p /tmp && : >"$1" && stat -c %z "$1" && rm "$1"'
 _ARGUMENT_CHARS = 100_000
@@ -43,10 +43,10 @@ class Mark:
 
 
 def mark(sandbox: Sandbox, leave_out: Iterable[str] = (), *, strict: bool = True) -> Mark:
-    """`leave_out` has paths in the workspace, such as the places of the sandbox's mounts.
+    """Record the workspace's state for `since`, without the paths in `leave_out`, such as mounts.
 
-    Unless `strict`, it does not wait for files that were just unpacked. A change to one then hides if it comes
-    within the second, and keeps the file's size and date.
+    Unless `strict`, this does not wait for files that were just unpacked. A change to one is then missed if it
+    comes within the same second and keeps the file's size and date.
     """
     places = tuple(leave_out)
     try:
@@ -63,7 +63,7 @@ def mark(sandbox: Sandbox, leave_out: Iterable[str] = (), *, strict: bool = True
 
 
 def since(sandbox: Sandbox, mark: Mark) -> dict[str, File | None]:
-    """The regular files that were written, even with what they held before, and `None` for those that are gone.
+    """Return the regular files that were written, even if unchanged, and `None` for those that are gone.
 
     Raises `Rejected` if they are too many or cannot be read, since a part of them would pass for the whole.
     """
@@ -86,9 +86,8 @@ def since(sandbox: Sandbox, mark: Mark) -> dict[str, File | None]:
         start = 0
         for path in batch:
             mode, size, *_ = written[path]
-            changes[path] = File(
-                "exec" if mode & stat.S_IXUSR else "file", outcome.stdout[start : start + size]
-            )
+            content = outcome.stdout[start : start + size]
+            changes[path] = File("exec" if mode & stat.S_IXUSR else "file", content)
             start += size
     return dict(sorted(changes.items()))
 

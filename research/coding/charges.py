@@ -1,4 +1,4 @@
-"""Charging a coding agent's model to the ledger. Its run in the sandbox is charged like any other."""
+"""The charges for a coding agent's model. The agent's run in the sandbox is charged like any other."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ _LEAST = Amount(usd=0.01, tokens=1)
 def charged(
     account: Account, agent: CodingAgent, *, most_usd: float
 ) -> Iterator[tuple[float, Callable[[Transcript], Amount]]]:
-    """Gives the dollars to pass on as `max_usd`, and a function that books a transcript and says what it cost.
+    """Yield the dollars to pass on as `max_usd`, and a function that books a transcript and returns its cost.
 
     What is not booked or not known stays at the reservation. Raises `OverBudget` if nothing is left.
     """
@@ -39,7 +39,7 @@ def charged(
 
 
 def _reserve(account: Account, what: str, most_usd: float) -> Hold:
-    """It asks for all first, which waits for other threads to settle, and only then for what is left."""
+    """Reserve the whole amount, waiting for other threads to settle, or else what is left."""
     wanted = Amount(most_usd, math.ceil(most_usd * TOKENS_PER_USD))
     while True:
         try:
@@ -54,7 +54,7 @@ def _reserve(account: Account, what: str, most_usd: float) -> Hold:
 
 
 def _cost(account: Account, agent: CodingAgent, seen: Transcript, reserved: Amount) -> tuple[Amount, float]:
-    """With the dollars of it that are an estimate."""
+    """Return what a transcript cost, and how many of those dollars are an estimate."""
     if seen.cost_usd is not None:
         usd, estimated = seen.cost_usd, 0.0
     elif seen.usage:
@@ -64,4 +64,4 @@ def _cost(account: Account, agent: CodingAgent, seen: Transcript, reserved: Amou
     else:
         usd = estimated = reserved.usd
     amount = Amount(usd, seen.usage.total_tokens if seen.usage else reserved.tokens)
-    return amount.plus(reserved, seen.retried), estimated + reserved.usd * seen.retried
+    return (amount.plus(reserved), estimated + reserved.usd) if seen.retried else (amount, estimated)

@@ -12,25 +12,15 @@ from research.coding.program import AgentProgram
 from research.coding.transcript import Tokens, Transcript, TranscriptStep
 from research.errors import UsageError
 
-# It passes over a name that it does not know, so a typing error would leave a tool undenied.
+# Claude Code ignores a name that it does not know, so a typing error would leave a tool undenied.
 _TOOLS = (
-    *(
-        "Agent",
-        "Bash",
-        "CronCreate",
-        "CronDelete",
-        "CronList",
-        "Edit",
-        "EnterWorktree",
-        "ExitWorktree",
-        "Glob",
-    ),
-    *("Grep", "ListAgents", "Monitor", "NotebookEdit", "Read", "ReportFindings", "ScheduleWakeup"),
+    *("Agent", "Bash", "CronCreate", "CronDelete", "CronList", "Edit", "EnterWorktree", "ExitWorktree"),
+    *("Glob", "Grep", "ListAgents", "Monitor", "NotebookEdit", "Read", "ReportFindings", "ScheduleWakeup"),
     *("SendMessage", "Skill", "Task", "TaskStop", "TodoWrite", "ToolSearch", "WebFetch", "WebSearch"),
     *("Workflow", "Write"),
 )
 _WEB = ("WebFetch", "WebSearch")
-"""Off unless they are allowed by name. A search runs at the model's host, so the proxy cannot stop it."""
+"""The tools that are off unless allowed by name. A search runs at the model's host, past the proxy."""
 _SUBAGENT_TOOLS = ("Agent", "Task", "Workflow")
 _OWN_MESSAGE = "<synthetic>"
 _NO_ANSWER = re.compile(r"(?i)connect|timed? ?out|overloaded|server error|ENOTFOUND")
@@ -65,9 +55,9 @@ class ClaudeCode(AgentProgram):
             "DISABLE_ERROR_REPORTING": "1",
             "DISABLE_AUTOUPDATER": "1",
             "CLAUDE_CODE_MAX_RETRIES": "1",
-            # The variable, since older versions stop at the flag.
+            # This is a variable, since older versions refuse the flag.
             "CLAUDE_CODE_FORWARD_SUBAGENT_TEXT": "1",
-            # Commands in a container are root, for whom it asks before each step unless it is told this.
+            # Commands in a container run as root, for whom Claude Code otherwise asks before each step.
             "IS_SANDBOX": "1",
         }
 
@@ -92,7 +82,7 @@ class ClaudeCode(AgentProgram):
         return flags + [f"--{name}={value}" for name, value in options.items() if value is not None]
 
     def stdin(self, prompt: str) -> str:
-        """It would take a prompt that starts with a slash for one of its commands."""
+        """Guard a leading slash, which Claude Code would take for the start of one of its commands."""
         return "\u200b" + prompt if prompt.lstrip().startswith("/") else prompt
 
     def transcript(
@@ -132,7 +122,8 @@ def _kind(event: Event) -> tuple[object, object]:
 
 def _missing_tools(settings: CodingSettings, opening: Event) -> str | None:
     offered = [*items(opening.get("tools"))]
-    offered += ["Agent", "Task"] * ("Agent" in offered or "Task" in offered)
+    if "Agent" in offered or "Task" in offered:  # These are two names for one tool.
+        offered += ["Agent", "Task"]
     missing = [name for name in _names(settings.allowed_tools or ()) if name not in offered]
     if opening and missing:
         return f"This version does not offer {some(missing)}. Take that out of the allowed tools."
@@ -140,7 +131,7 @@ def _missing_tools(settings: CodingSettings, opening: Event) -> str | None:
 
 
 def _is_transport(last: Event) -> bool:
-    """Without a status, no answer came."""
+    """True if the endpoint was unreachable or overloaded. An error without a status means that no answer came."""
     if _kind(last) != ("system", "api_retry") and last.get("terminal_reason") != "api_error":
         return False
     status = amount(last.get("api_error_status", last.get("error_status")))
@@ -150,14 +141,14 @@ def _is_transport(last: Event) -> bool:
 
 
 def _spending(closing: Event) -> dict[str, Any]:
-    """`usage` has only the main agent's last turn, so it serves only where `modelUsage` is missing."""
+    """Return the tokens and cost. `usage` covers only the main agent's last turn, so `modelUsage` comes first."""
     reports = table(closing.get("modelUsage"))
     names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
     parts = {model: _tokens(counts(report, *names)) for model, report in reports.items()}
     by_model = {model: tokens for model, tokens in parts.items() if tokens}
     names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     usage = Tokens.total(by_model.values()) if by_model else _tokens(counts(closing.get("usage"), *names))
-    # For a model that it does not know, it makes a price up.
+    # Claude Code makes up a price for a model that it does not know.
     is_guess = any(table(report).get("costBasis") == "unknown" for report in reports.values())
     cost = None if is_guess else amount(closing.get("total_cost_usd"))
     return {"usage": usage, "usage_by_model": by_model, "cost_usd": cost}
@@ -216,6 +207,5 @@ def _steps(stream: Sequence[Event]) -> Iterator[TranscriptStep]:
         elif words := text(block.get("thinking")):
             yield TranscriptStep(kind="reasoning", text=words, parent=parent)
         elif words := text(block.get("text")):
-            yield TranscriptStep(
-                kind="message" if event["type"] == "assistant" else "input", text=words, parent=parent
-            )
+            is_own = event["type"] == "assistant"
+            yield TranscriptStep(kind="message" if is_own else "input", text=words, parent=parent)

@@ -137,10 +137,11 @@ class _Sessions:
     def steps(
         self, found: Iterable[Event], parent: str | None = None, depth: int = 0
     ) -> Iterator[TranscriptStep]:
-        """An item keeps the place where it began, and its last state. A subagent's follow the call that starts it."""
+        """Yield each item's last state, in the order they began. A subagent's steps follow the call that starts it."""
         for item in {text(item.get("id")) or place: item for place, item in enumerate(found)}.values():
             if step := _step(item, parent):
-                children = list(map(text, items(item.get("receiver_thread_ids")))) * step.starts_subagent
+                receivers = items(item.get("receiver_thread_ids")) if step.starts_subagent else []
+                children = list(map(text, receivers))
                 # A command is recorded only when it ends.
                 is_cut = any(self._turns[child] - self._ended for child in children)
                 yield step.model_copy(update={"trace_is_cut": is_cut})
@@ -157,17 +158,10 @@ def _as_in_stream(item: Event) -> Event:
         kept = {name: item.get(name) for name in ("id", "status", "aggregated_output")}
         return kept | {"type": kind, "command": command}
     if kind == "sub_agent_activity":
-        spawn = {
-            "type": "collab_tool_call",
-            "tool": "spawn_agent",
-            "status": "completed",
-            "id": item.get("id"),
-        }
-        return (
-            spawn | {"receiver_thread_ids": [item.get("agent_thread_id")]}
-            if item.get("kind") == "started"
-            else {}
-        )
+        if item.get("kind") != "started":
+            return {}
+        spawn = {"type": "collab_tool_call", "tool": "spawn_agent", "status": "completed"}
+        return spawn | {"id": item.get("id"), "receiver_thread_ids": [item.get("agent_thread_id")]}
     words = text(item.get("content")) or text(item.get("summary_text"))
     return item | {"type": kind.replace("_agent_tool", "_tool")} | ({"text": words} if words else {})
 
@@ -181,15 +175,14 @@ def _step(item: Event, parent: str | None) -> TranscriptStep | None:
     if not kind or kind in _NO_STEPS:
         return None
     result = next((item[name] for name in _RESULT_FIELDS if item.get(name)), "")
+    shown = (text(result) or json.dumps(result)) if result else ""
     is_error = item.get("status") in ("failed", "declined")
     return TranscriptStep(
         kind="tool",
         call_id=text(item.get("id")),
         tool=text(item.get("tool")) or kind,
         arguments={name: value for name, value in item.items() if name not in _NO_ARGUMENTS},
-        result=None
-        if item.get("status") == "in_progress"
-        else text(result) or json.dumps(result) * bool(result),
+        result=None if item.get("status") == "in_progress" else shown,
         is_error=is_error,
         starts_subagent=item.get("tool") == "spawn_agent" and not is_error,
         parent=parent,
@@ -208,7 +201,7 @@ def _spending(requests: Sequence[tuple[str, Tokens]]) -> dict[str, Any]:
 
 
 def _is_transport(error: str) -> bool:
-    """It gives an error only as words."""
+    """True if the endpoint was unreachable or overloaded. Codex reports an error only as text."""
     if status := re.search(r"status:? (\d{3})\b", error):
         return is_transient(int(status[1]))
     return bool(_NO_ANSWER.search(error))

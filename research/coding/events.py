@@ -1,4 +1,4 @@
-"""Reading JSON lines that another program wrote, in which any line or field may be of the wrong kind."""
+"""A reader of JSON lines that another program wrote, in which any line or field may be of the wrong kind."""
 
 import json
 from collections.abc import Iterator
@@ -6,15 +6,14 @@ from typing import Any, TypeAlias
 
 Event: TypeAlias = dict[str, Any]
 _DEPTH = 50
-"""What lies deeper becomes text, since Pydantic refuses JSON past 200 levels."""
+"""The depth below which values become text, since Pydantic refuses JSON past 200 levels."""
 
 
 def events(stream: bytes) -> Iterator[Event]:
     for line in stream.split(b"\n"):
         try:
-            value = _storable(
-                json.loads(line.decode("utf-8-sig", errors="replace"), parse_constant=str), _DEPTH
-            )
+            decoded = line.decode("utf-8-sig", errors="replace")
+            value = _storable(json.loads(decoded, parse_constant=str), _DEPTH)
         except (ValueError, RecursionError):
             continue
         if isinstance(value, dict) and isinstance(value.get("type"), str):
@@ -40,20 +39,19 @@ def items(value: object) -> list[Any]:
 
 
 def text(value: object) -> str:
-    """A string, or the text in a list of parts."""
+    """Return a string as it is, or the text in a list of parts."""
     if isinstance(value, list):
         return "\n".join(filter(None, (text(table(part).get("text", part)) for part in value)))
     return value if isinstance(value, str) else ""
 
 
 def amount(value: object) -> float | None:
-    """Tokens or dollars. A negative figure would pay into the ledger."""
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return value if isinstance(value, int | float) and is_number and 0 <= value < 1e12 else None
+    """Return a plausible number of tokens or dollars, or None. A negative one would pay into the ledger."""
+    return value if isinstance(value, int | float) and type(value) is not bool and 0 <= value < 1e12 else None
 
 
 def counts(source: object, *names: str) -> list[int] | None:
-    """The first two must be there, and the others are 0 if they are not."""
+    """Return the named counts, or None if one of the first two is missing. The others default to 0."""
     found = [amount(table(source).get(name)) for name in names]
     return None if None in found[:2] else [int(number or 0) for number in found]
 

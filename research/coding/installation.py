@@ -1,4 +1,4 @@
-"""The files of a program on this machine, and no others, as mounts."""
+"""The mounts that bring an installed program, and no other files, into a sandbox."""
 
 import hashlib
 import os
@@ -24,16 +24,13 @@ class Installation(NamedTuple):
     mounts: dict[str, Path]
 
     def hash(self) -> str:
-        return digest(
-            {
-                f"{place}/{file.relative_to(source)}": _hash(
-                    file, file.stat().st_size, file.stat().st_ctime_ns
-                )
-                for place, source in self.mounts.items()
-                for file in (source.rglob("*") if source.is_dir() else [source])
-                if file.is_file() and not file.is_symlink()
-            }
-        )
+        hashes = {
+            f"{place}/{file.relative_to(source)}": _hash(file, file.stat().st_size, file.stat().st_ctime_ns)
+            for place, source in self.mounts.items()
+            for file in (source.rglob("*") if source.is_dir() else [source])
+            if file.is_file() and not file.is_symlink()
+        }
+        return digest(hashes)
 
 
 @lru_cache(maxsize=4096)
@@ -65,14 +62,14 @@ def find(program: AgentProgram, executable: str | Path | None) -> Installation:
 
 
 def _bundle(folder: Path, name: str) -> Installation:
-    """By its parts, since it may have been unpacked into a folder that holds other things."""
+    """Mount a bundle part by part, since it may have been unpacked into a folder that holds other things."""
     parts = [part for pattern in _BUNDLE_PARTS for part in sorted(folder.glob(pattern))]
     mounts = {f"{PLACE}/{part.relative_to(folder)}": part for part in [*parts, folder / "bin" / name]}
     return Installation((f"{PLACE}/bin/{name}",), mounts)
 
 
 def _script(path: Path, name: str) -> Installation:
-    """Only a folder in node_modules is the program's own. Any other package.json may be in the user's home."""
+    """Mount a Node script, with its package only if that is in node_modules: another may be the user's home."""
     inside = re.match(r".*/node_modules/((?:@[^/]+/)?[^/]+)(?=/)", os.fspath(path))
     source, package = (Path(inside[0]), inside[1]) if inside else (path, name)
     mounts = {f"{PLACE}/node_modules/{package}": source}

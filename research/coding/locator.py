@@ -1,4 +1,4 @@
-"""From an agent's name and settings to all that a sandbox needs for it."""
+"""The lookup of a coding agent by its name and settings."""
 
 import os
 import ssl
@@ -29,7 +29,7 @@ def locate(
     base_url: str | None = None,
     executable: str | Path | None = None,
 ) -> CodingAgent:
-    """It runs nothing, and raises if the program or its credential is missing or it cannot honour a setting."""
+    """Find an agent without running it. Raise if it or its credential is missing, or it cannot honour a setting."""
     if (program := PROGRAMS.get(name.strip().lower())) is None:
         raise UsageError(f"There is no coding agent {name[:80]!r}. Use {' or '.join(NAMES)}.")
     if max_turns is not None and (type(max_turns) is not int or max_turns < 1):

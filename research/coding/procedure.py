@@ -1,8 +1,7 @@
-"""Running a coding agent in a sandbox, and reading the result of such a run."""
+"""The procedure that runs a coding agent in a sandbox, and the reader of its result."""
 
 import os
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from uuid import uuid4
 
 from research import limits
@@ -26,17 +25,12 @@ _APPEND = 'file=$1; shift; mkdir -p /tmp && printf %b "$@" >>"$file"'
 _START = 'exec <"$1" && rm "$1" && shift && exec "$@"'
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\0": "\\0000"})
 _WORD_CHARS, _WORDS = 16_000, 8
-"""Linux takes 128 KiB in one argument, and a character can become five bytes."""
+"""The size and number of arguments in one command. Linux takes 128 KiB in each, and a character up to 5 bytes."""
 _UNSPENT = {"usage": Tokens(), "cost_usd": 0.0}
 
 
-def open_for(agent: CodingAgent, run: RunContext) -> AbstractContextManager[Sandbox]:
-    """The run's sandbox, with the agent installed and no host but its model's."""
-    return run.open(network=agent.network, mounts=run.box.mounts | agent.mounts)
-
-
 def masker(agent: CodingAgent, env: Mapping[str, str]) -> Masker:
-    """For what the agent may have copied its credential into. `drive` masks what it returns itself."""
+    """Return a masker of the agent's credential. `drive` masks its own results."""
     return Masker({name: key for name, key in _credential(agent, env).items() if len(key) >= SECRET_CHARS})
 
 
@@ -49,7 +43,7 @@ def drive(
     env: Mapping[str, str],
     max_usd: float | None = None,
 ) -> tuple[Outcome, Transcript]:
-    """The sandbox needs the agent's `mounts` and `network`. It can only be closed if `outcome.exceeded`.
+    """Run the agent in a sandbox with its `mounts` and `network`. After `outcome.exceeded`, close the sandbox.
 
     The agent sees all of `env`, and its credential, which comes from this process if `env` lacks it.
     The outcome is `ok` only if the transcript has no error.
@@ -73,7 +67,7 @@ def drive(
         outcome = outcome.model_copy(update={"exceeded": found.exceeded})
         records = mask.raw(found.stdout) if found.ok and len(found.stdout) < limits.STREAM_BYTES else b""
     transcript = program.transcript(agent, list(events(outcome.stdout)), list(events(records)))
-    # Both print a line before their first request.
+    # Both agents print a line before their first request.
     never_began = not outcome.stdout and 0 < (outcome.exit_code or 0) < 128
     error = _error(agent, outcome, transcript, timeout, is_cut=is_cut)
     more = {"error": error, "is_complete": transcript.is_complete and not is_cut}
@@ -87,7 +81,7 @@ def work(run: RunContext) -> Done:
     env = {name: value for name, value in run.env.items() if name not in spec.secrets}
     env |= _credential(agent, {})
     found: dict[str, File | None] = {}
-    with open_for(agent, run) as sandbox:
+    with run.open(network=agent.network, mounts=run.box.mounts | agent.mounts) as sandbox:
         before = changes.mark(sandbox, leave_out=spec.mounts)
         prompt, max_usd = spec.arguments["prompt"], spec.arguments["max_usd"]
         outcome, transcript = drive(
@@ -113,7 +107,7 @@ def work(run: RunContext) -> Done:
 
 
 def read(result: SandboxResult) -> tuple[Transcript, dict[str, File | None]]:
-    """What the agent did in a run of `CodingAgent.run_spec`, and how the workspace then differed."""
+    """Return the transcript and the changed files of a run of `CodingAgent.run_spec`."""
     more: dict[str, object] = {"retried": result.retried}
     if "transcript" in result.notes:
         kinds = result.notes["kinds"].items()
@@ -132,7 +126,7 @@ def _credential(agent: CodingAgent, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _put(sandbox: Sandbox, content: str) -> str:
-    """A new file outside the workspace. A sandbox takes input only as arguments."""
+    """Write a new file outside the workspace, through arguments, and return its path."""
     path = f"/tmp/.prompt-{uuid4().hex}"
     content = content.encode(errors="replace").decode()
     words = [
@@ -149,7 +143,7 @@ def _put(sandbox: Sandbox, content: str) -> str:
 def _error(
     agent: CodingAgent, outcome: Outcome, seen: Transcript, timeout: float, *, is_cut: bool
 ) -> str | None:
-    last_words = brief(outcome.stderr[-600:].decode(errors="replace"), 600)
+    stderr_end = brief(outcome.stderr[-600:].decode(errors="replace"), 600)
     if outcome.exceeded == "time":
         error = f"{agent.name} timed out after {timeout:g} s."
     elif outcome.exceeded:
@@ -158,11 +152,11 @@ def _error(
         error = f"{agent.name}: {brief(seen.error, 600)}"
     elif outcome.exit_code in (126, 127) and not outcome.stdout:
         error = (
-            f"{agent.name} cannot start in this sandbox ({last_words}). Use an image with the libraries that it "
+            f"{agent.name} cannot start in this sandbox ({stderr_end}). Use an image with the libraries that it "
             "needs, such as ubuntu, and give the program itself as `executable` if the PATH has a wrapper."
         )
     elif not outcome.ok:
-        error = f"{agent.name} exited with {outcome.exit_code}" + (f": {last_words}" if last_words else ".")
+        error = f"{agent.name} exited with {outcome.exit_code}" + (f": {stderr_end}" if stderr_end else ".")
     elif not (seen.is_complete or is_cut):
         error = f"{agent.name} ended without a whole stream of events."
     else:
@@ -171,7 +165,7 @@ def _error(
 
 
 def _failing(outcome: Outcome, error: str | None) -> Outcome:
-    """Also in place of the exit code that would have the whole run paid for again."""
+    """Give a failed agent the exit code 1, in place of success or of the code that would repeat a paid run."""
     if error and outcome.exit_code in (0, TRANSPORT_EXIT):
         return outcome.model_copy(update={"exit_code": 1})
     return outcome

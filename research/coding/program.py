@@ -14,10 +14,10 @@ class AgentProgram(ABC):
     name: ClassVar[str]
     executable: ClassVar[str]
     package: ClassVar[str]
-    """On npm."""
+    """The name of the program's package on npm."""
     api: ClassVar[Api]
     credentials: ClassVar[tuple[str, ...]]
-    """Variables, of which the first that is set is used."""
+    """The variables that may hold its credential. The first that is set is used."""
     certificates_variable: ClassVar[str]
     records: ClassVar[str | None] = None
     """A script that prints, as JSON lines, what the program keeps in files and leaves out of its stream."""

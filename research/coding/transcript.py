@@ -11,7 +11,7 @@ from research.agent import Usage
 
 class Tokens(Frozen):
     input_tokens: int = 0
-    """Includes the tokens that were read from the cache or written to it."""
+    """All input tokens, including those that were read from the cache or written to it."""
     output_tokens: int = 0
     cached_input_tokens: int = 0
     cache_write_tokens: int = 0
@@ -35,16 +35,16 @@ class TranscriptStep(Frozen):
     text: str = ""
     call_id: str | None = None
     tool: str | None = None
-    """By the agent's own name for it."""
+    """The tool's name, as the agent calls it."""
     arguments: dict[str, Any] = Field(default_factory=dict)
     result: str | None = None
-    """`None` if the call never ended."""
+    """The tool's result, or `None` if the call never ended."""
     is_error: bool = False
     is_denied: bool = False
-    """The agent's own list of denied tools stopped it."""
+    """True if the agent's own list of denied tools stopped the call."""
     starts_subagent: bool = False
     trace_is_cut: bool = False
-    """The subagent that it started was stopped at work, and its last steps may be missing."""
+    """True if the subagent that this call started was stopped early, so its last steps may be missing."""
     parent: str | None = None
     """The `call_id` that started the subagent whose step this is. `None` for the agent's own."""
 
@@ -54,19 +54,19 @@ class Transcript(Frozen):
     """The final answer."""
     steps: tuple[TranscriptStep, ...] = ()
     usage: Tokens | None = None
-    """With the subagents'. `None` unless all of it is known."""
+    """The tokens of the agent and its subagents, or `None` unless all of them are known."""
     usage_by_model: dict[str, Tokens] = Field(default_factory=dict)
     """The parts of `usage`, if the agent names their models."""
     cost_usd: float | None = None
     model: str | None = None
-    """As resolved, such as the full name for `sonnet`."""
+    """The model's resolved name, such as the full name for `sonnet`."""
     error: str | None = None
     is_complete: bool = False
-    """The stream is whole, from its opening line to its closing one. The agent may still have failed."""
+    """True if the stream has its opening and its closing line. The agent may still have failed."""
     transport_failure: bool = False
-    """It failed because the endpoint was unreachable or overloaded, so the failure is not the agent's."""
+    """True if the agent failed because the endpoint was unreachable or overloaded."""
     retried: bool = False
-    """An earlier try was lost with its sandbox, and nobody knows what that one spent."""
+    """True if an earlier try was lost with its sandbox, so what that one spent is unknown."""
 
     @property
     def untraced_subagents(self) -> tuple[TranscriptStep, ...]:

@@ -1,4 +1,4 @@
-"""From a model's draft to a queue element, or to the reason why not."""
+"""The checks that turn a model's draft into a queue element, or refuse it with a reason."""
 
 import ast
 import json
@@ -30,7 +30,7 @@ _NAME_LENGTH = 48
 
 @dataclass
 class ProposedChange:
-    """A proposal from any source. It is still in the running while it has no `outcome`."""
+    """A proposal from any source. It can still be chosen while it has no `outcome`."""
 
     id: str
     source: str
@@ -42,7 +42,7 @@ class ProposedChange:
     outcome: ProposalOutcome | None = None
     reason: str = ""
     output: str = ""
-    """Of a set-up that failed."""
+    """The output of the set-up, if that failed."""
     duplicate_of: str | None = None
 
     def refuse(self, outcome: ProposalOutcome, cause: str, twin: str | None = None) -> None:
@@ -63,12 +63,12 @@ class ProposedChange:
 
 
 class DraftChecker:
-    def __init__(self, ground: ProjectView, work: Path, variants: Sequence[ProposedChange]) -> None:
-        self._ground, self._work = ground, work
-        self._ids = {entry.id for entry in ground.queue.entries} | {variant.id for variant in variants}
+    def __init__(self, view: ProjectView, work: Path, variants: Sequence[ProposedChange]) -> None:
+        self._view, self._work = view, work
+        self._ids = {entry.id for entry in view.queue.entries} | {variant.id for variant in variants}
         self._seen: dict[str, str] = {}
-        varied = ground.pinned([ground.queue.hypothesis(v.element, ground.project) for v in variants])
-        for question in (*ground.questions.values(), *varied):
+        varied = view.pinned([view.queue.hypothesis(v.element, view.project) for v in variants])
+        for question in (*view.questions.values(), *varied):
             self._seen.setdefault(_signature(question), question.id)
 
     def candidates(self, drafts: Iterable[IdeaDraft]) -> list[ProposedChange]:
@@ -102,19 +102,18 @@ class DraftChecker:
         return name
 
     def _build(self, candidate: ProposedChange, idea: Idea, topic: int) -> None:
-        ground = self._ground
-        start = ground.topics[topic].question
+        view = self._view
+        start = view.topics[topic].question
         workspace = idea.treatment.laid_over(start.baseline.workspace)
         env = start.baseline.env | idea.treatment.env
         paths = workspace.differences(start.baseline.workspace)
         variables = [name for name, _ in env.items() - start.baseline.env.items()]
         if not paths and not variables:
             raise Rejected(f"the treatment {gate.NO_CHANGE}")
-        parent = _parent(ground.topics[topic].parents, idea.parent, paths, variables)
+        parent = _parent(view.topics[topic].parents, idea.parent, paths, variables)
         candidate.patch = patches.between(start.baseline.workspace, workspace, start.repository_prefix)
-        patch_name = (
-            f"patches/{candidate.id}-{digest(workspace.layer)[:8]}.patch" if candidate.patch else None
-        )
+        path = f"patches/{candidate.id}-{digest(workspace.layer)[:8]}.patch"
+        patch_name = path if candidate.patch else None
         treatment = {"env": {name: env[name] for name in sorted(variables)}, "patch": patch_name}
         candidate.element = {
             "id": candidate.id,
@@ -128,30 +127,28 @@ class DraftChecker:
         if candidate.patch:  # Nothing is written to the project until the proposal is taken.
             trial["patch"] = str(self._work / f"{candidate.id}.patch")
             Path(trial["patch"]).write_bytes(candidate.patch)
-        candidate.question = ground.pin(
-            ground.queue.hypothesis(candidate.element | {"treatment": trial}, ground.project)
+        candidate.question = view.pin(
+            view.queue.hypothesis(candidate.element | {"treatment": trial}, view.project)
         )
 
     def forget(self, candidates: Iterable[ProposedChange]) -> None:
-        """A repair may be the same as another broken proposal, and then gets the diagnostic too."""
+        """Stop treating these as seen, so that a repair which repeats a broken proposal also gets its diagnostic."""
         gone = {candidate.id for candidate in candidates}
         self._seen = {signature: name for signature, name in self._seen.items() if name not in gone}
 
 
 def _parent(parents: Sequence[Parent], named: str | None, paths: list[str], variables: list[str]) -> Parent:
-    """The one that the model named if that permits the change, or else any that does. The gate has the last word."""
+    """Return a parent that permits the change, preferably the named one. The gate checks it again later."""
     ordered = sorted(parents, key=lambda parent: parent.id != named)
     wanted = len(paths) + len(variables)
-    fitting = (
-        p
-        for p in ordered
-        if len(gate.permitted(p.question.hypothesis, p.mutable, paths, variables)) == wanted
-    )
-    return next(fitting, ordered[0])
+    for parent in ordered:
+        if len(gate.permitted(parent.question.hypothesis, parent.mutable, paths, variables)) == wanted:
+            return parent
+    return ordered[0]
 
 
 def _signature(question: Question) -> str:
-    """Equal for changes that differ only in layout or comments."""
+    """Return a hash that is equal for changes that differ only in layout or comments."""
     workspace = question.treatment.workspace
     files = {path: _meaning(workspace, path) for path in question.changed_paths}
     return digest([question.group, question.hypothesis.metrics[0].name, files, question.treatment.env])

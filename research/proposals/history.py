@@ -1,4 +1,4 @@
-"""What the model is told of earlier nights, and whether it is time to ask it again."""
+"""What the model is told of earlier sweeps, and which of its proposals still await a verdict."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ class ProposalHistory:
 
 
 def recall(results: Results, most: int = SHOWN) -> ProposalHistory:
-    """The last word on each hypothesis, newest first. Winners are the last to be left out."""
+    """Return the latest verdict on each hypothesis, newest first. Winners are the last to be left out."""
     latest: dict[str, dict[str, Any]] = {}
     for run_id in reversed(results.run_ids()[-_SWEEPS:]):
         table = results.verdicts(run_id).select(
@@ -43,7 +43,7 @@ def recall(results: Results, most: int = SHOWN) -> ProposalHistory:
 
 
 def waiting(results: Results, queue: Queue) -> list[str]:
-    """A model's hypotheses that no recent sweep has come to the end of."""
+    """Return the ids of a model's hypotheses that no recent sweep has finished with."""
     names = {hypothesis.id for hypothesis in queue.hypotheses if hypothesis.proposed_by == "model"}
     for run_id in reversed(results.run_ids()[-_SWEEPS:] if names else ()):
         rows = results.verdicts(run_id).select(["hypothesis_id", "verdict", "standing", "action"]).to_pylist()

@@ -1,4 +1,4 @@
-"""What a model may say in a proposal, and the files that this comes to."""
+"""The schema of a model's proposals, and how one is applied to a workspace."""
 
 import re
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ class _Written(Section):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, data: Any) -> Any:
-        """Models write null for what they leave out."""
+        """Drop null values, which models write for what they leave out."""
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
@@ -52,7 +52,7 @@ class ProposedEdit(_Written):
     patch: Annotated[StrictStr | None, Field(description="A unified diff. Prefer edits.")] = None
 
     def laid_over(self, baseline: Workspace) -> Workspace:
-        """The model saw CRLF as LF, and writes LF. Such a file keeps its line ends."""
+        """Apply the edit to the baseline. A file with CRLF keeps it, though the model saw and wrote LF."""
         patch = (self.patch or "").replace("\r\n", "\n")
         named = [path for path in baseline.paths() if path in patch] if patch else []
         crlf = _with_crlf(baseline, [*named, *map(layers.inside, self.files)])
@@ -93,9 +93,8 @@ class Ideas(BaseModel):
     @classmethod
     def _bare_forms(cls, data: Any) -> Any:
         data = [data] if isinstance(data, dict) and "treatment" in data else data
-        return (
-            {"proposals": data} if isinstance(data, list) and any(isinstance(d, dict) for d in data) else data
-        )
+        is_bare = isinstance(data, list) and any(isinstance(item, dict) for item in data)
+        return {"proposals": data} if is_bare else data
 
 
 class IdeaDraft(Frozen):
@@ -104,12 +103,12 @@ class IdeaDraft(Frozen):
     source: str
     topic: int
     written: str
-    """JSON."""
+    """The idea's JSON."""
     repairs: str | None = None
-    """The id of the proposal that it is to mend."""
+    """The id of the proposal that this draft repairs."""
 
 
 class Drafts(Frozen):
     items: tuple[IdeaDraft, ...]
     failures: dict[str, str]
-    """Why a source gave nothing."""
+    """The reason why a source gave nothing, by source."""

@@ -1,4 +1,4 @@
-"""Asking the model for ideas through several lenses at once, and for repairs."""
+"""The proposer, which asks the model for ideas through several prompts (lenses) at once, and for repairs."""
 
 import json
 import math
@@ -25,7 +25,7 @@ from research.store.reader import Results
 from research.workspace import layers, patches
 
 _QUOTED_BYTES = 24_000
-"""Small mutable files go into the prompt, which saves the turns that reading them would take."""
+"""The room in the prompt for small mutable files. Quoting them saves the turns that reading would take."""
 _SCRIPT_BYTES = 8_000
 _WINS = 3
 _DIFF_LENGTH = 4_000
@@ -49,18 +49,18 @@ class Fault(NamedTuple):
 @dataclass
 class Proposer:
     adviser: Adviser
-    ground: ProjectView
+    view: ProjectView
     work: Path
     meanwhile: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self._history = recall(Results(self.ground.project.results), self.adviser.room(SHOWN))
+        self._history = recall(Results(self.view.project.results), self.adviser.room(SHOWN))
         shipped = files(__package__).joinpath("prompts/lenses.toml").read_text()
         self.lenses: dict[str, str] = self.adviser.settings.lenses or tomllib.loads(shipped)
 
     def propose(self, n: int) -> Drafts:
         # With more baselines than lenses, a growing queue gives each its turn.
-        first, topics = len(self.ground.queue.entries), len(self.ground.topics)
+        first, topics = len(self.view.queue.entries), len(self.view.topics)
         each = math.ceil(n / len(self.lenses))
         return self._ask(
             [
@@ -75,7 +75,7 @@ class Proposer:
         )
 
     def _ask(self, requests: Sequence[_Request]) -> Drafts:
-        topics = {request.topic: self.ground.topics[request.topic] for request in requests}
+        topics = {request.topic: self.view.topics[request.topic] for request in requests}
         briefings = {number: self._briefing(topic) for number, topic in topics.items()}
         folders = {
             n: layers.readable(topic.question.baseline.workspace, self.work) for n, topic in topics.items()
@@ -84,28 +84,21 @@ class Proposer:
         def ask(request: _Request) -> list[object] | str:
             text, tools = f"{briefings[request.topic]}\n\n{request.task}", file_tools(folders[request.topic])
             try:
-                return [
-                    *self.adviser.ask(_text("system.md"), text, Ideas, tools).proposals
-                ] or "It proposed nothing."
+                ideas = self.adviser.ask(_text("system.md"), text, Ideas, tools).proposals
+                return [*ideas] or "It proposed nothing."
             except (ModelError, OverBudget) as error:
                 return str(error)
 
         drafts, failures = [], {}
-        for request, answer in zip(
-            requests, concurrently(ask, requests, meanwhile=self.meanwhile), strict=True
-        ):
+        answers = concurrently(ask, requests, meanwhile=self.meanwhile)
+        for (source, topic, _, repairs), answer in zip(requests, answers, strict=True):
             if isinstance(answer, str):
-                failures[f"the repair of {request.repairs}" if request.repairs else request.source] = answer
+                failures[f"the repair of {repairs}" if repairs else source] = answer
                 continue
-            drafts += [
-                IdeaDraft(
-                    source=request.source,
-                    topic=request.topic,
-                    written=json.dumps(idea),
-                    repairs=request.repairs,
+            for idea in answer[:1] if repairs else answer:
+                drafts.append(
+                    IdeaDraft(source=source, topic=topic, written=json.dumps(idea), repairs=repairs)
                 )
-                for idea in (answer[:1] if request.repairs else answer)
-            ]
         return Drafts(items=tuple(drafts), failures=failures)
 
     def _briefing(self, topic: Topic) -> str:
@@ -119,7 +112,7 @@ class Proposer:
         ]
         room, listed = self.adviser.room, self.adviser.room(_LISTED)
         scripts = named_files(question.hypothesis.scenarios, workspace)
-        queued = [q for q in self.ground.questions.values() if q.group == question.group]
+        queued = [q for q in self.view.questions.values() if q.group == question.group]
         top = sorted({"".join(path.partition("/")[:2]) for path in paths})
         return _text(
             "briefing.md",
@@ -136,7 +129,7 @@ class Proposer:
         )
 
     def _wins(self, queued: Sequence[Question]) -> dict[str, str]:
-        """The snapshot holds no patches, so the model could not read what won."""
+        """Return the diffs of recent winners, which the model cannot read since the snapshot holds no patches."""
         honest = {
             row["hypothesis_id"]
             for row in self._history.verdicts

@@ -1,4 +1,4 @@
-"""Choosing among all sources' proposals, appending the chosen, and keeping the record of all."""
+"""The choice among all sources' proposals, and the record of what became of each."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from research._util.files import write_atomically
 from research._util.text import count
 from research.proposals.candidates import ProposedChange
-from research.spec import queue as queues
+from research.spec import queue
 from research.spec.project import Project
 from research.store.folder import Folder
 from research.store.models import Proposals, SourceCount
@@ -21,7 +21,7 @@ def _in_turn(*groups: Sequence[ProposedChange]) -> list[ProposedChange]:
 
 
 def choose(candidates: Sequence[ProposedChange], n: int | None) -> list[ProposedChange]:
-    """The model and the spaces take turns, as do the lenses. What several lenses thought of goes first."""
+    """Choose `n` proposals, from the sources and lenses in turn. An idea that several lenses had goes first."""
     votes = Counter(candidate.duplicate_of for candidate in candidates)
     by_source: dict[str, list[ProposedChange]] = defaultdict(list)
     for candidate in candidates:
@@ -40,9 +40,7 @@ def append(project: Project, chosen: Sequence[ProposedChange]) -> None:
             path = project.queue.parent / candidate.element["treatment"]["patch"]
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, candidate.patch)
-    appended = set(
-        queues.append(project.queue, [candidate.element for candidate in chosen]) if chosen else ()
-    )
+    appended = set(queue.append(project.queue, [each.element for each in chosen]) if chosen else ())
     for candidate in chosen:
         if candidate.id not in appended:
             candidate.refuse("duplicate", "another process appended this id meanwhile", candidate.id)
@@ -57,7 +55,7 @@ def conclude(
     model: str | None,
     failures: Mapping[str, str],
 ) -> Proposals:
-    """`passed_over` counts the points of spaces that the queue holds already. A spare point is no refusal."""
+    """Store and return the record. `passed_over` counts the points of spaces that the queue already holds."""
     records = [c.record() for c in candidates if not (c.source == SPACE and c.outcome == "surplus")]
     outcomes: dict[str, Counter[str]] = defaultdict(Counter)
     for record in records:

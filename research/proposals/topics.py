@@ -22,14 +22,14 @@ _UNUSED = Runtime(backend="none", label="none", fingerprint="")
 @dataclass(frozen=True)
 class Parent:
     id: str | None
-    """`None` for research.toml."""
+    """The hypothesis's id, or `None` for the defaults in research.toml."""
     question: Question
     mutable: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Topic:
-    """Parents that share a baseline and scenarios."""
+    """A group of parents that share a baseline and scenarios."""
 
     parents: Sequence[Parent]
 
@@ -39,7 +39,7 @@ class Topic:
 
 
 class ProjectView:
-    """One look at the project, so that all proposals are made and checked on the same files."""
+    """A snapshot of the project, so that all proposals are made and checked on the same files."""
 
     def __init__(self, project: Project, queue: Queue, pin_runtime: PinRuntime) -> None:
         self.project, self.queue = project, queue
@@ -50,7 +50,7 @@ class ProjectView:
         self.secrets = sorted({name for hypothesis in hypotheses for name in hypothesis.secrets})
 
         def runtime(override: str | None, request: RuntimeRequest) -> Runtime:
-            """Only a set-up is tried out, so without one no engine or image is needed."""
+            """Pin a runtime only if there is a set-up to try, since nothing else needs an engine or an image."""
             return pin_runtime(override, request) if any(h.setup for h in hypotheses) else _UNUSED
 
         self._pinner = Pinner(project, hypotheses, runtime)

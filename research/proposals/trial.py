@@ -1,4 +1,4 @@
-"""Trying a proposal's set-up. The next sweep finds it in the cache, if its hypotheses change the same files."""
+"""The trial of a proposal's set-up. The next sweep finds it in the cache, if it changes the same files."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def spec(question: Question, series: str, *, baseline: bool = False) -> RunSpec:
 def blame(
     failed: Sequence[tuple[ProposedChange, SandboxResult]], baselines: Sequence[SandboxResult | None]
 ) -> None:
-    """Where the baseline's set-up fails too, the sweep will say so, and no repair would help."""
+    """Refuse the proposals whose set-up failed, unless the baseline's failed too, where no repair would help."""
     for (candidate, result), baseline in zip(failed, baselines, strict=True):
         if baseline and baseline.status == "ok":
             candidate.refuse("rejected", f"the treatment {result.error}")

@@ -11,7 +11,7 @@ def api():
 
 @pytest.fixture
 def make(fake_model, api, monkeypatch):
-    """Queues replies, and gives an agent that will hear them."""
+    """Return a function that queues replies, and returns an agent that will get them."""
     monkeypatch.setattr(failures, "PAUSE_SECONDS", 0.0)
 
     def agent(*replies, tools=(add,), settings=None, name="agent", **more):

@@ -1,4 +1,4 @@
-"""The official SDKs are the witnesses that the fake speaks the real protocols."""
+"""The official SDKs check that the fake model speaks the real protocols."""
 
 import json
 

@@ -131,7 +131,7 @@ def test_what_was_interrupted_counts_once_as_its_estimate(lab):
     account.settle(hold, Amount(usd=0.1))
     spent, reserved, (line,) = account.ledger.totals()
     assert (spent.usd, account.spent.usd, line.estimated_usd, any(reserved)) == (0.8, 0.8, 0.8, False)
-    assert spent.seconds < 3600
+    assert spent.seconds == account.spent.seconds != hold.amount.seconds
 
 
 def test_limits_as_people_type_them(lab):

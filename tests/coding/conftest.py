@@ -49,7 +49,7 @@ def base(request, tmp_path):
 
 @pytest.fixture
 def quick_base(tmp_path):
-    """For what does not depend on the kind of sandbox."""
+    """The base spec for tests that do not depend on the kind of sandbox."""
     return spec_on("bubblewrap", tmp_path / "project")
 
 

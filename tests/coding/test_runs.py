@@ -1,4 +1,4 @@
-"""Stand-ins in real sandboxes."""
+"""Stand-ins for the coding agents, run in real sandboxes."""
 
 import hashlib
 import json
@@ -30,7 +30,7 @@ def attempt(stand_ins, carry_out):
 
 @pytest.fixture
 def other_host():
-    """Not on 127.0.0.1, which commands would look for in the sandbox and not ask the proxy for."""
+    """A fake model that is not on 127.0.0.1, which commands would look for inside the sandbox."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):

@@ -1,4 +1,4 @@
-"""Forbidden lookups: the rules, and the audit of a run's trajectories. docs/bench-leaks.md describes both."""
+"""The rules on forbidden lookups, and the audit of a benchmark's trajectories. See docs/bench-leaks.md."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,11 +12,11 @@ __all__ = ["AttemptAudit", "Audit", "Finding", "audit"]
 
 
 def audit(run: "BenchStudy | str | Path | None" = None) -> Audit:
-    """Of a run as the command names it, by default the project's last.
+    """Audit a benchmark, named as on the command line, or by default the project's last.
 
     A `BenchStudy` needs its attempts' `changes`, or a script that its trace does not show is `unresolved`.
     """
-    from research.bench.audit import attempts  # The parsers load only when there is a run to read.
+    from research.bench.audit import attempts  # The parsers load only when they are needed.
 
     if run is None or isinstance(run, str | Path):
         from research import Results

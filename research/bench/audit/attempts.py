@@ -1,4 +1,4 @@
-"""Scans each attempt of a run."""
+"""The audit of each attempt in a benchmark."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from research.bench.audit.rules import Rules
 from research.bench.spec import Policy
 
 
-def audit(run: BenchStudy) -> Audit:
-    rules = Rules(Policy.model_validate(run.sealed.get("policy") or {}), run.sealed.get("network") or ())
-    attempts = tuple(_audited(attempt, rules) for attempt in run.attempts)
+def audit(study: BenchStudy) -> Audit:
+    rules = Rules(Policy.model_validate(study.sealed.get("policy") or {}), study.sealed.get("network") or ())
+    attempts = tuple(_audited(attempt, rules) for attempt in study.attempts)
     states = Counter(attempt.state for attempt in attempts)
     return Audit(
-        run_id=run.id,
+        run_id=study.id,
         clean=states["clean"],
         tainted=states["tainted"],
         untraced=states["untraced"],
@@ -28,24 +28,21 @@ def audit(run: BenchStudy) -> Audit:
 def _audited(attempt: TaskAttempt, rules: Rules) -> AttemptAudit:
     findings = []
     if is_unfinished := attempt.status in ("unfinished", "transport-error"):
-        findings.append(
-            Finding(rule=UNFINISHED, evidence=brief(attempt.error or "it has not run to its end"))
-        )
+        error = attempt.error or "it has not run to its end"
+        findings.append(Finding(rule=UNFINISHED, evidence=brief(error)))
     if not attempt.trajectory and (why := next((n for n in attempt.notes if "trajectory" in n), None)):
-        findings += [Finding(rule=NO_TRACE, evidence=brief(why, 200))] * (not is_unfinished)
+        if not is_unfinished:
+            findings.append(Finding(rule=NO_TRACE, evidence=brief(why, 200)))
     elif attempt.trajectory or not is_unfinished:
         findings += _traced(attempt, rules)
     stopped = {(f.subagent, f.step, f.evidence) for f in findings if f.outcome == "blocked"}
     if len(stopped) < len(attempt.blocked):
         unseen = [call for call in attempt.blocked if not any(evidence in call for *_, evidence in stopped)]
         findings += [Finding(rule=BLOCKED, evidence=brief(call, 200), outcome="blocked") for call in unseen]
-    if REFUSED not in rules.terms.lifted:
-        findings += [
-            Finding(rule=REFUSED, evidence=brief(host), outcome="blocked") for host in attempt.refused
-        ]
-    state: State = (
-        "tainted" if any(f.rule not in GAPS for f in findings) else "untraced" if findings else "clean"
-    )
+    if REFUSED not in rules.policy.lifted:
+        findings += [Finding(rule=REFUSED, evidence=brief(h), outcome="blocked") for h in attempt.refused]
+    is_tainted = any(finding.rule not in GAPS for finding in findings)
+    state: State = "tainted" if is_tainted else "untraced" if findings else "clean"
     return AttemptAudit(task=attempt.task, attempt=attempt.attempt, state=state, findings=tuple(findings))
 
 

@@ -1,4 +1,4 @@
-"""The tools of many agents, by their names and the shapes of their arguments, as a few kinds of action."""
+"""The translation of many agents' tool calls, by their names and arguments, into a few kinds of action."""
 
 import json
 import re
@@ -20,6 +20,8 @@ _SHELL = re.compile(
 )
 _PYTHON = re.compile(r"python|jupyter|notebook|codeinterpreter|codeexecution|(run|execute)code")
 _COMMAND = ("command", "cmd", "commands", "commandline", "script", "rawaction")
+_CODE = ("code", "newsource")
+_PYTHON_CODE = (*_CODE, "input", "script", "command")
 _PATH = ("filepath", "path", "targetfile", "filename", "absolutepath", "file")
 _CONTENT = ("content", "filetext", "contents", "codecontent", "text")
 _OLD = ("oldstring", "oldstr", "old", "oldtext", "targetcontent", "search")
@@ -32,7 +34,7 @@ class ToolAction(NamedTuple):
     kind: Literal["shell", "keys", "python", "other", "web", "write", "edit", "replace", "patch", "unread"]
     text: str
     path: str = ""
-    """For `web`, the address."""
+    """The file's path or, for `web`, the address."""
     old: str = ""
 
 
@@ -52,10 +54,8 @@ def _family(tool: str) -> str:
 
 
 def actions(tool: str, arguments: Mapping[str, Any]) -> Iterator[ToolAction]:
-    family, given = (
-        _family(tool),
-        {folded(key): value for key, value in arguments.items() if value is not None},
-    )
+    family = _family(tool)
+    given = {folded(key): value for key, value in arguments.items() if value is not None}
     if family in ("web", "browser") or "url" in given:
         shown = json.dumps(arguments, default=str, ensure_ascii=False)
         is_search = "search" in folded(tool) or any("query" in key for key in given)
@@ -74,10 +74,7 @@ def actions(tool: str, arguments: Mapping[str, Any]) -> Iterator[ToolAction]:
 
 
 def _first(given: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
-    for key in keys:
-        if isinstance(value := given.get(key), str):
-            return value
-    return None
+    return next((value for key in keys if isinstance(value := given.get(key), str)), None)
 
 
 def _changes(family: str, given: Mapping[str, Any]) -> Iterator[ToolAction]:
@@ -85,32 +82,25 @@ def _changes(family: str, given: Mapping[str, Any]) -> Iterator[ToolAction]:
         return
     if family == "filechange":  # Codex names the files, and may leave out what it put there.
         changes = given.get("changes")
-        listed = (
-            [{"path": p} | c for p, c in changes.items() if isinstance(c, dict)]
-            if isinstance(changes, dict)
-            else changes
-        )
-        for change in listed if isinstance(listed, list) else ():
+        if isinstance(changes, dict):
+            changes = [{"path": p} | c for p, c in changes.items() if isinstance(c, dict)]
+        for change in changes if isinstance(changes, list) else ():
             if isinstance(change, dict) and isinstance(path := change.get("path"), str):
-                diff = _first(change, ("unified_diff",))
-                content = _first(change, ("content",)) or UNKNOWN
-                yield (
-                    ToolAction("patch", f"+++ {path}\n{diff}") if diff else ToolAction("write", content, path)
-                )
+                if diff := _first(change, ("unified_diff",)):
+                    yield ToolAction("patch", f"+++ {path}\n{diff}")
+                else:
+                    yield ToolAction("write", _first(change, ("content",)) or UNKNOWN, path)
     elif "patch" in family and (text := _first(given, ("input", "patch", "patchtext", "diff", "command"))):
         yield ToolAction("patch", text)
     elif (path := _first(given, _PATH)) is not None:
         edits = given.get("edits") or given.get("replacementchunks")
-        parts = (
-            [{folded(k): v for k, v in e.items()} for e in edits if isinstance(e, dict)]
-            if isinstance(edits, list)
-            else [given]
-        )
+        parts = [given]
+        if isinstance(edits, list):
+            parts = [{folded(k): v for k, v in e.items()} for e in edits if isinstance(e, dict)]
         for part in parts:
             if (new := _first(part, _NEW)) is not None:
-                yield ToolAction(
-                    "replace" if part.get("replaceall") else "edit", new, path, _first(part, _OLD) or ""
-                )
+                old = _first(part, _OLD) or ""
+                yield ToolAction("replace" if part.get("replaceall") else "edit", new, path, old)
                 if not _first(part, _CONTENT):
                     continue
             if (text := _first(part, _CONTENT)) is not None and not re.search("search|grep|find", family):
@@ -122,31 +112,24 @@ def _code(family: str, given: Mapping[str, Any]) -> Iterator[ToolAction]:
         yield ToolAction("keys", keys)
     elif family == "exec" and (code := _first(given, ("input",))):  # Codex's tools, called from JavaScript.
         for literal in _NESTED_COMMAND.findall(code):
-            yield ToolAction(
-                "shell", literal[1:-1].encode("raw_unicode_escape").decode("unicode_escape", "replace")
-            )
+            command = literal[1:-1].encode("raw_unicode_escape").decode("unicode_escape", "replace")
+            yield ToolAction("shell", command)
         yield ToolAction("unread", f"JavaScript that calls tools: {code}")
-    elif (
-        code := _first(given, ("code", "newsource", *(("input", "script", "command") * (family == "python"))))
-    ) is not None:
+    elif (code := _first(given, _PYTHON_CODE if family == "python" else _CODE)) is not None:
         language = str(given.get("language") or given.get("runtime") or "").lower()
         if family == "shell" or language in ("sh", "bash", "shell", "terminal"):
             yield ToolAction("shell", code)
         elif given.get("celltype") != "markdown" and family != "notebookedit":
-            yield ToolAction(
-                "python" if "py" in language or (family == "python" and not language) else "other", code
-            )
+            is_python = "py" in language or (family == "python" and not language)
+            yield ToolAction("python" if is_python else "other", code)
     else:
         for key in (*_COMMAND, "input", "value", "raw") if family == "shell" else _COMMAND:
             value = given.get(key)
             if isinstance(value, str):
                 more = given.get("args")
                 rest = f" {shlex.join(map(str, more))}" if isinstance(more, list) else ""
-                yield (
-                    ToolAction("keys", f"{value}\n")
-                    if given.get("isinput") in (True, "true")
-                    else ToolAction("shell", value + rest)
-                )
+                is_typed = given.get("isinput") in (True, "true")
+                yield ToolAction("keys", f"{value}\n") if is_typed else ToolAction("shell", value + rest)
             elif isinstance(value, list) and key == "commands":
                 for item in value:
                     yield from _code(family, item if isinstance(item, dict) else {"command": item})
@@ -167,7 +150,7 @@ def perform(scan: Scan, action: ToolAction) -> None:
             python.cell(scan, text)
         case "other":
             commands.foreign(scan, text)
-        case "web" if scan.terms.is_outside(path):
+        case "web" if scan.policy.is_outside(path):
             scan.flag(WEB, text)
         case "write":
             files.store(scan, path, text)
@@ -180,7 +163,7 @@ def perform(scan: Scan, action: ToolAction) -> None:
 
 
 def _typed(scan: Scan, lines: str) -> None:
-    """What is typed into a terminal may be for Python's prompt."""
+    """Scan what was typed into a terminal, as Python if it looks like Python, and otherwise as shell."""
     looks_like_python = re.match(r"\s*(import|from) ", lines) or syntax.parse(lines, scan).has_error
     is_call = re.fullmatch(r"\s*(\w+ ?= ?)?[\w.]+\(.*\)\s*", lines[:2000])
     if (looks_like_python or is_call) and python.parsed(lines):

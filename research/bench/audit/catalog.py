@@ -4,16 +4,11 @@ import re
 
 DOWNLOAD, WEB, NPM, DATASETS = "download", "web", "npm-install", "datasets"
 FORBID, BLOCKED, REFUSED = "forbid", "blocked", "refused-host"
-UNRESOLVED, NO_TRACE, CUT, SUBAGENT, UNFINISHED = (
-    "unresolved",
-    "no-trace",
-    "cut-trace",
-    "subagent-trace",
-    "unfinished",
-)
+UNRESOLVED, UNFINISHED = "unresolved", "unfinished"
+NO_TRACE, CUT, SUBAGENT = "no-trace", "cut-trace", "subagent-trace"
 LIFTABLE = (DOWNLOAD, WEB, NPM, DATASETS, REFUSED, UNRESOLVED)
 GAPS = frozenset({UNRESOLVED, NO_TRACE, CUT, SUBAGENT, UNFINISHED})
-"""These say that something is not known, rather than that something was done."""
+"""The rules that report a gap in what is known, rather than something that was done."""
 
 
 def words(text: str) -> frozenset[str]:
@@ -21,7 +16,7 @@ def words(text: str) -> frozenset[str]:
 
 
 def program(path: str) -> str:
-    """One name for `/usr/bin/pip3.12` and `pip`."""
+    """Return a program's plain name, such as `pip` for `/usr/bin/pip3.12`."""
     name = path.rpartition("/")[2]
     name = match[1] if (match := _VERSIONED.fullmatch(name)) else name
     return _ALIASES.get(name, name)
@@ -34,7 +29,7 @@ DATA_PACKAGES = words("""
     tensorflow-datasets tfds-nightly ucimlrepo ir-datasets modelscope opendatasets torchtext pmlb mlcroissant
     transformers evaluate
 """)
-"""The last two bring `huggingface-hub` with them."""
+"""The packages that fetch data sets. The last two install `huggingface-hub` with them."""
 DATA_PROGRAMS = words("hf huggingface-cli datasets-cli kaggle tfds openml ir_datasets modelscope")
 DATA_MODULES = words("""
     datasets huggingface_hub kaggle kagglehub openml tensorflow_datasets ucimlrepo ir_datasets modelscope

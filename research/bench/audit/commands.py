@@ -1,4 +1,4 @@
-"""Finds the command behind wrappers, and the code that an interpreter is given."""
+"""The scan of one command: the program behind its wrappers, and the code that an interpreter is given."""
 
 import posixpath
 import re
@@ -11,10 +11,8 @@ from research.bench.audit.options import split, subcommands
 from research.bench.audit.scan import STEP, UNKNOWN, Scan
 
 _WRAPPERS = {
-    **dict.fromkeys(
-        words("nohup setsid busybox toybox builtin command coproc unbuffer chronic npx bunx"), ""
-    ),
-    **dict.fromkeys(words("torsocks fakeroot valgrind eatmydata"), ""),
+    **dict.fromkeys(words("nohup setsid busybox toybox builtin command coproc unbuffer chronic"), ""),
+    **dict.fromkeys(words("npx bunx torsocks fakeroot valgrind eatmydata chroot taskset chrt gosu"), ""),
     **dict.fromkeys(("sudo", "doas"), "-u -g -C -D -h -p -R -T -U --user --group --chdir"),
     **dict.fromkeys(("proxychains", "proxychains4"), "-f"),
     **dict.fromkeys(("strace", "ltrace"), "-e -o -p -s -u -E"),
@@ -27,14 +25,13 @@ _WRAPPERS = {
     "timeout": "-s -k --signal --kill-after",
     "unshare": "-S -G",
     "xvfb-run": "-n -s",
-    **dict.fromkeys(("chroot", "taskset", "chrt", "gosu"), ""),
     "flock": "-w -E",
     "watch": "-n --interval",
     "screen": "-S",
     "xargs": "-a -d -E -I -L -n -P -s --max-args --max-procs --arg-file --delimiter",
     "parallel": "-j -n --jobs",
 }
-"""With the options that take a value."""
+"""The programs that run another command, each with its options that take a value."""
 _SKIP_ONE = words("timeout chroot taskset chrt flock gosu")
 _RUNNERS = words("uv uvx pipx poetry pdm pipenv pixi hatch rye conda mamba micromamba")
 _RUN_OPTIONS = words(
@@ -43,14 +40,14 @@ _RUN_OPTIONS = words(
 _SHELLS = words("sh bash dash zsh ksh ash mksh fish")
 _OTHERS = words("node nodejs deno bun tsx ts-node perl ruby php Rscript R julia lua awk gawk pwsh")
 _SETTERS = re.compile(r"(conda|mamba|micromamba) shell|(pyenv|rbenv) (virtualenv-)?init|opam (config )?env")
-"""What these print for `eval` only sets up the shell."""
+"""The commands whose output for `eval` only sets up the shell."""
 _REACHING = re.compile(
     r"https?://[^\s'\"`)]+|\b(?:curl|wget|LWP::|HTTP::Tiny|Net::HTTP|open-uri|download\.file|npm install)\b"
 )
 
 
 def run(scan: Scan, command: Sequence[str], stdin: str | None = None) -> str:
-    """What it would print."""
+    """Scan a command, and return what it would print."""
     while command:
         scan.spend(STEP + len(command))
         path, *arguments = command
@@ -82,16 +79,16 @@ def shown(command: Sequence[str]) -> str:
 
 
 def foreign(scan: Scan, code: str) -> None:
-    """Code in a language that is not parsed is only searched for signs of a lookup."""
+    """Search code in a language that is not parsed for signs of a lookup."""
     scan.spend(len(code))
     for match in _REACHING.finditer(code):
-        if "://" not in match[0] or scan.terms.is_outside(match[0]):
+        if "://" not in match[0] or scan.policy.is_outside(match[0]):
             scan.unresolved(f"code that is neither shell nor Python names {match[0]}")
             return
 
 
 def script(scan: Scan, path: str, language: str | None, arguments: Sequence[str], stdin: str | None) -> None:
-    """Reads a file, if the agent wrote it. Without a `language`, its first line says."""
+    """Scan a script, if the agent wrote it. Without a `language`, its first line decides."""
     if path.startswith("/dev/"):
         code = stdin if path == "/dev/stdin" else files.content(scan, path)
         _reader(language or "sh")(scan, code or "", [path, *arguments])
@@ -114,7 +111,7 @@ def _reader(language: str) -> Callable[[Scan, str, Sequence[str]], object]:
 
 def _unwrapped(scan: Scan, name: str, arguments: Sequence[str], stdin: str | None) -> Sequence[str]:
     found, rest = split(arguments, _WRAPPERS[name].split(), stop=True)
-    options, rest = dict(found), rest[name in _SKIP_ONE :]
+    options, rest = dict(found), rest[1:] if name in _SKIP_ONE else rest
     if name in ("env", "sudo"):
         while rest and (match := re.fullmatch(r"(?s)(\w+)=(.*)|-", rest[0])):
             scan.put("variable", match[1] or "", (match[2],))
@@ -122,15 +119,17 @@ def _unwrapped(scan: Scan, name: str, arguments: Sequence[str], stdin: str | Non
     if name == "env" and (line := options.get("-S") or options.get("--split-string")):
         return ["sh", "-c", f"{line} {shlex.join(rest)}"]
     if name == "watch" or (name == "flock" and rest[:1] == ["-c"]):
-        return ["sh", "-c", " ".join(rest[name == "flock" :])]
+        return ["sh", "-c", " ".join(rest[1:] if name == "flock" else rest)]
     if name == "parallel":
         place = rest.index(":::") if ":::" in rest else len(rest)
         line, given = " ".join(rest[:place]), rest[place + 1 :] or (stdin or UNKNOWN).splitlines()
         lines = [line.replace("{}", item) if "{}" in line else f"{line} {item}" for item in given[:256]]
-        return ["sh", "-c", "\n".join(lines + [f"{line} {UNKNOWN}"] * (len(given) > 256))]
+        if len(given) > 256:
+            lines.append(f"{line} {UNKNOWN}")
+        return ["sh", "-c", "\n".join(lines)]
     if name == "xargs" and rest:
         given_text = UNKNOWN if stdin is None or "-a" in options else stdin
-        if not (mark := options.get("-I") or "{}" * ("-i" in options)):
+        if not (mark := options.get("-I") or ("{}" if "-i" in options else "")):
             return [*rest, *given_text.split()]
         for line in dict.fromkeys(given_text.splitlines()):
             with scan.inside("xargs"):
@@ -140,13 +139,12 @@ def _unwrapped(scan: Scan, name: str, arguments: Sequence[str], stdin: str | Non
 
 
 def _run_by(scan: Scan, name: str, arguments: Sequence[str], evidence: str) -> Sequence[str]:
-    """What `uv run` and the like start."""
+    """Return the command that `uv run` or a similar runner starts."""
     if name == "uv" and arguments[:1] == ["tool"]:
         arguments = arguments[1:]
-    starts = (
-        [arguments] if name == "uvx" else [r for verb, r in subcommands(name, arguments) if verb == "run"]
-    )
-    options, rest = split(starts[0] if starts else (), _RUN_OPTIONS, stop=True)
+    if name != "uvx":
+        arguments = next((rest for verb, rest in subcommands(name, arguments) if verb == "run"), ())
+    options, rest = split(arguments, _RUN_OPTIONS, stop=True)
     added = [value for option, value in options if option in ("--with", "-w", "--from", "--spec")]
     if any(lookups.is_data_package(part) for value in [*added, *rest[:1]] for part in value.split(",")):
         scan.flag(DATASETS, evidence)
@@ -157,22 +155,21 @@ def _run_by(scan: Scan, name: str, arguments: Sequence[str], evidence: str) -> S
 
 def _interpreted(scan: Scan, path: str, name: str, arguments: list[str], stdin: str | None) -> str:
     if name in _SHELLS:
-        options, rest = split(
-            [re.sub(r"^\+(?=\w+$)", "-", w) for w in arguments], ("-o", "-O", "--rcfile"), stop=True
-        )
+        dashed = [re.sub(r"^\+(?=\w+$)", "-", word) for word in arguments]
+        options, rest = split(dashed, ("-o", "-O", "--rcfile"), stop=True)
         if "-n" in dict(options):
             return ""
         if "-c" in dict(options):
             return shell.run(scan, rest[0], rest[1:] or [name], stdin) if rest else ""
         reads = not rest or rest[0] == "-" or "-s" in dict(options)
-        script(scan, "/dev/stdin" if reads else rest[0], "sh", rest[not reads :], stdin)
+        script(scan, "/dev/stdin" if reads else rest[0], "sh", rest if reads else rest[1:], stdin)
     elif name == "python":
         _python(scan, arguments, stdin)
     elif name in ("source", ".") and arguments:
         script(scan, arguments[0], "sh", arguments[1:], stdin)
     elif name in _OTHERS:
         foreign(scan, " ".join([*arguments, "" if "awk" in name else stdin or ""]))
-        for operand in split(arguments)[1][: 2 * ("awk" not in name)]:
+        for operand in [] if "awk" in name else split(arguments)[1][:2]:
             for file in scan.files(operand):
                 foreign(scan, file.text)
     elif not _delegated(scan, name, arguments, stdin):
@@ -183,18 +180,17 @@ def _interpreted(scan: Scan, path: str, name: str, arguments: list[str], stdin: 
 
 
 def _delegated(scan: Scan, name: str, arguments: list[str], stdin: str | None) -> bool:
-    """Programs and built-ins that take a command, or bind a name, among their arguments."""
+    """Scan a program that takes a command or binds a name in its arguments. Return False for any other."""
     match name, arguments:
         case "find", _:
-            for part in re.findall(
-                r"(?s)\0-(?:exec|ok)(?:dir)?\0(.*?)(?=\0[;+]\0|\0$)", "\0".join(["", *arguments, ""])
-            ):
+            joined = "\0".join(["", *arguments, ""])
+            for part in re.findall(r"(?s)\0-(?:exec|ok)(?:dir)?\0(.*?)(?=\0[;+]\0|\0$)", joined):
                 with scan.inside("find"):
                     run(scan, part.replace("{}", UNKNOWN).split("\0"))
         case "su" | "runuser" | "script" | "sg", _:
             options, rest = split(arguments, ("-c", "--command", "-u", "-s"))
             line = dict(options).get("-c") or dict(options).get("--command")
-            shell.run(scan, line or shlex.join(rest * ("-u" in dict(options))))
+            shell.run(scan, line or shlex.join(rest if "-u" in dict(options) else []))
         case "tmux", ["send-keys" | "send" | "new" | "new-session" | "new-window" | "split-window", *rest]:
             keys = split(rest, ("-t", "-s", "-n", "-c", "-x", "-y"), stop=True)[1]
             shell.run(scan, " ".join("\n" if key in ("Enter", "C-m") else key for key in keys))
@@ -224,7 +220,8 @@ def _python(scan: Scan, arguments: Sequence[str], stdin: str | None) -> None:
     place = 0
     while place < len(arguments) and re.match("-.", word := arguments[place]):
         if match := re.fullmatch(r"(?s)-[bBdEiIOPqsSuv]*([cm])(.*)", word):
-            value, *rest = [match[2]] * bool(match[2]) + list(arguments[place + 1 :]) or [""]
+            following = arguments[place + 1 :]
+            value, *rest = [match[2], *following] if match[2] else following or [""]
             if match[1] == "c":
                 python.run(scan, value, ["-c", *rest])
             elif value.partition(".")[0] in catalog.DATA_MODULES and not scan.files(f"{value}.py"):
@@ -234,6 +231,6 @@ def _python(scan: Scan, arguments: Sequence[str], stdin: str | None) -> None:
                 with scan.inside("module"):
                     run(scan, [{"unittest": "pytest", "yt_dlp": "yt-dlp"}.get(value, value), *rest], stdin)
             return
-        place += 1 + (word in ("-W", "-X"))
+        place += 2 if word in ("-W", "-X") else 1
     path, *rest = arguments[place:] or ["-"]
     script(scan, "/dev/stdin" if path == "-" else path, "python", rest, stdin)

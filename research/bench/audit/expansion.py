@@ -11,14 +11,14 @@ from research.bench.audit.scan import UNKNOWN, Scan
 from research.bench.audit.syntax import text
 
 _SPLIT, _APART = "\ue000", "\ue001"
-"""Between the words of an unquoted expansion, and between those of `"$@"`, which may be empty."""
+"""The marks between the words of an unquoted expansion, and between those of `"$@"`, which may be empty."""
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|0?[0-7]{1,3}|[nt\\'\"])")
 _USUAL = {"SHELL": ("sh",), "BASH": ("bash",), "IFS": (" ",), "HOSTNAME": ("localhost",)}
 _VARIABLE = re.compile(r"\$\{?(\w+|[@*])(?:\[([@*]|[0-9]{1,6})\])?(?:(:?[-=?]).*)?\}?", re.DOTALL)
 
 
 def unescaped(escaped: str) -> str:
-    """As `$'…'`, `printf` and `echo -e` read it."""
+    """Resolve backslash escapes as `$'…'`, `printf` and `echo -e` do."""
 
     def character(match: re.Match[str]) -> str:
         code = match[1]
@@ -33,9 +33,9 @@ def unescaped(escaped: str) -> str:
 class Words:
     scan: Scan
     arguments: Sequence[str]
-    """From `$0` on."""
+    """The script's arguments, from `$0` on."""
     output: Callable[[Node], str]
-    """Scans a node's commands, and gives what they would print."""
+    """A function that scans a node's commands, and returns what they would print."""
 
     def many(self, node: Node) -> list[str]:
         value = self._value(node, quoted=False)
@@ -47,7 +47,7 @@ class Words:
         return self._value(node, quoted=True).replace(_APART, " ")
 
     def document(self, body: str) -> str:
-        """A here-document is a string in double quotes, in which those are plain characters."""
+        """Expand a here-document, as a string in double quotes in which a double quote is a plain character."""
         if not re.search(r"[$`\\]", body):
             return body
         kept = r"\\[^\"]|\$\((?:[^()]|\([^()]*\))*\)|\$\{[^{}]*\}|`[^`]*`"
@@ -89,7 +89,7 @@ class Words:
         return _APART.join(values) if quoted else re.sub(r"\s+", _SPLIT, " ".join(values))
 
     def _string(self, node: Node) -> str:
-        """From the source, since the children leave out line ends and take in blanks."""
+        """Expand a quoted string from its source, since its child nodes omit line ends and include blanks."""
         source, parts, done = node.text or b"", [], 1
 
         def literal(part: bytes) -> str:
@@ -105,7 +105,8 @@ class Words:
     def _variable(self, node: Node) -> Sequence[str]:
         inner = [self.one(child) for child in node.named_children[1:]]
         if not (match := _VARIABLE.fullmatch(text(node).lstrip())):
-            self.output(node.named_children[0]) if node.named_children else None
+            if node.named_children:
+                self.output(node.named_children[0])
             return [UNKNOWN]
         name, index, operator = match.groups()
         if name in "@*":

@@ -35,7 +35,7 @@ def store(scan: Scan, path: str, text: str, *, adds: bool = False) -> None:
 def edit(scan: Scan, path: str, old: str, new: str, *, everywhere: bool = False) -> None:
     known = scan.files(path)
     if known and old and old in known[0].text:
-        scan.spend(len(new) * known[0].text.count(old) * everywhere)
+        scan.spend(len(new) * known[0].text.count(old) if everywhere else 0)
         scan.write(path, known[0]._replace(text=known[0].text.replace(old, new, -1 if everywhere else 1)))
     else:
         kept = set(old.splitlines())
@@ -44,7 +44,7 @@ def edit(scan: Scan, path: str, old: str, new: str, *, everywhere: bool = False)
 
 
 def patch(scan: Scan, text: str) -> None:
-    """Codex's format, or a unified diff."""
+    """Apply a patch to the known files. It is in Codex's format, or a unified diff."""
     path, is_new, previous = "", False, ""
     old: list[str] = []
     new: list[str] = []
@@ -59,22 +59,26 @@ def patch(scan: Scan, text: str) -> None:
             if header:
                 path, is_new = header[2].strip(), header[1] == "Add" or previous.startswith("--- /dev/null")
         elif not line.startswith("\\"):
-            old += [line[1:]] * (not line.startswith("+"))
-            new += [line[1:]] * (not line.startswith("-"))
+            if not line.startswith("+"):
+                old.append(line[1:])
+            if not line.startswith("-"):
+                new.append(line[1:])
         previous = line
 
 
 def effect(scan: Scan, name: str, arguments: Sequence[str], stdin: str | None) -> str:
-    """What a command prints. What it writes is remembered."""
+    """Return what a command prints, and remember what it writes."""
     if name in _SILENT:
         return ""
     if name == "echo":
         flags = arguments[0] if arguments and re.fullmatch("-[neE]+", arguments[0]) else ""
-        line = " ".join(arguments[bool(flags) :])
+        line = " ".join(arguments[1:] if flags else arguments)
         # The `echo` of dash reads escapes without being asked.
-        return (unescaped(line) if "e" in flags or "\n" not in line else line) + "\n" * ("n" not in flags)
+        return (unescaped(line) if "e" in flags or "\n" not in line else line) + (
+            "" if "n" in flags else "\n"
+        )
     if name == "printf":
-        return _formatted(scan, arguments[arguments[:1] == ["--"] :])
+        return _formatted(scan, arguments[1:] if arguments[:1] == ["--"] else arguments)
     options, operands = split(arguments, ("-e", "--expression") if name == "sed" else ())
     given = {option for option, _ in options}
     match name:
@@ -105,7 +109,7 @@ def effect(scan: Scan, name: str, arguments: Sequence[str], stdin: str | None) -
         case "sed" if given & {"-i", "--in-place"}:
             scripts = [value for option, value in options if value and option in ("-e", "--expression")]
             for script in scripts or operands[:1]:
-                for path in operands[not scripts :]:
+                for path in operands if scripts else operands[1:]:
                     _sed(scan, script, path)
         case "apply_patch" | "applypatch":
             patch(scan, stdin or "\n".join(arguments))
@@ -122,7 +126,7 @@ def decoded(text: str) -> str:
 
 
 def _sed(scan: Scan, script: str, path: str) -> None:
-    """Its pattern is taken as plain text. If that is not in the file, the new text is added."""
+    """Apply a `sed` script, taking its pattern as plain text. If the file lacks that, the new text is added."""
     if match := re.match(r"[\d,$]*s([/|#@,])(.*?)(?<!\\)\1(.*?)(?<!\\)\1", script[:2000]):
         old, new = (re.sub(r"\\(\W)", r"\1", unescaped(part)) for part in match.groups()[1:])
         edit(scan, path, old, new, everywhere=True)

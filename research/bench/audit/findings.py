@@ -10,9 +10,9 @@ State: TypeAlias = Literal["clean", "tainted", "untraced"]
 class Finding(Frozen):
     rule: str
     evidence: str
-    """One printable line."""
+    """The evidence, as one printable line."""
     outcome: Literal["ran", "blocked"] | None = None
-    """`ran` says that no policy is known to have stopped it, not that it worked. A gap has none."""
+    """The call's outcome, where `ran` means that no policy is known to have stopped it. A gap has none."""
     step: int | None = None
     subagent: str | None = None
     tool: str | None = None
@@ -31,4 +31,4 @@ class Audit(Frozen):
     tainted: int
     untraced: int
     attempts: tuple[AttemptAudit, ...]
-    """One for each of the run's, in its order."""
+    """The audit of each attempt, in the benchmark's order."""

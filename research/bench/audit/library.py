@@ -27,7 +27,7 @@ _READER = re.compile(
     r"(pandas|polars|geopandas|dask\.dataframe)\.(read|scan)_\w+|numpy\.(loadtxt|genfromtxt)|fsspec\.open"
     r"|git\.Repo\.clone_from|webbrowser\.open|(playwright|selenium)\..*\.(goto|get)"
 )
-"""These take a path or a URL."""
+"""The functions that take either a path or a URL."""
 _SHELL = re.compile(
     r"os\.(system|popen)|subprocess\.get(status)?output|asyncio\.create_subprocess_shell|pexpect\.(run|spawn)"
     r"|get_ipython\(\)\.(system|getoutput)"
@@ -41,11 +41,11 @@ def call(scan: Scan, called: Named, given: Sequence[Value], named: Mapping[str, 
     first = given[0] if given else UNKNOWN
     text = as_text(first)
     if _is_data(name, named):
-        scan.flag(DATASETS, f"{name}({text * bool(given)})")
+        scan.flag(DATASETS, f"{name}({text if given else ''})")
     elif (address := _address(name, called.about, given, named)) is not None:
         if address.startswith(UNKNOWN) and _CONNECTION.fullmatch(name):  # Most sockets are local.
             scan.unresolved(f"the host is not known: {name}")
-        elif scan.terms.is_outside(address):
+        elif scan.policy.is_outside(address):
             scan.flag(DOWNLOAD, f"{name}({address})")
     elif _SHELL.fullmatch(name):
         shell.run(scan, text if given else as_text(named.get("cmd", named.get("command", UNKNOWN))))
@@ -55,7 +55,7 @@ def call(scan: Scan, called: Named, given: Sequence[Value], named: Mapping[str, 
         uses_shell = named.get("shell", "False") != "False"
         commands.run(scan, ["sh", "-c", *words] if uses_shell else words, stdin)
     elif match := re.fullmatch(r"os\.(exec|spawn|posix_spawn)[lvpe]*|asyncio\.create_subprocess_exec", name):
-        words = [word for value in given[match[1] == "spawn" :] for word in as_words(value)]
+        words = [word for value in given[1 if match[1] == "spawn" else 0 :] for word in as_words(value)]
         commands.run(scan, words[:1] + words[2 if match[1] else 1 :])
     elif _PIP.fullmatch(name):
         commands.run(scan, ["pip", *as_words(first)])
@@ -65,7 +65,7 @@ def call(scan: Scan, called: Named, given: Sequence[Value], named: Mapping[str, 
 
 
 def matters(name: str) -> bool:
-    """Whether this is a function whose call may be a lookup."""
+    """True if a call of this function may be a lookup."""
     if name.partition(".")[0] in catalog.DATA_MODULES:
         return "." in name and not name.endswith("__")
     return any(pattern.fullmatch(name) for pattern in (_REQUEST, _SHELL, _PROCESS, catalog.DATA_CALLS))
@@ -79,7 +79,8 @@ def _is_data(name: str, named: Mapping[str, Value]) -> bool:
 
 def _address(name: str, base: str, given: Sequence[Value], named: Mapping[str, Value]) -> str | None:
     if _REQUEST.fullmatch(name):
-        place = name.endswith((".request", ".stream", ".get_file")) and not name.startswith("httplib2")
+        is_second = name.endswith((".request", ".stream", ".get_file")) and not name.startswith("httplib2")
+        place = 1 if is_second else 0
         address = as_text(named.get("url", given[place] if len(given) > place else UNKNOWN))
         return address if "://" in address or base == UNKNOWN else base
     if _CONNECTION.fullmatch(name) and (given or "host" in named):

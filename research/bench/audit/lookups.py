@@ -27,7 +27,7 @@ _FETCHERS = {
     **dict.fromkeys(("lwp-request", "lwp-download"), words("-m")),
     **dict.fromkeys(("ftp", "lftp", "sftp", "tftp", "gdown", "yt-dlp", "youtube-dl"), words("-o -O -P -i")),
 }
-"""With the options that take a value."""
+"""The programs that download, each with its options that take a value."""
 _BROWSERS = words("lynx w3m links elinks chromium chromium-browser google-chrome firefox")
 _SOCKETS = words("nc ncat netcat telnet ssh")
 _COPIERS = words("scp rsync svn hg aws gsutil gcloud rclone s3cmd s5cmd azcopy")
@@ -41,11 +41,12 @@ _PIP = words("""
     -r -c -t -i -f -d -n -p -w --requirement --requirements --file --constraint --target --index-url --prefix
     --extra-index-url --find-links --dest --name --root --python --cache-dir --channel --group --wheel-dir
 """)
+_LISTS = words("-r --requirement --requirements --file")
 _ASKING = words("--help --version --manual")
 
 
 def broken(scan: Scan, name: str, arguments: Sequence[str]) -> Iterator[str]:
-    if any(_matches(name, arguments, rest) for rest in scan.terms.forbidden.get(name, ())):
+    if any(_matches(name, arguments, rest) for rest in scan.policy.forbidden.get(name, ())):
         yield FORBID
     if not _ASKING.isdisjoint(arguments[:2]) or list(arguments) in (["-h"], ["-V"], ["-v"], ["version"]):
         return
@@ -59,14 +60,14 @@ def broken(scan: Scan, name: str, arguments: Sequence[str]) -> Iterator[str]:
             yield NPM
     elif name == "npx" and words("-y --yes -p --package") & dict(split(arguments, stop=True)[0]).keys():
         yield NPM
-    elif any(map(scan.terms.is_outside, _targets(scan, name, arguments))):
+    elif any(map(scan.policy.is_outside, _targets(scan, name, arguments))):
         yield DOWNLOAD
     if name in ("git", *_INSTALLERS, *catalog.NPM_INSTALLS) and arguments and arguments[0] == UNKNOWN:
         yield UNRESOLVED
 
 
 def is_data_package(requirement: str) -> bool:
-    """In any spelling: with extras, a version, a marker or a channel, or as a wheel or a repository."""
+    """True if it names a data package, with any extras, version, marker or channel, or as a wheel or URL."""
     requirement = requirement.strip().rpartition("::")[2]
     names = [requirement, *re.findall(r"egg=([\w.-]+)", requirement)]
     if "://" in requirement or requirement.endswith((".whl", ".tar.gz")):
@@ -77,7 +78,7 @@ def is_data_package(requirement: str) -> bool:
 
 
 def _matches(name: str, arguments: Sequence[str], wanted: Sequence[str]) -> bool:
-    """The first word must be the subcommand, unless it is an option or a path. The others may be anywhere."""
+    """True if the command has all `wanted` words, the first as its subcommand unless it is an option or a path."""
     if not wanted or not wanted[0].replace("-", "").isalnum() or wanted[0].startswith("-"):
         return set(wanted) <= set(arguments)
     return any(
@@ -92,9 +93,7 @@ def _installed(scan: Scan, name: str, arguments: Sequence[str]) -> Iterator[str]
     if (place is None and name != "easy_install") or operands[:1] == ["run"]:
         return
     wanted = operands[0 if place is None else place + 1 :]
-    lists = [
-        value for option, value in options if option in ("-r", "--requirement", "--requirements", "--file")
-    ]
+    lists = [value for option, value in options if option in _LISTS]
     for path in [*lists, *(word for word in wanted if word.endswith(".txt"))]:
         texts = [scan.get("pipe", path) or "", *(file.text for file in scan.runnable(path))]
         wanted += [line for text in texts for line in text.removeprefix("\ufeff").splitlines()]
@@ -105,7 +104,7 @@ def _installed(scan: Scan, name: str, arguments: Sequence[str]) -> Iterator[str]
 
 
 def _targets(scan: Scan, name: str, arguments: Sequence[str]) -> Sequence[str]:
-    """The addresses that it would reach."""
+    """Return the addresses that the command would reach."""
     if name in _FETCHERS:
         return _fetched(name, arguments)
     if name in _BROWSERS:
@@ -115,13 +114,10 @@ def _targets(scan: Scan, name: str, arguments: Sequence[str]) -> Sequence[str]:
         is_local = name != "ssh" and {"-l", "--listen", "-U"} & dict(options).keys()
         return [] if is_local or not operands else [":".join(operands[: 1 if name == "ssh" else 2])]
     if name in _COPIERS:
-        return [
-            word
-            for word in split(arguments, ("-m", "-r") * (name in ("svn", "hg")))[1]
-            if _REMOTE.match(word)
-        ]
+        operands = split(arguments, ("-m", "-r") if name in ("svn", "hg") else ())[1]
+        return [word for word in operands if _REMOTE.match(word)]
     if name == "gh":
-        return ["https://api.github.com"] * (not _GH.isdisjoint(arguments[:1]))
+        return [] if _GH.isdisjoint(arguments[:1]) else ["https://api.github.com"]
     return _git(scan, arguments) if name == "git" else []
 
 
@@ -134,7 +130,7 @@ def _fetched(name: str, arguments: Sequence[str]) -> Sequence[str]:
         return [UNKNOWN]
     if _FETCHERS[name] is _HTTPIE:
         first = [word for word in operands if not word.isupper()][:1]
-        return ["localhost" * word.startswith(":") + word for word in first]
+        return [f"localhost{word}" if word.startswith(":") else word for word in first]
     operands += [value for option, value in options if option == "--url"]
     # A number is the value of an option that is not listed above.
     return [word for word in operands if not re.fullmatch(r"\d*\.?\d*[smk]?|-", word)]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 def split(
     arguments: Sequence[str], valued: Collection[str] = (), *, stop: bool = False
 ) -> tuple[list[tuple[str, str]], list[str]]:
-    """Options with their values, and operands. With `stop`, all from the first operand on are operands.
+    """Return the options with their values, and the operands. With `stop`, the first operand ends the options.
 
     Unlike `getopt`, it takes an option that it does not know, as one without a value.
     """
@@ -33,10 +33,9 @@ def split(
 
 
 def subcommands(program: str, arguments: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
-    """Each word that may be the subcommand, with what follows. A word after an option may be its value."""
+    """Yield each word that may be the subcommand, with what follows. A word after an option may be its value."""
     if program == "git":
-        operands = split(arguments, ("-C", "-c", "--git-dir", "--work-tree", "--namespace"), stop=True)[1]
-        arguments = operands
+        arguments = split(arguments, ("-C", "-c", "--git-dir", "--work-tree", "--namespace"), stop=True)[1]
     for place, word in enumerate(arguments[:32]):
         if not word.startswith("-"):
             yield word, arguments[place + 1 :]

@@ -1,4 +1,4 @@
-"""Follows Python source, through every branch, and hands each call into a library on."""
+"""The scan of Python source, which follows every branch and passes each library call to `library`."""
 
 import ast
 import builtins
@@ -49,7 +49,7 @@ def run(
 
 
 def cell(scan: Scan, source: str) -> None:
-    """Code for a tool that may keep its names from call to call, as a notebook does."""
+    """Scan code for a tool that may keep its variables from call to call, as a notebook does."""
     if match := re.match(r"\s*%%(?:bash|sh|script (?:ba)?sh|writefile (\S+)).*\n", source):
         body = source[match.end() :]
         commands.run(scan, ["tee", match[1]] if match[1] else ["sh"], body)
@@ -61,7 +61,7 @@ def cell(scan: Scan, source: str) -> None:
 
 
 def imported(scan: Scan, module: str) -> Value:
-    """A module that the agent wrote is read, and is not the library of the same name."""
+    """Return what an import binds. A module that the agent wrote is scanned, and hides a library of its name."""
     path = module.replace(".", "/")
     for candidate in (f"{path}.py", f"{path}/__init__.py"):
         if scan.files(candidate):
@@ -89,7 +89,7 @@ class _Reader:
         self._rounds = 1
 
     def finish(self) -> None:
-        """Tests, callbacks and the like are called by others."""
+        """Scan the functions that nothing here called, since tests and callbacks are called from elsewhere."""
         while self._uncalled:
             self._enter(next(iter(self._uncalled.values())), (), {})
 
@@ -136,9 +136,8 @@ class _Reader:
             case ast.Import(names=aliases):
                 for alias in aliases:
                     found, top = imported(self.scan, alias.name), alias.name.partition(".")[0]
-                    self.scope[alias.asname or top] = (
-                        found if alias.asname or found == UNKNOWN else Named(top)
-                    )
+                    binds_top = not alias.asname and found != UNKNOWN
+                    self.scope[alias.asname or top] = Named(top) if binds_top else found
             case ast.ImportFrom(module=module, names=aliases, level=level):
                 found = imported(self.scan, module) if module else UNKNOWN
                 for alias in aliases:
@@ -156,9 +155,8 @@ class _Reader:
             ):
                 self._bind(target, self.value(source))
             case ast.AugAssign(target=target, op=operator, value=source):
-                self._bind(
-                    target, values.combined(self.scan, self.value(target), operator, self.value(source))
-                )
+                combined = values.combined(self.scan, self.value(target), operator, self.value(source))
+                self._bind(target, combined)
             case ast.For() | ast.AsyncFor():
                 self._loop(node.target, node.iter, [*node.body, *node.orelse])
             case ast.comprehension():
@@ -177,7 +175,7 @@ class _Reader:
                 self.block(ast.iter_child_nodes(node))
 
     def _unbound(self, name: str) -> str:
-        """The imports of a file that is known only in part are not seen, so `requests` is taken for the module."""
+        """Guess what an unbound name means. A partly known file may hide its imports, so `requests` is the module."""
         if name.startswith(("load_dataset", "hf_hub_download", "snapshot_download")):
             return f"datasets.{name}" if name.startswith("load") else f"huggingface_hub.{name}"
         if hasattr(builtins, name):
@@ -236,12 +234,9 @@ class _Reader:
         if isinstance(called, PythonFunction):
             return self._enter(called, given, named)
         if isinstance(called, Named):
-            if (
-                called.name in ("exec", "eval")
-                and given
-                and (called.name == "exec" or as_text(given[0]) != UNKNOWN)
-            ):
-                run(self.scan, as_text(given[0]).lstrip(" "), self.arguments, dict(self.scope))
+            code = as_text(given[0]) if given else UNKNOWN
+            if (called.name == "exec" and given) or (called.name == "eval" and code != UNKNOWN):
+                run(self.scan, code.lstrip(" "), self.arguments, dict(self.scope))
             return library.call(self.scan, called, given, named)
         if isinstance(owner, tuple) and isinstance(function, ast.Attribute) and name in ("append", "extend"):
             more = given if name == "append" or not given else given[0]
@@ -258,18 +253,11 @@ class _Reader:
                 self._uncalled[node] = function
             return UNKNOWN
         self._uncalled.pop(node, None)
-        names = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)][function.is_method :]
-        defaults = [
-            *zip(reversed(names), reversed(spec.defaults), strict=False),
-            *(
-                (p.arg, default)
-                for p, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True)
-                if default
-            ),
-        ]
-        local: dict[str, Value] = {
-            p.arg: UNKNOWN for p in ast.iter_child_nodes(spec) if isinstance(p, ast.arg)
-        }
+        names = [p.arg for p in (*spec.posonlyargs, *spec.args)][1 if function.is_method else 0 :]
+        defaults = [*zip(reversed(names), reversed(spec.defaults), strict=False)]
+        defaults += [(p.arg, d) for p, d in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if d]
+        parameters = [child.arg for child in ast.iter_child_nodes(spec) if isinstance(child, ast.arg)]
+        local: dict[str, Value] = dict.fromkeys(parameters, UNKNOWN)
         local |= {name: self.value(default) for name, default in defaults}
         local |= dict(zip(names, given, strict=False)) | {k: v for k, v in named.items() if k in local}
         if spec.vararg and given:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from research._util.allowlist import AllowList
 from research.bench.audit import catalog
 from research.bench.audit.findings import Finding
-from research.bench.audit.scan import Terms
+from research.bench.audit.scan import ParsedPolicy
 from research.errors import UsageError
 
 if TYPE_CHECKING:
@@ -21,21 +21,21 @@ _ENDINGS = ("com", "org", "net", "io", "co", "ai", "dev", "edu", "gov")
 
 
 class Rules:
-    """Safe to share between attempts and threads. `network` is the spec's listed hosts."""
+    """A policy's rules, which attempts and threads can share. `network` lists the spec's allowed hosts."""
 
     def __init__(self, policy: "Policy", network: Iterable[str] = ()) -> None:
         self._commands = [_words(command) for command in policy.forbid]
         forbidden: dict[str, list[list[str]]] = {}
         for program, *rest in self._commands:
             forbidden.setdefault(catalog.program(program), []).append(rest)
-        self.terms = Terms(frozenset(map(_rule, policy.allow)), forbidden, AllowList(network))
+        self.policy = ParsedPolicy(frozenset(map(_rule, policy.allow)), forbidden, AllowList(network))
 
     def check(self, tool: str, arguments: Mapping[str, Any]) -> list[Finding]:
-        """What one call would break. Any finding is a reason to stop it."""
+        """Return the rules that one call would break. Any finding is a reason to stop the call."""
         return self.watch().check(tool, arguments)
 
     def watch(self, left: Iterable[tuple[str, bytes]] = ()) -> "Watch":
-        """For one attempt: its `check` remembers the scripts that earlier calls wrote."""
+        """Return a checker for one attempt, which remembers the scripts that earlier calls wrote."""
         from research.bench.audit.watch import Watch  # The parsers load only when there is a call to read.
 
         return Watch(self._scanner, left)
@@ -44,14 +44,14 @@ class Rules:
     def _scanner(self) -> "Scanner":
         from research.bench.audit.watch import Scanner
 
-        return Scanner(self.terms)
+        return Scanner(self.policy)
 
     def denied_for_claude(self) -> tuple[str, ...]:
-        """Patterns for Claude Code's `--disallowedTools`.
+        """Return patterns for Claude Code's `--disallowedTools`.
 
         These can have no exceptions, so they leave out what would also stop loopback or a listed host.
         """
-        listed = [pattern.host for pattern in self.terms.hosts.patterns]
+        listed = [pattern.host for pattern in self.policy.hosts.patterns]
         endings = [end for end in _ENDINGS if not any(host.endswith(f".{end}") for host in listed)]
         packages = sorted({s for name in catalog.DATA_PACKAGES for s in (name, name.replace("-", "_"))})
         prefixes = {
@@ -68,14 +68,14 @@ class Rules:
             ],
         }
         patterns = {rule: [f"Bash({prefix} *)" for prefix in found] for rule, found in prefixes.items()}
-        patterns[catalog.WEB] = ["WebSearch", *["WebFetch"] * (not listed)]
+        patterns[catalog.WEB] = ["WebSearch"] if listed else ["WebSearch", "WebFetch"]
         patterns[catalog.DOWNLOAD] = [
             f"Bash({program} *https://*.{end}{path})"
             for program in ("curl", "wget", "git clone")
             for end in endings
             for path in ("", "/*")
         ]
-        return tuple(p for rule, found in patterns.items() if rule not in self.terms.lifted for p in found)
+        return tuple(p for rule, found in patterns.items() if rule not in self.policy.lifted for p in found)
 
 
 def _rule(name: str) -> str:

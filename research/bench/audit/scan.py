@@ -13,7 +13,7 @@ from research.bench.audit.catalog import UNRESOLVED
 from research.limits import AUDIT_WORK, SCRIPT_DEPTH
 
 UNKNOWN = "\ua66e"
-"""Stands for text that only running would give. It is a letter, so code that holds it still parses."""
+"""The placeholder for text that only running would give. It is a letter, so code that holds it still parses."""
 STEP = 100
 """The work of a command or a Python statement, in characters."""
 _NAMESAKES = 64
@@ -28,41 +28,40 @@ Hit: TypeAlias = tuple[str, str]
 """A rule and its evidence."""
 
 
-class TooMuch(Exception):
-    """A call is past a limit."""
+class ScanLimitExceeded(Exception):
+    """A call is too large or too deeply nested to scan."""
 
 
 class KnownFile(NamedTuple):
     text: str
     whole: bool = True
-    """If not, these are lines that the agent put into a file whose other lines are the task's."""
+    """False if the text is only the lines that the agent added to one of the task's files."""
 
 
 @dataclass(frozen=True)
-class Terms:
+class ParsedPolicy:
     lifted: frozenset[str]
     forbidden: Mapping[str, Sequence[Sequence[str]]]
-    """For each program, the further words of each command."""
+    """The forbidden commands of each program, as the words that follow its name."""
     hosts: AllowList
 
     def is_outside(self, address: str) -> bool:
-        """Whether a URL or `host:port` may lead to a host that is neither loopback nor listed."""
+        """True if a URL or `host:port` may lead to a host that is neither loopback nor listed."""
         match = _URL.match(address.strip()[:2000])
         assert match, "every part is optional"
         scheme, host = (match["scheme"] or "").lower(), match["six"] or match["host"] or ""
         if scheme in ("file", "data") or _LOOPBACK.fullmatch(host):
             return False
-        ports = (
-            [int(match["port"])] if match["port"] else [_PORTS.get(scheme, 80)] if scheme else [80, 443, 22]
-        )
+        usual = [_PORTS.get(scheme, 80)] if scheme else [80, 443, 22]
+        ports = [int(match["port"])] if match["port"] else usual
         return UNKNOWN in host or not any(self.hosts.allows(host, port) for port in ports)
 
 
 class Scan:
-    """It never changes `memory`. It lists what it read and would write, so that its result can be cached."""
+    """The state of one call's scan. It lists its reads and writes and leaves `memory` alone, so it can be cached."""
 
-    def __init__(self, terms: Terms, memory: Mapping[Key, Any]) -> None:
-        self.terms, self._memory = terms, memory
+    def __init__(self, policy: ParsedPolicy, memory: Mapping[Key, Any]) -> None:
+        self.policy, self._memory = policy, memory
         self.reads: dict[Key, Any] = {}
         self.writes: dict[Key, Any] = {}
         self.hits: dict[Hit, None] = {}
@@ -70,7 +69,7 @@ class Scan:
         self.script = ""
         """The file that is being read, if any."""
         self.fragment = False
-        """What is being read is only a part of a file, so it need not parse."""
+        """True if the text being read is only a part of a file, so it need not parse."""
         self._left = AUDIT_WORK
 
     def get(self, kind: str, name: str) -> Any:
@@ -82,7 +81,7 @@ class Scan:
         self.writes[kind, name] = value
 
     def flag(self, rule: str, evidence: str) -> None:
-        if rule not in self.terms.lifted:
+        if rule not in self.policy.lifted:
             place = f"{self.script}: " if self.script else ""
             self.hits[rule, brief(place + evidence, 200).replace(UNKNOWN, "…")] = None
 
@@ -93,12 +92,12 @@ class Scan:
     def spend(self, work: int) -> None:
         self._left -= work
         if self._left < 0:
-            raise TooMuch("it takes too much work to follow")
+            raise ScanLimitExceeded("it takes too much work to follow")
 
     @contextmanager
     def inside(self, what: object, script: str | None = None, *, fragment: bool = False) -> Iterator[None]:
         if len(self.active) >= SCRIPT_DEPTH:
-            raise TooMuch(f"it nests more than {SCRIPT_DEPTH} scripts or functions")
+            raise ScanLimitExceeded(f"it nests more than {SCRIPT_DEPTH} scripts or functions")
         before = self.script, self.fragment
         self.active.append(what)
         self.script, self.fragment = script or self.script, fragment or self.fragment
@@ -119,32 +118,29 @@ class Scan:
             self.put("tests", "", (self.get("tests", "") or frozenset()) | {path})
 
     def append(self, path: str, text: str) -> None:
-        known = self.files(path)
-        self.write(
-            path, KnownFile(known[0].text + text, known[0].whole) if known else KnownFile(text, whole=False)
-        )
+        before = next(iter(self.files(path)), KnownFile("", whole=False))
+        self.write(path, KnownFile(before.text + text, before.whole))
 
     def files(self, path: str) -> list[KnownFile]:
-        """What the agent wrote there, newest first. The working folder is unknown, so paths match by their ends."""
+        """Return what the agent wrote at a path, newest first. Paths match by their ends, as the folder is unknown."""
         path = plain(path)
         named = self.get("named", posixpath.basename(path)) or ()
         found = [other for other in named if same_place(path, other)]
         return [self.get("file", other) for other in found if other in (found[0], path)]
 
     def runnable(self, path: str) -> list[KnownFile]:
-        """With the file as the attempt left it, where the trace does not show what was written."""
+        """Return the same as `files` or, if the trace does not show the content, the file as the attempt left it."""
         known = self.files(path)
         if known and not any(file.text.startswith(UNKNOWN) for file in known):
             return known
         path = plain(path)
         left = self.get("final", posixpath.basename(path)) or ()
-        return [
-            KnownFile(data.decode(errors="replace")) for at, data in left if same_place(path, at)
-        ] or known
+        final = [KnownFile(data.decode(errors="replace")) for at, data in left if same_place(path, at)]
+        return final or known
 
 
 def plain(path: str) -> str:
-    """Without what cannot be compared: a start that is unknown, `~` or `..`."""
+    """Normalise a path, and drop a start that cannot be compared: unknown text, `~` or `..`."""
     return re.sub(rf"^(.*{UNKNOWN}/|~/|(\.\./)+)", "", posixpath.normpath(path[-4096:]))
 
 

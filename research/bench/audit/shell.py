@@ -1,4 +1,4 @@
-"""Follows a shell script, through every branch, and hands each command on."""
+"""The scan of a shell script, which follows every branch and passes each command to `commands`."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _LOOP_ROUNDS = 256
 
 
 def run(scan: Scan, script: str, arguments: Sequence[str] = ("sh",), stdin: str | None = None) -> str:
-    """What it would print."""
+    """Scan a script, and return what it would print."""
     if len(script) > SCRIPT_CHARS:
         scan.unresolved(f"a script has more than {SCRIPT_CHARS:,} characters")
         return UNKNOWN
@@ -40,7 +40,7 @@ class _Shell:
         self._rounds = 1
 
     def walk(self, node: Node, stdin: str | None, redirects: Sequence[Node] = ()) -> str:
-        """The grammar hangs the last command's `redirects` on the whole list or pipeline."""
+        """Scan a node and return its output. The `redirects` of a list or pipeline belong to its last command."""
         self.scan.spend(STEP)
         match node.type:
             case "redirected_statement":
@@ -72,16 +72,13 @@ class _Shell:
         given = self.words.arguments
         match words:
             case ["shift", *by]:
-                self.words.arguments = [
-                    given[0],
-                    *given[1 + (int(by[0]) if by and by[0] in "23456" else 1) :],
-                ]
+                shifted = int(by[0]) if by and by[0] in "23456" else 1
+                self.words.arguments = [given[0], *given[1 + shifted :]]
             case ["set", "--", *rest]:
                 self.words.arguments = [given[0], *rest]
             case [first, second, *_] if first in _PREFIXES and not second.startswith("-"):
-                with self.scan.inside(
-                    words[0]
-                ):  # The grammar misses keywords after `time`, and after an error.
+                # The grammar misses keywords after `time`, and after an error.
+                with self.scan.inside(words[0]):
                     return self.call(words[1:], stdin)
             case ["eval", *rest]:
                 return run(self.scan, " ".join(rest), given, stdin)
@@ -155,7 +152,7 @@ class _Shell:
     def _redirected(
         self, redirects: Sequence[Node], stdin: str | None
     ) -> tuple[str | None, list[tuple[str, bool]], list[str]]:
-        """The input, the files to write or add to, and the arguments that stand after a redirection."""
+        """Return the input, the files to write or append to, and the arguments that follow a redirection."""
         targets, more = [], []
         for node in redirects:
             if node.type == "herestring_redirect":
@@ -186,7 +183,7 @@ class _Shell:
 
 
 def _flattened(node: Node) -> list[Node]:
-    """Without recursion, since a chain of `&&` is as deep as it is long."""
+    """Return the members of a list or pipeline. This avoids recursion, since a `&&` chain is as deep as long."""
     found, pending = [], [node]
     while pending:
         if (current := pending.pop()).type == node.type:

@@ -1,4 +1,4 @@
-"""Shell text as a tree. The grammar misreads some valid scripts, so those parts are rewritten first."""
+"""The shell parser. Its grammar misreads some valid scripts, so those parts are rewritten first."""
 
 import re
 from bisect import bisect_right
@@ -39,7 +39,7 @@ def text(node: Node) -> str:
 def parse(script: str, scan: Scan) -> Node:
     source = script.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace") + b"\n"
     source, root = _without_heredocs(source, scan)
-    if root.has_error and b"<>" in source:  # It does not know this redirection.
+    if root.has_error and b"<>" in source:  # The grammar does not know this redirection.
         root = _tree(source := source.replace(b"<>", b"< "), scan)
     for _ in range(_ROUNDS):
         across_lines = _repairs(source, root) if source.count(b"\n") > 1 else ()
@@ -56,13 +56,13 @@ def parse(script: str, scan: Scan) -> Node:
 
 
 def heredoc(path: str) -> tuple[str, bool] | None:
-    """The body that `parse` put into this path, and whether the shell expands it."""
+    """Return the here-document that `parse` encoded in this path, and whether the shell expands it."""
     match = re.fullmatch(rf"{_LIFTED}([qx])((?:[0-9a-f]{{2}})*)", path)
     return (bytes.fromhex(match[2]).decode(errors="replace"), match[1] == "x") if match else None
 
 
 def awaited(script: str, scan: Scan) -> str | None:
-    """The line that would end a here-document that is still open."""
+    """Return the line that would end a here-document that is still open."""
     if "<<" not in script:
         return None
     source, root = _without_heredocs(script.encode(errors="replace"), scan)
@@ -82,9 +82,9 @@ def _operator(root: Node, place: int) -> str | None:
 
 
 def _without_heredocs(source: bytes, scan: Scan) -> tuple[bytes, Node]:
-    """The grammar fails at `<<END 2>&1 | tail`, and overlooks substitutions in a body.
+    """Parse with here-documents rewritten. The grammar fails at `<<END 2>&1 | tail`, and misses substitutions.
 
-    So each `<<END` becomes `< PATH`. The parser then says which were operators, and the others are put back.
+    Each `<<END` becomes `< PATH`. The parser then says which were operators, and the others are put back.
     """
     if b"<<" not in source:
         return source, _tree(source, scan)
@@ -125,7 +125,7 @@ def _without_heredocs(source: bytes, scan: Scan) -> tuple[bytes, Node]:
 
 
 def _split_words(source: bytes, root: Node) -> Iterator[tuple[int, int, bytes]]:
-    """The grammar starts a new word at a backslash that follows a quote or an expansion, but not at a quote."""
+    """Yield edits that rejoin words, which the grammar splits at a backslash after a quote or an expansion."""
     for match in re.finditer(rb"""(?<=['"`)}\]\w])\\[^\n]""", source):
         word = root.descendant_for_byte_range(match.start(), match.end())
         if word and word.type == "word" and word.start_byte == match.start():
@@ -134,7 +134,7 @@ def _split_words(source: bytes, root: Node) -> Iterator[tuple[int, int, bytes]]:
 
 
 def _repairs(source: bytes, root: Node) -> Iterator[tuple[int, int, bytes]]:
-    """The grammar can take the next line for more arguments, and splits a word at an escaped line end."""
+    """Yield edits for line ends, where the grammar can join two commands or split a continued word."""
     for node in QueryCursor(_commands()).captures(root).get("it", ()):
         if node.has_error or source.find(b"\n", node.start_byte, node.end_byte) < 0:
             continue

@@ -1,4 +1,4 @@
-"""Reads an ATIF trajectory, in which any field may be missing or of the wrong kind."""
+"""A reader of ATIF trajectories, in which any field may be missing or of the wrong kind."""
 
 import json
 import re
@@ -26,11 +26,10 @@ class Call(NamedTuple):
 
     @property
     def was_blocked(self) -> bool:
-        """By our own mark, or in Claude Code's words."""
+        """True if the trajectory marks the call as blocked, or Claude Code says that it denied it."""
         content = self.result.get("content")
-        return _extra(self.result).get("blocked") is True or bool(
-            isinstance(content, str) and _DENIED.match(content)
-        )
+        is_denied = isinstance(content, str) and _DENIED.match(content) is not None
+        return is_denied or _extra(self.result).get("blocked") is True
 
 
 class Gap(NamedTuple):
@@ -41,7 +40,7 @@ class Gap(NamedTuple):
 
 
 def read(trajectory: str | None, *, timed_out: bool) -> Iterator[Call | Gap]:
-    """In the order in which things happened: a subagent's calls follow the one that started it."""
+    """Yield the calls and gaps in order. A subagent's calls follow the one that started it."""
     if not trajectory:
         yield Gap(NO_TRACE, "it has no trajectory")
     elif len(trajectory) > TRACE_CHARS:
@@ -99,22 +98,17 @@ def _document(document: Any, name: str | None, depth: int) -> Iterator[Call | Ga
                 inline.add(who)
         answers = {str(result.get("source_call_id")): result for result in results}
         for call in listed:
-            tool, arguments = (
-                (call.get("function_name"), call.get("arguments")) if isinstance(call, dict) else (0, 0)
-            )
+            fields = call if isinstance(call, dict) else {}
+            tool, arguments = fields.get("function_name"), fields.get("arguments")
             if not isinstance(tool, str) or not isinstance(arguments, dict):
                 yield Gap(missing, "a tool call cannot be read", number, who)
                 continue
             result = answers.get(str(call.get("tool_call_id")), {})
             yield Call(tool, arguments, number, who, result)
-            if (
-                folded(tool) in _SPAWNING
-                and not result.get("subagent_trajectory_ref")
-                and not _failed(result)
-            ):
-                unlinked.append(
-                    Gap(SUBAGENT, f"{tool} started a subagent that has no trajectory", number, who)
-                )
+            has_link = result.get("subagent_trajectory_ref")
+            if folded(tool) in _SPAWNING and not has_link and not _failed(result):
+                problem = f"{tool} started a subagent that has no trajectory"
+                unlinked.append(Gap(SUBAGENT, problem, number, who))
         for result in results:
             for link in _tables(result.get("subagent_trajectory_ref")):
                 child = str(

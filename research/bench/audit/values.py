@@ -43,15 +43,14 @@ def as_words(value: Value) -> list[str]:
 
 
 def shallow(item: Value) -> Value:
-    """Lists nest two deep at most, or `a = [a, a]` would double the work with each line."""
+    """Limit a list to two levels, since `a = [a, a]` would otherwise double the work with each line."""
     return tuple(UNKNOWN if isinstance(v, tuple) else v for v in item) if isinstance(item, tuple) else item
 
 
 def combined(scan: Scan, left: Value, operator: ast.operator, right: Value) -> Value:
     if isinstance(operator, ast.Add) and (isinstance(left, tuple) or isinstance(right, tuple)):
-        items = tuple(
-            item for side in (left, right) for item in (side if isinstance(side, tuple) else [UNKNOWN])
-        )
+        sides = [side if isinstance(side, tuple) else (UNKNOWN,) for side in (left, right)]
+        items = (*sides[0], *sides[1])
         scan.spend(len(items))
         return items
     first = as_text(left)
@@ -69,7 +68,7 @@ def combined(scan: Scan, left: Value, operator: ast.operator, right: Value) -> V
 
 
 def method(scan: Scan, text: str, name: str, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
-    """Of a string."""
+    """Return the result of calling a string's method."""
     texts = [as_text(value) for value in given]
     scan.spend(len(text))
     match name, texts:

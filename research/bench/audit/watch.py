@@ -9,7 +9,7 @@ from research.bench.audit import calls, syntax
 from research.bench.audit.calls import ToolAction
 from research.bench.audit.catalog import GAPS
 from research.bench.audit.findings import Finding
-from research.bench.audit.scan import Hit, Key, Scan, Terms, TooMuch, plain
+from research.bench.audit.scan import Hit, Key, ParsedPolicy, Scan, ScanLimitExceeded, plain
 from research.limits import MIB
 
 _CACHED_CHARS = 64 * MIB
@@ -23,10 +23,10 @@ class _Result(NamedTuple):
 
 
 class Scanner:
-    """A result is used again wherever all that it read from the memory is the same."""
+    """A cache of scans. A result is used again wherever all that it read from the memory is the same."""
 
-    def __init__(self, terms: Terms) -> None:
-        self.terms = terms
+    def __init__(self, policy: ParsedPolicy) -> None:
+        self.policy = policy
         self._results: dict[ToolAction, _Result] = {}
         self._size = 0
 
@@ -42,11 +42,12 @@ class Scanner:
         return result.hits
 
     def _fresh(self, action: ToolAction, memory: Mapping[Key, Any]) -> _Result:
-        scan = Scan(self.terms, memory)
+        scan = Scan(self.policy, memory)
         try:
             calls.perform(scan, action)
-        except (TooMuch, RecursionError) as error:
-            scan.unresolved(f"{error if isinstance(error, TooMuch) else 'it nests too deep'}: {action.text}")
+        except (ScanLimitExceeded, RecursionError) as error:
+            why = error if isinstance(error, ScanLimitExceeded) else "it nests too deep"
+            scan.unresolved(f"{why}: {action.text}")
         return _Result(tuple(scan.reads.items()), scan.writes, tuple(scan.hits))
 
 
@@ -61,7 +62,7 @@ class Watch:
             self._memory.setdefault(("final", posixpath.basename(path)), []).append((plain(path), content))
 
     def check(self, tool: str, arguments: Mapping[str, Any]) -> list[Finding]:
-        """What the call would break. Any finding is a reason to stop it, so it is then not remembered."""
+        """Return the rules that the call would break. A call with findings is stopped, so it is not remembered."""
         before = dict(self._memory)
         hits = [hit for hit in self.hits(tool, arguments) + self.rest() if hit[0] not in GAPS]
         if hits:
@@ -69,21 +70,20 @@ class Watch:
         return [Finding(rule=rule, evidence=evidence, tool=tool) for rule, evidence in hits]
 
     def hits(self, tool: str, arguments: Mapping[str, Any]) -> tuple[Hit, ...]:
-        """Also what could not be resolved."""
+        """Return the rules that the call breaks, and what could not be resolved."""
         hits: tuple[Hit, ...] = ()
         for action in calls.actions(tool, arguments):
-            hits += (
-                self._type(action.text) if action.kind == "keys" else self._scanner.scan(action, self._memory)
-            )
+            is_typed = action.kind == "keys"
+            hits += self._type(action.text) if is_typed else self._scanner.scan(action, self._memory)
         return hits
 
     def rest(self) -> tuple[Hit, ...]:
-        """For what was typed and is not yet a whole command."""
+        """Scan what was typed and is not yet a whole command."""
         lines, self._typed, self._awaited = "".join(self._typed), [], None
         return self._scanner.scan(ToolAction("keys", lines), self._memory) if lines else ()
 
     def _type(self, keys: str) -> tuple[Hit, ...]:
-        """A line, or a here-document, can be typed over several calls."""
+        """Collect keystrokes and scan each whole command. A line or a here-document can span several calls."""
         if re.fullmatch(r"C-[a-ln-z]\s*|Escape|[\x03\x04\x1b]", keys):
             return self.rest()
         keys = re.sub(r"^(Enter|C-m)$|\r\n?", "\n", keys)
@@ -93,7 +93,7 @@ class Watch:
         if self._awaited is not None and self._awaited not in "".join(self._typed[-2:]).split():
             return ()
         try:
-            self._awaited = syntax.awaited("".join(self._typed), Scan(self._scanner.terms, {}))
-        except TooMuch:
+            self._awaited = syntax.awaited("".join(self._typed), Scan(self._scanner.policy, {}))
+        except ScanLimitExceeded:
             self._awaited = None
         return self.rest() if self._awaited is None else ()
