@@ -28,10 +28,10 @@ import multiprocessing, sys
 from pathlib import Path
 from research.budget.ledger import Amount, Ledger
 from research.errors import OverBudget
-from research.spec.settings import Limits
+from research.spec.settings import BudgetLimits
 
 def spend(gate):
-    ledger, granted = Ledger(Path(sys.argv[1]), Limits(usd=20)), 0
+    ledger, granted = Ledger(Path(sys.argv[1]), BudgetLimits(usd=20)), 0
     gate.wait()
     try:
         while True:

@@ -30,7 +30,7 @@ def attempt(stand_ins, carry_out):
 
 @pytest.fixture
 def other_host():
-    """A fake model that is not on 127.0.0.1, which commands would look for inside the sandbox."""
+    """A web server that is not on 127.0.0.1, which commands would look for inside the sandbox."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
