@@ -85,7 +85,7 @@ class Pattern(NamedTuple):
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return "*." * self.below + host + (f":{self.port}" if self.port else "")
+        return (f"*.{host}" if self.below else host) + (f":{self.port}" if self.port else "")
 
 
 class AllowList:

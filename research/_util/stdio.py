@@ -6,27 +6,27 @@ import sys
 from typing import Any, TextIO
 
 
-class _Forgiving(io.FileIO):
+class _LossyFile(io.FileIO):
     """A file that drops what it cannot write for one reason."""
 
-    def __init__(self, descriptor: int, forgiven: type[OSError]) -> None:
+    def __init__(self, descriptor: int, ignored: type[OSError]) -> None:
         super().__init__(descriptor, "w", closefd=False)
-        self._forgiven = forgiven
+        self._ignored = ignored
 
     def write(self, data: Any, /) -> int:
         try:
             return super().write(data)
-        except self._forgiven:
+        except self._ignored:
             return len(data)
         except OSError as error:
-            self._forgiven = OSError  # Python would report it again as it exits.
+            self._ignored = OSError  # Python would report it again as it exits.
             raise OSError(error.errno, error.strerror, "stdout") from None
 
 
-def _reopened(stream: TextIO | None, descriptor: int, forgiven: type[OSError]) -> TextIO:
+def _reopened(stream: TextIO | None, descriptor: int, ignored: type[OSError]) -> TextIO:
     if stream is None:  # The shell closed it, as with `>&-`.
         return open(os.devnull, "w")  # noqa: PTH123
-    raw = io.BufferedWriter(_Forgiving(descriptor, forgiven))
+    raw = io.BufferedWriter(_LossyFile(descriptor, ignored))
     # The escapes are for terminals that are not UTF-8.
     return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
 

@@ -26,7 +26,7 @@ def shortened(text: str, limit: int, *, head: int) -> str:
 
 
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?", "!", "…")))
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!", "…")) else ".")
 
 
 def some(names: Iterable[str], limit: int = 3) -> str:

@@ -24,18 +24,14 @@ def is_reference(text: str, root: Path) -> bool:
     if not attribute.isidentifier() or not module:
         return False
     top = module.partition(".")[0]
-    return (
-        module.endswith(".py")
-        or top in sys.modules
-        or bool(PathFinder.find_spec(top, [str(root), *sys.path]))
-    )
+    is_known = module.endswith(".py") or top in sys.modules
+    return is_known or bool(PathFinder.find_spec(top, [str(root), *sys.path]))
 
 
 def module_at(name: str, root: Path) -> ModuleType:
     """As when Python runs a script, its folder can be imported from."""
-    path = next(
-        (p.resolve() for p in (Path(name), root / name) if name.endswith(".py") and p.is_file()), None
-    )
+    files = (p.resolve() for p in (Path(name), root / name) if name.endswith(".py") and p.is_file())
+    path = next(files, None)
     if name.endswith(".py") and path is None:
         raise UsageError(f"There is no file {name}.")
     if (folder := str(path.parent if path else root)) not in sys.path:

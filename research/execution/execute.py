@@ -7,24 +7,23 @@ import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-
-from filelock import FileLock
+from pkgutil import resolve_name
 
 from research import limits
 from research._util.base_model import digest
 from research._util.files import try_lock, write_atomically
-from research._util.home import state_dir
+from research._util.home import cache_lock, cache_note, state_dir
 from research._util.masker import Masker
 from research._util.text import brief, printable, some
 from research.errors import TransportError
 from research.execution import access, installed
-from research.execution.procedures import RunContext, named, run_in
+from research.execution.procedures import Done, RunContext, run_in
 from research.execution.run import TRANSPORT_EXIT, RunSpec, SandboxResult
 from research.metrics import readers
 from research.sandbox import machine
 from research.sandbox.backends import backend
 from research.sandbox.contract import Limits, Outcome, SandboxSpec
-from research.spec.hypothesis import Setup
+from research.spec.hypothesis import HARNESS_METRICS, Setup
 
 
 def execute(spec: RunSpec, box: SandboxSpec) -> SandboxResult:
@@ -50,15 +49,13 @@ def execute(spec: RunSpec, box: SandboxSpec) -> SandboxResult:
         # What the set-up has read needs no second look.
         watched = [] if read is None or not spec.watch_command else [p for p in spec.watched if p not in read]
         started_at, began = time.time(), time.monotonic()
-        done = named(spec.procedure)(
-            RunContext(spec, box, env | {"RESEARCH_SEED": str(spec.slot.seed)}, mask, watched)
-        )
+        context = RunContext(spec, box, env | {"RESEARCH_SEED": str(spec.slot.seed)}, mask, watched)
+        done: Done = resolve_name(spec.procedure)(context)
     result = _result(done.outcome, mask, box.limits, spec.scenario.timeout, started_at)
+    cost_usd, tokens = done.spent or (readers.cost(spec.scenario, done.found, done.outcome.stdout), None)
     more = {
-        "cost_usd": done.spent[0]
-        if done.spent
-        else readers.cost(spec.scenario, done.found, done.outcome.stdout),
-        "tokens": done.spent[1] if done.spent else None,
+        "cost_usd": cost_usd,
+        "tokens": tokens,
         "files": {path: mask.raw(content) for path, content in done.files.items()},
         "notes": mask.data(dict(done.notes)),
         "elapsed_s": time.monotonic() - began,
@@ -84,26 +81,24 @@ def _set_up(
 
     A failure is returned, and not kept.
     """
-    maker, note = backend(box.runtime.backend), state_dir("cache", "notes") / digest(["read", key])
-    with FileLock(state_dir("cache", "locks") / key):
-        if maker.has_checkpoint(key):
+    sandboxes, note = backend(box.runtime.backend), cache_note(["read", key])
+    with cache_lock(key):
+        if sandboxes.has_checkpoint(key):
             with suppress(FileNotFoundError):
                 os.utime(note)
                 return tuple(json.loads(note.read_bytes()))
             return None
         started_at = time.time()
-        with maker.open(
-            box.model_copy(update={"network": _either(setup.network, box.network), "for_setup": True})
-        ) as sandbox:
+        changes = {"network": _either(setup.network, box.network), "for_setup": True}
+        with sandboxes.open(box.model_copy(update=changes)) as sandbox:
             was_read = access.watch(sandbox, box.workspace, watched)
             for command in setup.commands:
                 outcome = run_in(sandbox, command, setup.timeout, env)
                 if not outcome.ok:
                     result = _result(outcome, mask, box.limits, setup.timeout, started_at)
                     error = f"failed in set-up, where `{brief(' '.join(command), 60)}` {result.error}"
-                    return result.model_copy(
-                        update={"error": error, "wall_s": None, "cpu_s": None, "max_rss_mb": None}
-                    )
+                    untimed = dict.fromkeys(HARNESS_METRICS)
+                    return result.model_copy(update={"error": error, **untimed})
             if (read := was_read()) is not None:
                 write_atomically(note, json.dumps(read).encode())
             sandbox.checkpoint(key)
@@ -116,16 +111,16 @@ def _result(
     stdout, stderr = (
         printable(mask(stream)[-limits.STORED_TAIL_CHARS :]) for stream in (outcome.stdout, outcome.stderr)
     )
-    last_words = _last_words(f"{stdout}\n{stderr}")
+    error_line = _error_line(f"{stdout}\n{stderr}")
     if outcome.exit_code == TRANSPORT_EXIT and not outcome.exceeded:
         raise TransportError(
-            f"The command exited with {TRANSPORT_EXIT} to report a transport failure. {last_words}".strip()
+            f"The command exited with {TRANSPORT_EXIT} to report a transport failure. {error_line}".strip()
         )
     refused = tuple(map(mask.text, outcome.refused))
     blocked = f", after it was refused {some(refused)}, which `network` does not list" if refused else ""
     return SandboxResult(
         status="ok" if outcome.ok else "failed",
-        error=None if outcome.ok else _describe(outcome, allowed, timeout, last_words) + blocked,
+        error=None if outcome.ok else _describe(outcome, allowed, timeout, error_line) + blocked,
         refused=refused,
         exit_code=outcome.exit_code,
         started_at=started_at,
@@ -137,14 +132,14 @@ def _result(
     )
 
 
-def _last_words(output: str) -> str:
+def _error_line(output: str) -> str:
     """The last line that names an error, since tools often end on a hint or a warning."""
     lines = [line for line in reversed(output.split("\n")) if line.strip()]
     errors = (line for line in lines if re.search(r"(?i:error|exception|fatal)\b.*:|^FAILED ", line))
     return brief(next(errors, lines[0] if lines else ""))
 
 
-def _describe(outcome: Outcome, allowed: Limits, timeout: float, last_words: str) -> str:
+def _describe(outcome: Outcome, allowed: Limits, timeout: float, error_line: str) -> str:
     if outcome.exceeded == "time":
         return f"timed out after {timeout:g} s (the `timeout`)"
     if outcome.exceeded == "processes":
@@ -154,24 +149,20 @@ def _describe(outcome: Outcome, allowed: Limits, timeout: float, last_words: str
         return f"passed its {outcome.exceeded} limit of {size:,.0f} MiB (`resources.{outcome.exceeded}`)"
     code = outcome.exit_code or 0
     names = {128 + number: number.name for number in signal.Signals}
-    return (
-        f"exited with {code}"
-        + (f" ({names[code]})" if code in names else "")
-        + (f": {last_words}" if last_words else "")
-    )
+    ending = f"exited with {code} ({names[code]})" if code in names else f"exited with {code}"
+    return f"{ending}: {error_line}" if error_line else ending
 
 
 @contextmanager
 def _gpus(count: int) -> Iterator[tuple[int, ...]]:
     """Wait for this many GPUs. Locks keep each to one run, across all of this user's sweeps."""
-    if count > len(machine.gpus() if count else ()):
-        raise TransportError(
-            f"The run needs {count} NVIDIA GPU(s), and this machine has {len(machine.gpus())}."
-        )
+    present = machine.gpus() if count else {}
+    if count > len(present):
+        raise TransportError(f"The run needs {count} NVIDIA GPU(s), and this machine has {len(present)}.")
     while True:
         with ExitStack() as stack:
             held: list[int] = []
-            for number in machine.gpus() if count else ():
+            for number in present:
                 if len(held) < count and (lock := try_lock(state_dir("gpus") / str(number))):
                     stack.callback(lock.release)
                     held.append(number)

@@ -46,9 +46,9 @@ def main() -> None:
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     while True:
-        order = RunRequest.model_validate_json(requests.get())
+        request = RunRequest.model_validate_json(requests.get())
         try:
-            reply = RunReply(result=execute(order.spec, order.sandbox))
+            reply = RunReply(result=execute(request.spec, request.sandbox))
         except (ResearchError, OSError) as error:
             reply = RunReply(transport_error=str(error))
         try:

@@ -16,9 +16,9 @@ from pathlib import PurePosixPath
 from pathspec import GitIgnoreSpec
 from pydantic import TypeAdapter
 
-from research._util.base_model import Frozen, digest
+from research._util.base_model import Frozen
 from research._util.files import write_atomically
-from research._util.home import state_dir
+from research._util.home import cache_note
 from research.sandbox.backends import backend
 from research.sandbox.contract import WORKDIR, SandboxSpec
 from research.workspace import dates, layers, trees
@@ -32,7 +32,7 @@ _NAME = re.compile(r"""(?m)(?:^\s*|setup\(\s*)name\s*=\s*["']?([\w.-]+)""")
 _MOST_MODULES = 2_000
 
 
-class Installed(Frozen):
+class InstalledFile(Frozen):
     """A file in the sandbox's Python environment."""
 
     path: str
@@ -77,31 +77,28 @@ def _sources(tree: str) -> list[str]:
     return [path for path in trees.listing(tree) if path.endswith(".py") and not _NOT_SOURCE.match_file(path)]
 
 
-def _installed(box: SandboxSpec) -> Mapping[str, Installed]:
+def _installed(box: SandboxSpec) -> Mapping[str, InstalledFile]:
     """By their paths in a wheel. The sandbox's own Python is asked, once for each state of its environment."""
     tree = box.workspace.base
-    manifests = [
-        path
-        for path in trees.listing(tree)
-        if posixpath.basename(path) in _MANIFESTS and not _NOT_SOURCE.match_file(path)
-    ]
+    named = (path for path in trees.listing(tree) if posixpath.basename(path) in _MANIFESTS)
+    manifests = [path for path in named if not _NOT_SOURCE.match_file(path)]
     texts = (trees.read(tree, path).decode("utf-8-sig", errors="replace") for path in manifests)
     names = sorted({re.sub("[-_.]+", "-", m[1]).lower() for text in texts if (m := _NAME.search(text))})
     sources = sorted(_sources(tree), key=lambda path: path.count("/"))
     parts = dict.fromkeys(part for path in sources for part in path.removesuffix(".py").split("/"))
     arguments = [*names, "--", *[part for part in parts if part.isidentifier()][:_MOST_MODULES]]
     command = ["python3", "-c", _script("find_installed.py"), *arguments]
-    note = state_dir("cache", "notes") / digest([box.runtime.fingerprint, box.runtime.details, command])
+    note = cache_note([box.runtime.fingerprint, box.runtime.details, command])
     if not note.exists():
         with backend(box.runtime.backend).open(box.model_copy(update={"network": False})) as sandbox:
             outcome = sandbox.run(command, timeout=300)
         if not outcome.ok and outcome.exit_code != 127:
             return {}  # An arm's limits may have stopped it, so this is not remembered.
         write_atomically(note, outcome.stdout.splitlines()[-1] if outcome.ok else b"{}")
-    return TypeAdapter(dict[str, Installed]).validate_python(json.loads(note.read_bytes()))
+    return TypeAdapter(dict[str, InstalledFile]).validate_python(json.loads(note.read_bytes()))
 
 
-def _stale(installed: Mapping[str, Installed], tree: str) -> Iterator[tuple[str, str]]:
+def _stale(installed: Mapping[str, InstalledFile], tree: str) -> Iterator[tuple[str, str]]:
     """Each installed file to replace, with its source. A copy that equals its source in every arm stays."""
     listing, changed = trees.listing(tree), dates.changed_in(tree)
     found: dict[str, dict[str, str]] = defaultdict(dict)
@@ -119,7 +116,7 @@ def _stale(installed: Mapping[str, Installed], tree: str) -> Iterator[tuple[str,
     return (pair for top in differs for pair in found[top].items())
 
 
-def _pairs(installed: Mapping[str, Installed], tree: str) -> Iterator[tuple[str, str]]:
+def _pairs(installed: Mapping[str, InstalledFile], tree: str) -> Iterator[tuple[str, str]]:
     """Each installed package or lone module, and its source, unless its parent's source holds that."""
     sources = set(_sources(tree))
     packages: dict[str, str] = {}
@@ -135,7 +132,9 @@ def _pairs(installed: Mapping[str, Installed], tree: str) -> Iterator[tuple[str,
             yield name, source
 
 
-def _source(name: str, installed: Mapping[str, Installed], sources: Collection[str], tree: str) -> str | None:
+def _source(
+    name: str, installed: Mapping[str, InstalledFile], sources: Collection[str], tree: str
+) -> str | None:
     """The workspace's file that was installed under this name. A build can rename a package's folder."""
     own, is_package = installed[name], name.endswith(f"/{_INIT}")
     folder = name.removesuffix(_INIT)

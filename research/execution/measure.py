@@ -25,13 +25,8 @@ def measure(run: RunContext) -> Done:
 def _readings(spec: RunSpec, outcome: Outcome, file: bytes | None, mask: Masker) -> Readings:
     def read(decode: Masker) -> Readings:
         text = None if file is None else decode(file)
-        return readers.read(
-            spec.scenario,
-            spec.metrics,
-            stdout=decode(outcome.stdout),
-            stderr=decode(outcome.stderr),
-            file=text,
-        )
+        stdout, stderr = decode(outcome.stdout), decode(outcome.stderr)
+        return readers.read(spec.scenario, spec.metrics, stdout=stdout, stderr=stderr, file=text)
 
     found = read(mask)
     if not (found.unreadable and spec.secrets):

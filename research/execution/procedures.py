@@ -1,10 +1,9 @@
 """What happens inside a run. A run spec names its procedure, so that `sandbox-rep` is the same in every flow."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from pkgutil import resolve_name
-from typing import Any, TypeAlias
+from typing import Any
 
 from research._util.masker import Masker
 from research.execution.run import RunSpec
@@ -47,14 +46,6 @@ class Done:
     """Which of the watched files the command read, if that is known."""
     transport_error: str | None = None
     """A transport failure that has had its one retry inside the run."""
-
-
-Procedure: TypeAlias = Callable[[RunContext], Done]
-
-
-def named(name: str) -> Procedure:
-    procedure: Procedure = resolve_name(name)
-    return procedure
 
 
 def run_in(sandbox: Sandbox, command: Sequence[str], timeout: float, env: Mapping[str, str]) -> Outcome:

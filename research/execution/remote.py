@@ -53,21 +53,21 @@ def lacking(names: Sequence[str]) -> list[str]:
     return [tree for tree in names if not trees.touch(tree)]
 
 
-def _arrivals(transfer: str) -> Path:
+def _incoming(transfer: str) -> Path:
     return state_dir("cache", "arriving", transfer)
 
 
 def receive(transfer: str, pieces: Sequence[tuple[str, bytes]]) -> None:
     """Add to the contents with these hashes. A large one comes in several pieces."""
     for content_hash, piece in pieces:
-        with (_arrivals(transfer) / content_hash).open("ab") as file:
+        with (_incoming(transfer) / content_hash).open("ab") as file:
             file.write(piece)
 
 
 def assemble(transfer: str, listing: trees.Listing, times: Mapping[str, int]) -> None:
     def write(path: str, place: Path) -> None:
         kind, _, content_hash = listing[path].partition(":")
-        content = (_arrivals(transfer) / content_hash).read_bytes()
+        content = (_incoming(transfer) / content_hash).read_bytes()
         if trees.describe(kind, content) != listing[path]:
             raise TransportError(f"{path} was damaged on its way to a worker.")
         trees.put(place, kind, content)
@@ -75,7 +75,7 @@ def assemble(transfer: str, listing: trees.Listing, times: Mapping[str, int]) ->
     try:
         trees.store(listing, write, times)
     finally:
-        remove_tree(_arrivals(transfer))
+        remove_tree(_incoming(transfer))
 
 
 async def in_a_thread(function: Callable[..., object], *arguments: object) -> object:

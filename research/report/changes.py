@@ -13,15 +13,15 @@ from research.store import contents, records
 from research.store.folder import RUNS, damaged
 from research.store.models import Verdict
 from research.store.reader import Results, rows_at
-from research.workspace.file_content import Stream
+from research.workspace.file_content import FileContent
 from research.workspace.layers import File
 
-FileT = TypeVar("FileT", File, Stream)
+FileT = TypeVar("FileT", File, FileContent)
 _OPEN_TABLES = 16
 
 
 @dataclass(frozen=True)
-class Asked:
+class StoredQuestion:
     """A row of questions.parquet."""
 
     id: str
@@ -86,12 +86,12 @@ class Changes:
         self.asked_in = cache(self._read_questions)
         self._changed_in = lru_cache(_OPEN_TABLES)(self._read_changes)
 
-    def asked(self, verdict: Verdict) -> Asked | None:
+    def asked(self, verdict: Verdict) -> StoredQuestion | None:
         """`None` if it was stopped before any run, or the sweep that decided it has been deleted."""
         seal = verdict.provenance.seal
         return self.asked_in(verdict.provenance.run_id).get(seal) if seal else None
 
-    def files(self, asked: Asked) -> list[FileChange[Stream]] | None:
+    def files(self, asked: StoredQuestion) -> list[FileChange[FileContent]] | None:
         """`None` if their record, in the sweep in which the attempt began, has been deleted."""
         if asked.origin not in self._present:
             return None
@@ -104,10 +104,10 @@ class Changes:
             for row in rows_at(table, places.get(asked.id, ()))
         ]
 
-    def _read_questions(self, run_id: str) -> dict[str, Asked]:
+    def _read_questions(self, run_id: str) -> dict[str, StoredQuestion]:
         rows = self._results.questions(run_id).to_pylist() if run_id in self._present else []
         try:
-            return {row["seal"]: Asked.of(row) for row in rows}
+            return {row["seal"]: StoredQuestion.of(row) for row in rows}
         except (ValueError, LookupError, TypeError) as error:
             raise damaged(self._results.folder.place(f"{RUNS}/{run_id}/questions.parquet"), error) from None
 

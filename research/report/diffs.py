@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from research.report.changes import Asked, FileChange
-from research.workspace.file_content import Stream
+from research.report.changes import FileChange, StoredQuestion
+from research.workspace.file_content import FileContent
 from research.workspace.layers import File
 
 MOST_FILES = 30
@@ -31,7 +31,7 @@ class FileDiff:
     lines: Sequence[DiffLine]
 
 
-def of_variables(asked: Asked) -> FileDiff | None:
+def of_variables(asked: StoredQuestion) -> FileDiff | None:
     before, after = asked.baseline_env, asked.treatment_env
     lines = []
     for name in sorted({name for name, _ in before.items() ^ after.items()}):
@@ -42,9 +42,9 @@ def of_variables(asked: Asked) -> FileDiff | None:
     return FileDiff("Environment variables", "", _capped(iter(lines))) if lines else None
 
 
-def of_file(change: FileChange[File] | FileChange[Stream]) -> FileDiff:
+def of_file(change: FileChange[File] | FileChange[FileContent]) -> FileDiff:
     sides = (change.baseline, change.treatment)
-    before, after = (Stream.holding(file) if isinstance(file, File) else file for file in sides)
+    before, after = (FileContent.holding(file) if isinstance(file, File) else file for file in sides)
     notes = []
     if before is None or after is None:
         notes.append(f"new {_KINDS[after.kind].removeprefix('plain ')}" if after else "deleted")

@@ -54,9 +54,8 @@ def _of_one(estimate: Estimate, effect: MetricEffect) -> Change | None:
         return _change("ratio", [_log(1 + value / size) for value in differences], sign, [effect])
     if estimate.scale in (None, "share") and size:
         return _change("share", differences, sign / size, [effect])
-    return _change(
-        estimate.scale if estimate.scale in ("rate", "percent") else "difference", differences, sign, [effect]
-    )
+    scale = estimate.scale if estimate.scale in ("rate", "percent") else "difference"
+    return _change(scale, differences, sign, [effect])
 
 
 def of_effect(effect: MetricEffect) -> Change | None:

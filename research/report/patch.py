@@ -10,13 +10,13 @@ from functools import partial
 
 from research._util.text import brief, printable
 from research.errors import Rejected, ResearchError
-from research.report.changes import Asked, Changes, FileChange
+from research.report.changes import Changes, FileChange, StoredQuestion
 from research.store.folder import RUNS
 from research.store.models import Verdict
 from research.store.reader import Results, as_verdicts, no_verdict
 from research.store.records import BEST_PATCH
 from research.workspace import patches
-from research.workspace.file_content import PIECE_BYTES, Stream
+from research.workspace.file_content import PIECE_BYTES, FileContent
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,8 @@ def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, f
             "Pass --force to export it anyway."
         )
     if results.folder.exists(best := f"{RUNS}/{verdict.provenance.run_id}/{BEST_PATCH}"):
-        return Patch(
-            verdict,
-            ["Apply it with `git apply`. For a repository, do so at its top."],
-            [],
-            lambda: [results.folder.read(best)],
-        )
+        note = "Apply it with `git apply`. For a repository, do so at its top."
+        return Patch(verdict, [note], [], lambda: [results.folder.read(best)])
     changes = Changes(results)
     asked = changes.asked(verdict)
     files = changes.files(asked) if asked else None
@@ -94,11 +90,8 @@ def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, f
         )
     changed = [change for change in files if change.original != change.treatment]
     prefix, place = _place(asked, verdict)
-    diff = (
-        partial(patches.pieces, [(c.path, c.original, c.treatment) for c in changed], prefix)
-        if changed
-        else None
-    )
+    pairs = [(change.path, change.original, change.treatment) for change in changed]
+    diff = partial(patches.pieces, pairs, prefix) if changed else None
     return Patch(verdict, _notes(verdict, files, place if changed else None), _variables(asked), diff)
 
 
@@ -112,13 +105,13 @@ def _verdict(results: Results, hypothesis_id: str, run_id: str | None) -> Verdic
         if not run_id and hypothesis_id in results.questions(sweep)["hypothesis_id"].to_pylist():
             raise ResearchError(
                 f"The sweep {sweep} is measuring {brief(hypothesis_id)} again, and has not finished. "
-                "Sweep again, or name an earlier run with --run."
+                "Sweep again, or name an earlier sweep with --run."
             )
         known.update(ids)
     raise no_verdict(f"The sweep {sweep}" if run_id else str(results.path), hypothesis_id, known)
 
 
-def _place(asked: Asked, verdict: Verdict) -> tuple[str, str]:
+def _place(asked: StoredQuestion, verdict: Verdict) -> tuple[str, str]:
     """What paths start with, and the folder in which they are right."""
     if asked.repository_prefix or verdict.provenance.git_commit:
         return asked.repository_prefix, "at the top of the repository"
@@ -128,14 +121,15 @@ def _place(asked: Asked, verdict: Verdict) -> tuple[str, str]:
     return "" if workspace == "." else f"{workspace}/", "in the project's folder"
 
 
-def _notes(verdict: Verdict, files: Sequence[FileChange[Stream]], place: str | None) -> list[str]:
+def _notes(verdict: Verdict, files: Sequence[FileChange[FileContent]], place: str | None) -> list[str]:
     source = verdict.provenance
     notes = []
     if place is None:
         notes.append(f"{verdict.hypothesis_id} changes no file of the project, so there is nothing to apply.")
     else:
         commit = source.baseline_commit or source.git_commit
-        notes.append(f"Apply it with `git apply` {place}." + f" It was measured at {commit}." * bool(commit))
+        measured = f" It was measured at {commit}." if commit else ""
+        notes.append(f"Apply it with `git apply` {place}.{measured}")
     if any(change.baseline != change.original for change in files):
         notes.append(
             "Its baseline changed files too, so the gain is over that, not over the project as it was."
@@ -143,7 +137,7 @@ def _notes(verdict: Verdict, files: Sequence[FileChange[Stream]], place: str | N
     return notes
 
 
-def _variables(asked: Asked) -> list[str]:
+def _variables(asked: StoredQuestion) -> list[str]:
     """All of the treatment's, since it was never measured without those that the baseline has too."""
     return [
         *(f"export {name}={_quoted(value)}" for name, value in sorted(asked.treatment_env.items())),

@@ -1,7 +1,7 @@
 """Tables for the terminal and for Markdown."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from rich import box
 from rich.console import Group
@@ -31,7 +31,7 @@ class Table:
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    numeric: Sequence[str] = field(default=())
+    numeric: Sequence[str] = ()
 
     def markdown(self) -> str:
         rule = ["---:" if name in self.numeric else "---" for name in self.header]
@@ -54,11 +54,10 @@ class Table:
                 no_wrap=name == "run" or name not in (self.header[0], self.header[-1]),  # Ids get copied.
             )
         for row in self.rows:
-            styles = (
-                _STYLES.get(cell, "") if name == "verdict" else ""
-                for name, cell in zip(self.header, row, strict=True)
+            cells = zip(self.header, row, strict=True)
+            table.add_row(
+                *(Text(printable(c), _STYLES.get(c, "") if n == "verdict" else "") for n, c in cells)
             )
-            table.add_row(*(Text(printable(cell), style) for cell, style in zip(row, styles, strict=True)))
         return table
 
 
@@ -75,9 +74,8 @@ class Stack:
 
 def facts(values: Mapping[str, object]) -> Table:
     shown = {name: some(map(str, v), 20) if isinstance(v, list | tuple) else v for name, v in values.items()}
-    return Table(
-        ("", ""), [(name.replace("_", " "), str(v)) for name, v in shown.items() if v not in (None, "")]
-    )
+    rows = [(name.replace("_", " "), str(v)) for name, v in shown.items() if v not in (None, "")]
+    return Table(("", ""), rows)
 
 
 def number(value: float | None, sign: str = "") -> str:
@@ -99,16 +97,10 @@ def verdicts(items: Sequence[Verdict]) -> Table:
 
 
 def screenings(items: Sequence[Screening]) -> Table:
-    rows = [
-        (
-            s.hypothesis_id,
-            s.change,
-            str(s.n_reps or ""),
-            "promising" if s.promising and s.verdict != "winner" else s.verdict,
-            s.reason,
-        )
-        for s in items
-    ]
+    rows = []
+    for s in items:
+        verdict = "promising" if s.promising and s.verdict != "winner" else s.verdict
+        rows.append((s.hypothesis_id, s.change, str(s.n_reps or ""), verdict, s.reason))
     return Table(("hypothesis", "change", "reps", "verdict", "reason"), rows, numeric=("change", "reps"))
 
 

@@ -57,9 +57,8 @@ def pin(override: str | None, request: RuntimeRequest) -> Runtime:
     if not request.gpus:
         return runtime
     gpus = {"the GPUs or their driver": digest(machine.gpu_fingerprint())}
-    return runtime.model_copy(
-        update={"fingerprint": digest([runtime.fingerprint, gpus]), "parts": runtime.parts | gpus}
-    )
+    fingerprint = digest([runtime.fingerprint, gpus])
+    return runtime.model_copy(update={"fingerprint": fingerprint, "parts": runtime.parts | gpus})
 
 
 def require_working(name: str) -> None:

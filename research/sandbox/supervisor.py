@@ -118,7 +118,7 @@ class _Watchdog(threading.Thread):
                 self._over.set()
                 self._channel.kill()
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         with self._lock:
             self._over.set()
 
@@ -168,7 +168,7 @@ def supervise(
             if out.total + err.total > limits.output:
                 watchdog.trip("output")
     finally:
-        watchdog.dismiss()
+        watchdog.stop()
 
     stderr = err.rest() if stderr is None else stderr
     exceeded = watchdog.tripped
@@ -180,16 +180,13 @@ def supervise(
     if exceeded:
         stdout = (parts[1] if len(parts) > 1 else out.rest())[-keep:]
         wall_s = time.monotonic() - times[0]
-        return Report(
-            Outcome(exit_code=None, exceeded=exceeded, stdout=stdout, stderr=stderr, wall_s=wall_s), {}, {}
-        )
-
+        outcome = Outcome(exit_code=None, exceeded=exceeded, stdout=stdout, stderr=stderr, wall_s=wall_s)
+        return Report(outcome, {}, {})
     exit_code, wall_s = int(parts[2].partition(b"\n")[0]), times[1] - times[0]
     exceeded = "time" if wall_s > timeout else "disk" if exit_code == _SIGXFSZ_EXIT else None
     after = _counters(mark, parts[2])
-    if (
-        after.get("processes", 0) > limits.processes + 2
-    ):  # It can reach the ceiling and end between two polls.
+    # A command can reach the ceiling and end between two polls.
+    if after.get("processes", 0) > limits.processes + 2:
         exceeded = "processes"
     outcome = Outcome(
         exit_code=exit_code,

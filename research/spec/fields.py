@@ -28,9 +28,8 @@ from research.limits import ID_LENGTH, NAME_CHARS, NETWORK_HOSTS
 
 ID_PATTERN = r"[a-z0-9]+(-[a-z0-9]+)*"
 # Each key of each entry goes through these, and they are made of regular expressions.
-to_camel, to_snake = (
-    lru_cache(1024)(each) for each in (alias_generators.to_camel, alias_generators.to_snake)
-)
+to_camel = lru_cache(1024)(alias_generators.to_camel)
+to_snake = lru_cache(1024)(alias_generators.to_snake)
 _SWITCH_WORDS = ("true", "false", "yes", "no", "on", "off", "all", "none")
 
 
@@ -141,9 +140,7 @@ def _listed(value: object) -> object:
 
 def is_loopback(pattern: Pattern) -> bool:
     """Whether, in a sandbox, it would lead to the sandbox itself."""
-    return (
-        not pattern.below and re.fullmatch(r"localhost|127[.0-9]+|::1|0\.0\.0\.0", pattern.host) is not None
-    )
+    return not pattern.below and bool(re.fullmatch(r"localhost|127[.0-9]+|::1|0\.0\.0\.0", pattern.host))
 
 
 def _host(text: str) -> str:

@@ -105,5 +105,5 @@ def refuse_drift(path: Path, changes: Iterable[str]) -> None:
         lines = [*found[:20], *([f"and {len(found) - 20:,} more"] if found[20:] else [])]
         raise Drifted(
             "\n  ".join([f"Since {path} was frozen, this has changed:", *lines])
-            + "\nUndo that, or freeze it again, which starts a new run."
+            + "\nUndo that, or freeze it again, which starts a new study."
         )

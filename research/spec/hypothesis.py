@@ -285,6 +285,5 @@ class Hypothesis(Shared):
 def is_dockerfile(image: str) -> bool:
     """Whether a `sandboxImage` is a file to build. An image's own name has no capitals before its tag."""
     name = PurePosixPath(image).name
-    return ":" not in name and (
-        "Dockerfile" in name or "Containerfile" in name or name.endswith(".dockerfile")
-    )
+    is_named_so = "Dockerfile" in name or "Containerfile" in name or name.endswith(".dockerfile")
+    return is_named_so and ":" not in name

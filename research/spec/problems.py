@@ -105,11 +105,7 @@ def explain(error: ValidationError) -> str:
     """Such as `scenarios[0].command: must be an array`."""
     details = error.errors(include_url=False)
     # A list whose only item is wrong is also reported as empty, which would mislead.
-    causes = [
-        detail
-        for detail in details
-        if detail["type"] != "too_short" or not detail["input"] or len(details) == 1
-    ]
+    causes = [d for d in details if d["type"] != "too_short" or not d["input"] or len(details) == 1]
     more = f"; and {len(causes) - _SHOWN} more" if len(causes) > _SHOWN else ""
     return "; ".join(_explain_one(detail) for detail in causes[:_SHOWN]) + more
 

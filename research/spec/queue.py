@@ -43,9 +43,8 @@ class Queue:
     def read(cls, project: Project) -> Self:
         """A project that research.toml describes whole needs no queue file until something is proposed."""
         is_unwritten = "scenarios" in project.defaults and not project.queue.exists()
-        return cls.of(
-            [] if is_unwritten and project.queue == project.root / QUEUE else read_raw(project.queue), project
-        )
+        is_empty = is_unwritten and project.queue == project.root / QUEUE
+        return cls.of([] if is_empty else read_raw(project.queue), project)
 
     @classmethod
     def of(cls, elements: Sequence[Any], project: Project) -> Self:
@@ -137,16 +136,13 @@ def _hypothesis(element: Any, by_id: Mapping[str, dict[str, Any]], defaults: dic
     if is_root and defaults.get("parent") not in (None, merged.get("id")):
         merged["parent"] = defaults["parent"]
     inherited: dict[str, Any] = {}
-    for source in (*filterfalse(_is_models, _ancestors(merged, by_id)), defaults):
-        _inherit(
-            inherited, {key: value for key, value in source.items() if to_snake(key) in Shared.model_fields}
-        )
+    for source in (*filterfalse(_is_by_model, _ancestors(merged, by_id)), defaults):
+        _inherit(inherited, {k: v for k, v in source.items() if to_snake(k) in Shared.model_fields})
     _inherit(merged, inherited)
     if "baseline" in defaults and merged["baseline"] is defaults["baseline"]:
         merged["has_project_baseline"] = True
-    if (
-        is_root and "space" in defaults and not _is_models(merged)
-    ):  # A variant would have variants of its own.
+    # Only a root takes the default space, or each variant would have variants of its own.
+    if is_root and "space" in defaults and not _is_by_model(merged):
         merged.setdefault("space", defaults["space"])
     hypothesis = Hypothesis.model_validate(merged)
     if hypothesis.proposed_by == "model":
@@ -166,7 +162,7 @@ def _hypothesis(element: Any, by_id: Mapping[str, dict[str, Any]], defaults: dic
     return hypothesis
 
 
-def _is_models(element: Mapping[str, Any]) -> bool:
+def _is_by_model(element: Mapping[str, Any]) -> bool:
     return "model" in (element.get("proposedBy"), element.get("proposed_by"))
 
 

@@ -95,18 +95,15 @@ def _content(arm: Arm) -> dict[str, Any]:
 
 def _identity(hypothesis: Hypothesis, treatment: Arm) -> str:
     if hypothesis.has_project_baseline:
-        inherited = {
-            key: getattr(hypothesis.baseline, key) | getattr(treatment, key) for key in ("env", "files")
-        }
+        inherited = {k: getattr(hypothesis.baseline, k) | getattr(treatment, k) for k in ("env", "files")}
         treatment = treatment.model_copy(update=inherited)
     commands = [scenario.command for scenario in hypothesis.scenarios]
     return digest([_content(hypothesis.baseline), _content(treatment), commands, hypothesis.metrics])
 
 
 def _placeholders(arm: Arm) -> set[str]:
-    return {
-        name for text in (*arm.files.values(), *arm.env.values()) for name in _PLACEHOLDER.findall(text or "")
-    }
+    texts = (*arm.files.values(), *arm.env.values())
+    return {name for text in texts for name in _PLACEHOLDER.findall(text or "")}
 
 
 def _variant(parent: Hypothesis, point: Mapping[str, str], ids: set[str]) -> Variant:
@@ -189,9 +186,7 @@ def _points(space: Mapping[str, Dimension], n: int | None, seed: int) -> Iterato
     """Distinct points. Fewer than the whole grid are spread over it, not taken from one corner."""
     size = _size(space)
     if size <= (n or GRID_POINTS):
-        axes = [
-            [_level(dimension, i) for i in range(int(_levels(dimension)))] for dimension in space.values()
-        ]
+        axes = [[_level(axis, i) for i in range(int(_levels(axis)))] for axis in space.values()]
         for values in dict.fromkeys(itertools.product(*axes)):
             yield dict(zip(space, values, strict=True))
         return

@@ -49,7 +49,7 @@ class Change:
         significant = 2 + extra_digits
         if self._is_factor(gain):
             factor = exp(abs(gain))
-            return f"{_digits(factor, significant + (factor < 1.45))}x"
+            return f"{_digits(factor, significant + 1 if factor < 1.45 else significant)}x"
         if self.scale == "difference":
             return _digits(abs(gain), significant + 1)
         if self.scale in ("rate", "percent"):

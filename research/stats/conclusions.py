@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import repeat
 
-from research.stats.confirm import Decision
 from research.stats.describe import bootstrap_each, cohens_d
 from research.stats.interval import p_value
-from research.stats.model import Candidate, Conclusion, Effect, Measure, Settings, Stage
+from research.stats.model import Candidate, Conclusion, Effect, Measure, Settings
 from research.stats.reasons import reason
 from research.stats.series import Series, mean, primaries
 from research.stats.summary import EffectSummary, summarise, summarise_overall
@@ -74,9 +73,7 @@ def _conclusion(candidate: Candidate, verdict: CandidateVerdict, settings: Setti
     )
     if decided is None:
         return blank
-    confirmed = isinstance(verdict.basis, Decision)
-    stage: Stage = "confirm" if confirmed else "screen"
-    deciding = primaries(measures)
+    stage, deciding = verdict.stage, primaries(measures)
     headline = summarise_overall(candidate, decided, stage, settings)
     summaries = [
         headline if deciding == [index] else summarise(candidate, index, stage, settings)

@@ -168,5 +168,5 @@ def judge(candidate: Candidate, settings: Settings) -> Decision:
     return found("open")
 
 
-def needs_round(candidate: Candidate, judgement: Decision, settings: Settings) -> bool:
-    return judgement.finding in OPEN and judgement.rounds < settings.last_round and not candidate.stopped
+def needs_round(candidate: Candidate, decision: Decision, settings: Settings) -> bool:
+    return decision.finding in OPEN and decision.rounds < settings.last_round and not candidate.stopped

@@ -33,9 +33,8 @@ def bootstrap_mean_diff_ci(
         raise ValueError(
             f"a bootstrap needs two values of each arm, not {len(treatment)} and {len(baseline)}"
         )
-    return next(
-        bootstrap_each([treatment], [baseline], n_resamples=n_resamples, confidence=confidence, seed=seed)
-    )
+    each = bootstrap_each([treatment], [baseline], n_resamples=n_resamples, confidence=confidence, seed=seed)
+    return next(each)
 
 
 def bootstrap_each(

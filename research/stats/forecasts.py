@@ -45,23 +45,20 @@ class _Pilot:
         self, noise: Noise, size: int, settings: Settings, wanted: float | None, attempt: int
     ) -> None:
         self._noise, self._rng = noise, random.Random(0)
-        self._options: dict[str, Any] = asdict(settings) | {
-            "min_effect": wanted,
-            "attempt": attempt,
-            "confirming": True,
-        }
+        own = {"min_effect": wanted, "attempt": attempt, "confirming": True}
+        self._options: dict[str, Any] = asdict(settings) | own
         self.size, self.real = size, max(1, size // 10)
 
     def sweep(self, gain: float) -> Simulation:
         noise, rng = self._noise, self._rng
-        shared = math.sqrt(max(0.0, noise.sd**2 - noise.paired_sd**2)) * noise.pairing_helps
+        shared = math.sqrt(max(0.0, noise.sd**2 - noise.paired_sd**2)) if noise.pairing_helps else 0.0
         levels: dict[int, float] = {}
 
         def draw(candidate: int | None, round_index: int) -> float:
             value = levels.setdefault(round_index, rng.gauss(0, shared)) + rng.gauss(0, noise.usual_sd)
             if rng.random() * 2 * noise.n_rounds < len(noise.spikes):
                 value -= abs(rng.choice(noise.spikes))
-            return value + gain * (candidate is not None and candidate < self.real)
+            return value + gain if candidate is not None and candidate < self.real else value
 
         return simulate(draw, self.size, rng.getrandbits(31), **self._options)
 
@@ -70,9 +67,8 @@ def _at_limit(noise: Noise, settings: Settings, real: int, attempt: int) -> floa
     n = max(MIN_ROUNDS, settings.last_round)
     level = settings.alpha * min(0.5, attempt_factor(attempt) / real)
     tail = look_level(level, n, only_look=settings.reps is not None)
-    return (
-        (t_quantile(tail, 2 * n - 2) + t_quantile(1 - POWER, 2 * n - 2)) * noise.paired_sd * math.sqrt(2 / n)
-    )
+    errors = t_quantile(tail, 2 * n - 2) + t_quantile(1 - POWER, 2 * n - 2)
+    return errors * noise.paired_sd * math.sqrt(2 / n)
 
 
 def forecast(

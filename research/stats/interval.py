@@ -15,7 +15,7 @@ from research.stats.series import Series, mean, variance
 
 ROUNDING = 1e-13
 """Relative differences below this are floating-point error."""
-WINDFALL = 1.5
+SPIKE_RANGES = 1.5
 """A spike lies this many times the range of the other rounds beyond them."""
 
 
@@ -158,13 +158,13 @@ def _bounds(contrast: Contrast, level: float, tail: float) -> Interval:
     )
 
 
-def _without_windfalls(contrast: Contrast, side: int) -> Contrast | None:
+def _without_spikes_on(contrast: Contrast, side: int) -> Contrast | None:
     """The contrast without up to three rounds whose gain lies far out on that side, if there are any."""
     gains = [side * gain for gain in contrast.plain.gains]
     ordered = sorted(gains)
     for count in range(max(MIN_ROUNDS, len(gains) - 3), len(gains)):
         rest = ordered[:count]
-        if ordered[count] - rest[-1] > WINDFALL * (rest[-1] - rest[0]) > 0:
+        if ordered[count] - rest[-1] > SPIKE_RANGES * (rest[-1] - rest[0]) > 0:
             return contrast.only([place for place, gain in enumerate(gains) if gain <= rest[-1]])
     return None
 
@@ -184,7 +184,7 @@ def estimate(contrast: Contrast, level: float, *, only_look: bool = False) -> In
     if n < MIN_ROUNDS:
         return result.including_zero().within(*contrast.limits)
     for side in (1, -1):
-        if rest := _without_windfalls(contrast, side):
+        if rest := _without_spikes_on(contrast, side):
             other = _bounds(rest, level, tail)
             # Leaving out a large round can move a ratio either way, and a bound must not pass the estimate.
             if side > 0 and result.lower < other.lower <= result.gain:

@@ -68,10 +68,8 @@ class Lineage:
                 surprise = means[child] - drifts - means[parent]
                 log_odds = log_odds - (np.log(total) + surprise**2 / total) / 2
                 gain = variances[parent] / total
-                means[parent], variances[parent] = (
-                    means[parent] + gain * surprise,
-                    variances[parent] * (1 - gain),
-                )
+                means[parent] = means[parent] + gain * surprise
+                variances[parent] = variances[parent] * (1 - gain)
         weights = np.exp(log_odds - log_odds.max())
         size = math.exp(np.average(np.log(_SIZES), weights=weights))
         # A positive mean would prefer an unproven child to its parent.

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.intp]
 
-MIN_CROWD = 5
+MIN_POOLED = 5
 MAD_TO_SD = 1.4826
 CLIP = 3.5
 """A run counts as at most this many standard deviations, so that no spike decides alone."""
-WILD = 0.003
+OUTLIER_ODDS = 0.003
 """The prior odds that a run is a spike, or that an arm is far noisier than the rest."""
 TRIMMED = 1.03
 """Makes up for the normal tails that lose weight with the spikes."""
@@ -94,23 +94,23 @@ def fit(runs: Runs) -> Fit:
     anchor = _medians(runs.baseline, runs.baseline_rounds, size)
     first = np.concatenate([[True], runs.owners[1:] != runs.owners[:-1]])
     repeats = _repeat_deviations(runs, anchor, first)
-    crowded = np.bincount(runs.rounds[first], minlength=size) >= MIN_CROWD
-    centre = np.where(crowded, _medians(runs.values[first], runs.rounds[first], size), anchor)
+    is_pooled = np.bincount(runs.rounds[first], minlength=size) >= MIN_POOLED
+    centre = np.where(is_pooled, _medians(runs.values[first], runs.rounds[first], size), anchor)
     deviations = (runs.values - centre[runs.rounds])[first]
     sd = _spread(deviations)
-    alike = bool(crowded.any())
+    alike = bool(is_pooled.any())
     if len(repeats):
         # The crowd is wider than the noise when most changes do something.
         repeat_sd = _spread(repeats)
         alike = alike and 0 < sd <= repeat_sd * (1.6 + 15 / len(repeats) ** 1.5)
         sd = sd if alike else repeat_sd
     if alike and sd:
-        offsets = (runs.baseline - centre[runs.baseline_rounds])[crowded[runs.baseline_rounds]]
+        offsets = (runs.baseline - centre[runs.baseline_rounds])[is_pooled[runs.baseline_rounds]]
         if abs(_baseline_offset(offsets)) < 3 * sd:
-            return _against_crowd(runs, (np.abs(deviations) < 2.5 * sd)[runs.owners], sd, len(repeats))
+            return _against_pool(runs, (np.abs(deviations) < 2.5 * sd)[runs.owners], sd, len(repeats))
     return Fit(
         gains=runs.values - anchor[runs.rounds],
-        reference_variance=bool(sd) / np.bincount(runs.baseline_rounds)[runs.rounds],
+        reference_variance=(1 if sd else 0) / np.bincount(runs.baseline_rounds)[runs.rounds],
         sd=sd,
         df=max(1.0, len(repeats) / 2),
         repeats=len(repeats),
@@ -118,7 +118,7 @@ def fit(runs: Runs) -> Fit:
     )
 
 
-def _against_crowd(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: int) -> Fit:
+def _against_pool(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: int) -> Fit:
     """Fit each round's level to the arms in it that look ordinary, and refit the noise."""
     size = int(runs.baseline_rounds[-1]) + 1
     values = np.concatenate([runs.values, runs.baseline])
@@ -132,15 +132,16 @@ def _against_crowd(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: i
         means = np.bincount(runs.owners, residuals[:split]) / counts
         scatter = np.bincount(runs.owners, (residuals[:split] - means[runs.owners]) ** 2)
         # The scatter of an arm about its own mean, in standard errors of what the common noise gives.
-        calm = _ordinary(np.maximum(0, np.sqrt(scatter) - np.sqrt(counts - 1) + 1) * (counts > 1), WILD)
+        excess = np.maximum(0, np.sqrt(scatter) - np.sqrt(counts - 1) + 1)
+        calm = _ordinary(np.where(counts > 1, excess, 0), OUTLIER_ODDS)
         ordinary = calm * _ordinary(means * np.sqrt(counts), odds)
-        trust = np.concatenate([ordinary[runs.owners], _ordinary(residuals[split:], WILD)])
+        trust = np.concatenate([ordinary[runs.owners], _ordinary(residuals[split:], OUTLIER_ODDS)])
         weight = np.bincount(rounds, trust, size) + 1e-9
         level = level + sd * np.bincount(rounds, trust * residuals, size) / weight
         # An arm that is different still shows the noise about its own mean.
         different = calm - ordinary
         # Many moderate effects make the next one likelier. Taken for noise, they would hide each other.
-        odds = max(odds, min(0.6, 1.3 * float(np.mean(different * (np.abs(means) < 3)))))
+        odds = max(odds, min(0.6, 1.3 * float(np.mean(np.where(np.abs(means) < 3, different, 0)))))
         df = max(1.0, float(trust.sum() + different @ (counts - 1)) - size)
         sd *= TRIMMED * math.sqrt((trust @ residuals**2 + different @ scatter) / df) or 1.0
     offsets = (runs.baseline - level[runs.baseline_rounds]) / sd

@@ -14,10 +14,10 @@ from statistics import fmean
 from typing import TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+
+from research.stats.pooled import Floats
 
 T = TypeVar("T")
-Floats: TypeAlias = NDArray[np.float64]
 Datasets: TypeAlias = Sequence[Sequence[float]]
 RESAMPLES = 19_999
 
@@ -53,7 +53,9 @@ def resample(
 def strata_of(datasets: Sequence[Sequence[T]]) -> list[tuple[float, Floats]]:
     """With their shares of the total. Datasets of one task show no spread, so they are taken together."""
     alone = [values[0] for values in datasets if len(values) == 1]
-    strata = [(1, values) for values in datasets if len(values) > 1] + [(len(alone), alone)] * bool(alone)
+    strata = [(1, values) for values in datasets if len(values) > 1]
+    if alone:
+        strata.append((len(alone), alone))
     return [(number / len(datasets), np.array(values, dtype=float)) for number, values in strata]
 
 

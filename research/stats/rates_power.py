@@ -12,19 +12,20 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import ndtri
 
-from research.stats.rates_bootstrap import Floats, strata_of, stretch
+from research.stats.pooled import Floats
+from research.stats.rates_bootstrap import strata_of, stretch
 
 Pairs: TypeAlias = Sequence[Sequence[tuple[float, float]]]
 """For each dataset, each task's pass rate in both runs."""
 POWER = 0.8
-_WORLDS = 2_000
-_FEWEST_WORLDS = 200
+_SIMULATIONS = 2_000
+_FEWEST_SIMULATIONS = 200
 _DRAWS = 1_000_000
-"""For one estimate of power, unless that leaves too few worlds."""
+"""For one estimate of power, unless that leaves too few samples."""
 _HALVINGS = 12
 
 
-class _Alike:
+class _EqualDatasets:
     """Datasets of equal size, and the differences that one of their tasks might show."""
 
     def __init__(self, share: float, datasets: Sequence[Floats]) -> None:
@@ -38,32 +39,32 @@ class _Alike:
         self._powers = values[:, None] ** np.arange(1, 4) / self.n
         self.draws = self.copies * len(values)
 
-    def cumulants(self, solved: float, worlds: int, rng: np.random.Generator) -> Floats:
+    def cumulants(self, solved: float, samples: int, rng: np.random.Generator) -> Floats:
         """The first three, of the reweighted mean of each dataset in each simulated pair of runs."""
         chances = (1 - solved) * self._unchanged + solved * self._solved
-        mean, squares, cubes = (rng.multinomial(self.n, chances, (worlds, self.copies)) @ self._powers).T
+        mean, squares, cubes = (rng.multinomial(self.n, chances, (samples, self.copies)) @ self._powers).T
         second, third = squares - mean**2, cubes - 3 * mean * squares + 2 * mean**3
         return np.stack([mean, second / (self.n + 1), 2 * third / (self.n + 1) / (self.n + 2)])
 
 
-def _power(groups: Sequence[_Alike], solved: float, alpha: float, seed: int) -> float:
+def _power(groups: Sequence[_EqualDatasets], solved: float, alpha: float, seed: int) -> float:
     """The interval's lower end is taken from three cumulants of what `rates_bootstrap` would draw
     (Cornish-Fisher), which spares a bootstrap in each simulated pair of runs.
     """
     rng, z = np.random.default_rng(seed), float(ndtri(alpha / 2))
-    worlds = min(_WORLDS, max(_FEWEST_WORLDS, _DRAWS // sum(group.draws for group in groups)))
-    mean, second, third = np.concatenate([g.cumulants(solved, worlds, rng) for g in groups], axis=1)
+    samples = min(_SIMULATIONS, max(_FEWEST_SIMULATIONS, _DRAWS // sum(group.draws for group in groups)))
+    mean, second, third = np.concatenate([g.cumulants(solved, samples, rng) for g in groups], axis=1)
     alike = [group for group in groups for _ in range(group.copies)]
     n_tasks = sum(group.n for group in alike)
     share, n, spread = np.array([(g.share, g.n, stretch(g.n, n_tasks)) for g in alike]).T[..., None]
 
     # The unseen task's weight is Beta(1, k), and counts for no more than one such task in each dataset.
-    weakest = (np.argmax(share / n * (mean + 1), axis=0), np.arange(worlds))
+    weakest = (np.argmax(share / n * (mean + 1), axis=0), np.arange(samples))
     k, drop = (n / share)[weakest[0], 0], mean[weakest] + 1
     in_each = np.sum(share * (1 - (alpha / 2) ** (1 / n)) * (mean + 1), axis=0)
     drop = np.minimum(drop, in_each / (1 - (alpha / 2) ** (1 / k)))
     unseen = drop**2 * k / (k + 1) ** 2 / (k + 2)
-    weight = np.repeat(share * spread, worlds, axis=1)
+    weight = np.repeat(share * spread, samples, axis=1)
     weight[weakest] -= 1 / (k + 1)
 
     middle = np.sum(share * mean, axis=0) - drop / (k + 1)
@@ -77,7 +78,7 @@ def detectable_gain(datasets: Pairs, alpha: float, *, seed: int = 0) -> float | 
     by_size: dict[tuple[float, int], list[Floats]] = defaultdict(list)
     for share, pairs in strata_of(datasets):
         by_size[share, len(pairs)].append(pairs)
-    groups = [_Alike(share, alike) for (share, _), alike in by_size.items()]
+    groups = [_EqualDatasets(share, alike) for (share, _), alike in by_size.items()]
     if _power(groups, 1.0, alpha, seed) < POWER:
         return None
     low, high = 0.0, 1.0

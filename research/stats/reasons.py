@@ -7,7 +7,7 @@ from research.stats.change import Change
 from research.stats.confirm import Decision
 from research.stats.model import MIN_ROUNDS, Settings, Threshold
 from research.stats.summary import EffectSummary
-from research.stats.verdicts import CandidateVerdict, Place
+from research.stats.verdicts import CandidateVerdict, ScreeningStep
 
 
 def _still_possible(change: Change) -> str:
@@ -35,14 +35,14 @@ def _seen(summary: EffectSummary, noun: str) -> str:
     return f"{seen}, as the {average} of {len(contrast.parts)} scenarios"
 
 
-def _screening(place: Place, summary: EffectSummary, settings: Settings) -> str:
+def _screening(step: ScreeningStep, summary: EffectSummary, settings: Settings) -> str:
     opening = {
         "undecided": "Screening is unfinished",
         "promising": "Promising, not yet confirmed",
         "passed-over": f"Promising, but not among the top {settings.top_k}",
         "dropped": "Not promising",
         "harmful": "Looks clearly worse, not confirmed",
-    }[place]
+    }[step]
     return f"{opening}: {_seen(summary, 'screening run')}. {_still_possible(summary.change)}"
 
 
@@ -52,7 +52,7 @@ def _amount(amount: Threshold | None) -> str:
     return f"{100 * amount.value:g}%" if amount.relative else f"{amount.value:g}"
 
 
-def _culprit(judgement: Decision, summary: EffectSummary, overall: str) -> str:
+def _culprit(decision: Decision, summary: EffectSummary, overall: str) -> str:
     [measure] = summary.reading.contrast.measures
     subject, limit = f"{measure.metric} in {measure.scenario}", _amount(measure.guardrail)
     opening = {
@@ -60,29 +60,29 @@ def _culprit(judgement: Decision, summary: EffectSummary, overall: str) -> str:
         "guardrail-open": f"Not shown to keep the guardrail of {limit} on {subject}",
         "trade-off": f"A trade-off, shown worse for {subject}",
         "scenario-open": f"It may be worse for {subject}",
-    }[judgement.finding]
+    }[decision.finding]
     return f"{opening}: {summary.change}. Overall: {overall}."
 
 
-def _unfinished(judgement: Decision, settings: Settings) -> str:
+def _unfinished(decision: Decision, settings: Settings) -> str:
     if settings.last_round < MIN_ROUNDS:
         return f"A verdict needs at least {MIN_ROUNDS} rounds"
-    if judgement.rounds >= settings.last_round:
+    if decision.rounds >= settings.last_round:
         return "Undecided at the limit of reps"
     return "Confirmation is unfinished"
 
 
-def _caveat(judgement: Decision) -> str:
-    bounds, wanted = judgement.overall.estimate, judgement.min_effect
-    if bounds.constant and judgement.rounds >= MIN_ROUNDS:
+def _caveat(decision: Decision) -> str:
+    bounds, wanted = decision.overall.estimate, decision.min_effect
+    if bounds.constant and decision.rounds >= MIN_ROUNDS:
         return "Each arm always gave the same value, so this holds for this seed and input only."
-    if judgement.finding == "better" and wanted is not None and bounds.lower < wanted:
+    if decision.finding == "better" and wanted is not None and bounds.lower < wanted:
         verb = "is" if bounds.upper < wanted else "may be"
-        asked = next(filter(None, (measure.min_effect for measure in judgement.overall.contrast.measures)))
+        asked = next(filter(None, (measure.min_effect for measure in decision.overall.contrast.measures)))
         return f"That {verb} less than the minEffect of {_amount(asked)}."
     if bounds.stalled:
         return "One run was so much worse that it could undo the gain if it recurs."
-    if bounds.limited_by_cases and judgement.finding == "no-difference":
+    if bounds.limited_by_cases and decision.finding == "no-difference":
         return "Only more cases can narrow that."
     return ""
 

@@ -56,7 +56,8 @@ class RoundLayout:
         for block in _blocks(mixed):
             opening = not block[0].observations and len(mixed) <= 3 * BLOCK
             baselines = math.isqrt(len(block)) if block[0].group in anchored else 1
-            if chosen := self._affordable(block, baselines=max(baselines, 1 + (opening and len(block) > 1))):
+            fewest = 2 if opening and len(block) > 1 else 1
+            if chosen := self._affordable(block, baselines=max(baselines, fewest)):
                 random.Random(_number(self._seed, self._first_index, len(self.rounds))).shuffle(chosen)
                 self._add("screen", block[0].group, chosen, {})
 

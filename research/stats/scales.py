@@ -64,19 +64,15 @@ class Contrast:
         measures = [candidate.measures[index] for index in indices]
         parts = [series_of(candidate, index, stage) for index in indices]
         earlier = [
-            series_of(candidate, index, "screen") if stage == "confirm" else Series([], [])
-            for index in indices
+            series_of(candidate, i, "screen") if stage == "confirm" else Series([], []) for i in indices
         ]
         marks, is_unsigned = [], True
         for measure, part, before in zip(measures, parts, earlier, strict=True):
             ours = [measure.sign * value for value in part.treatment + before.treatment]
             theirs = [measure.sign * value for value in part.baseline + before.baseline]
             is_unsigned = is_unsigned and min(*ours, *theirs, *part.scores) >= 0
-            marks.append(
-                full_marks(measure.metric, part.scores, by_case=True)
-                if part.scores
-                else marks_of(measure, ours, theirs)
-            )
+            by_case = full_marks(measure.metric, part.scores, by_case=True)
+            marks.append(by_case if part.scores else marks_of(measure, ours, theirs))
         factors = weights([(part.treatment, part.baseline) for part in parts])
         scale: ScaleName
         if set(marks) in ({1}, {100}):
@@ -152,9 +148,8 @@ class Contrast:
         counts = [float(len(self.parts[0].treatment))]
         for part, (ours, theirs) in zip(self.parts, self.means, strict=True):
             if self.scale == "ratio" and ours:
-                sizes = [
-                    min(t / ours, b / theirs) for t, b in zip(part.treatment, part.baseline, strict=True)
-                ]
+                rounds = zip(part.treatment, part.baseline, strict=True)
+                sizes = [min(t / ours, b / theirs) for t, b in rounds]
                 counts.append(sum(sizes) ** 2 / (sum([size * size for size in sizes]) or 1))
         return max(2.0, min(counts))
 
@@ -164,7 +159,7 @@ class Contrast:
         arms = [self.plain.treatment + self.plain_earlier.treatment, self.plain.baseline]
         values = {abs(value) for arm in arms for value in arm}
         # Passes alone do not show that the metric can also fail.
-        return grid_step(arms) or float(self.scale == "rate" and values in ({0}, {1}))
+        return grid_step(arms) or (1.0 if self.scale == "rate" and values in ({0}, {1}) else 0.0)
 
     @property
     def is_constant(self) -> bool:

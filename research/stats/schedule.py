@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from research.stats import levels
 from research.stats.confirm import judge, needs_round
 from research.stats.model import MIN_ROUNDS, Candidate, Round, Settings
-from research.stats.pooled import MIN_CROWD
+from research.stats.pooled import MIN_POOLED
 from research.stats.rounds import RoundLayout
 from research.stats.screen import ScreeningState, standings
 
@@ -52,7 +52,7 @@ def waiting(
     unstarted, undecided, direct, promising, harmful = [], [], [], [], []
     for candidate in free:
         standing = screened.get(candidate.id)
-        if not settings.screening or (not standing and may_skip and sizes[candidate.group] < MIN_CROWD):
+        if not settings.screening or (not standing and may_skip and sizes[candidate.group] < MIN_POOLED):
             direct.append(candidate)
         elif standing is None:
             unstarted.append(candidate)
@@ -110,7 +110,7 @@ def _admit(
 ) -> None:
     """Start to confirm as many of `ready` as the budget can see through, and at least one."""
     count = max(1, sum(cost <= layout.left for cost in _confirmation_costs(ready, settings)))
-    if len(ready) < MIN_CROWD and _least_costs(ready, settings) <= layout.left:
+    if len(ready) < MIN_POOLED and _least_costs(ready, settings) <= layout.left:
         count = len(ready)  # A few that fit in the fewest rounds share a baseline rather than wait.
     newcomers = ready[:count]
     claims = {c.id: 1.0 for c in newcomers} | {c.id: HARMFUL_CLAIM for c in queue.harmful}
@@ -161,7 +161,7 @@ def next_rounds(
     reserved = _confirmation_costs(chosen, settings)[-1] if chosen else 0
     spare = layout.left - reserved - RUNS_PER_IDEA * sum(candidate.cost for candidate in queue.undecided)
     intake = _intake(queue.unstarted, settings, spare) if queue.unstarted else []
-    if len(intake) < min(MIN_CROWD, len(queue.unstarted)):
+    if len(intake) < min(MIN_POOLED, len(queue.unstarted)):
         intake = []
     if intake or (queue.undecided and (spare >= 0 or not chosen)):
         anchored = {c.group for c in queue.undecided if screened[c.id].pool.needs_baseline}
@@ -169,12 +169,10 @@ def next_rounds(
     elif ready:
         _admit(candidates, queue, ready, settings, layout)
     elif queue.unstarted and queue.places and not screened:
-        # The budget is too small to screen, but every night must get somewhere.
+        # The budget is too small to screen, but every sweep must make some progress.
+        first = queue.unstarted[:1]
         if not settings.confirming:
-            layout.screen(queue.unstarted[:1])
-        elif (
-            len(queue.unstarted) == len(candidates)
-            or _least_costs(queue.unstarted[:1], settings) <= layout.left
-        ):
+            layout.screen(first)
+        elif len(queue.unstarted) == len(candidates) or _least_costs(first, settings) <= layout.left:
             _admit(candidates, queue, queue.unstarted[: queue.places], settings, layout)
     return layout.rounds

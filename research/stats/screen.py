@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from research.stats.metric_kinds import full_marks
 from research.stats.model import Candidate, Measure, Settings
-from research.stats.pooled import CLIP, MIN_CROWD, Fit, Floats, Runs, fit
+from research.stats.pooled import CLIP, MIN_POOLED, Fit, Floats, Runs, fit
 from research.stats.scales import grid_step, log_gain
 from research.stats.series import bounded, mean, primaries, reps, weights
 
@@ -178,9 +178,9 @@ def _sought(members: Sequence[Candidate], model: Fit, step: float, weighting: We
 
 def _fewest_runs(size: int, model: Fit, *, is_pass_fail: bool) -> int:
     """Before a candidate can be dropped."""
-    if size < MIN_CROWD or (not model.sd and is_pass_fail):
+    if size < MIN_POOLED or (not model.sd and is_pass_fail):
         return 3
-    return 2 if size < 2 * MIN_CROWD or not model.sd else 1
+    return 2 if size < 2 * MIN_POOLED or not model.sd else 1
 
 
 def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, ScreeningState]:
@@ -201,7 +201,7 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, Sc
     counted = ~far | (far_runs > 1)[runs.owners]
     sought = _sought(members, model, step, weighting)
     each = sought[runs.owners] * (np.clip(z, -CLIP, CLIP) - sought[runs.owners] / 2)
-    odds = total(counted * each / (1 + model.reference_variance))
+    odds = total(np.where(counted, each, 0) / (1 + model.reference_variance))
     score = total(z) / counts
 
     fewest = _fewest_runs(len(members), model, is_pass_fail=is_pass_fail)
@@ -217,7 +217,7 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, Sc
         steady = total(runs.values > runs.baseline[0]) == counts
         promising |= steady & (counts > 2)
         dropped &= ~steady | spent
-    codes = np.where(promising, 1, np.where(harmful, 3, 2 * dropped))
+    codes = np.select([promising, harmful, dropped], [1, 3, 2])  # Indices into STATUSES.
     pool = ScreeningPool(
         needs_baseline=model.doubt > DOUBT and model.sd > 0,
         weighting=weighting,

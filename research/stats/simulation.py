@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from research.stats.confirm import Decision
 from research.stats.model import Candidate, Measure, Observation, Round, Sample, Settings, Threshold, Value
 from research.stats.schedule import next_rounds
 from research.stats.summary import summarise_overall
@@ -51,9 +50,8 @@ def drive(
             baseline = tuple(sample for arm, sample in samples if arm is None)
             for arm, sample in samples:
                 if arm is not None:
-                    seen = Observation(
-                        planned.index, planned.stage, sample, baseline, planned.levels.get(arm)
-                    )
+                    level = planned.levels.get(arm)
+                    seen = Observation(planned.index, planned.stage, sample, baseline, level)
                     old = state[arm]
                     history = (*old.observations, seen)
                     state[arm] = Candidate(arm, old.group, old.measures, history, old.attempt, old.cost)
@@ -95,10 +93,7 @@ def simulate(
     candidates, runs = drive(queue, chosen, run, seed=seed, max_runs=max_runs)
     results = verdicts(candidates, chosen)
     summaries = [
-        result.overall
-        and summarise_overall(
-            candidate, result.overall, "confirm" if isinstance(result.basis, Decision) else "screen", chosen
-        )
+        result.overall and summarise_overall(candidate, result.overall, result.stage, chosen)
         for candidate, result in zip(candidates, results, strict=True)
     ]
     return Simulation(

@@ -135,6 +135,5 @@ def summarise_overall(
     if len(reading.contrast.parts) == 1:
         [index] = primaries(candidate.measures)
         return EffectSummary(reading, _difference(candidate, index, reading, stage, settings))
-    return EffectSummary(
-        reading, _scaled(reading, 1.0) if reading.contrast.scale == "ratio" else reading.estimate
-    )
+    is_ratio = reading.contrast.scale == "ratio"
+    return EffectSummary(reading, _scaled(reading, 1.0) if is_ratio else reading.estimate)

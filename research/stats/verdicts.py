@@ -7,13 +7,13 @@ from typing import Literal, TypeAlias
 
 from research.stats.confirm import Decision, Finding, Reading, judge
 from research.stats.interval import Interval, case_margin, grid_margin, t_quantile
-from research.stats.model import Candidate, Outcome, Settings
+from research.stats.model import Candidate, Outcome, Settings, Stage
 from research.stats.scales import Contrast
 from research.stats.schedule import waiting
 from research.stats.screen import ScreeningState, standings
 from research.stats.series import mean, primaries, variance
 
-Place: TypeAlias = Literal["unstarted", "undecided", "promising", "passed-over", "dropped", "harmful"]
+ScreeningStep: TypeAlias = Literal["unstarted", "undecided", "promising", "passed-over", "dropped", "harmful"]
 
 OUTCOMES: dict[Finding, Outcome] = {
     "better": "winner",
@@ -27,10 +27,14 @@ OUTCOMES: dict[Finding, Outcome] = {
 @dataclass(frozen=True, slots=True)
 class CandidateVerdict:
     outcome: Outcome
-    basis: Decision | Place
+    basis: Decision | ScreeningStep
     """What confirmation found or, without it, how far the candidate came."""
     overall: Reading | None
     promising: bool = False
+
+    @property
+    def stage(self) -> Stage:
+        return "confirm" if isinstance(self.basis, Decision) else "screen"
 
 
 def _screening_reading(candidate: Candidate, standing: ScreeningState, alpha: float) -> Reading:
@@ -67,25 +71,20 @@ def verdicts(candidates: Sequence[Candidate], settings: Settings) -> list[Candid
     def verdict(candidate: Candidate) -> CandidateVerdict:
         standing = screened.get(candidate.id)
         if candidate.level is not None:
-            judgement = judge(candidate, settings)
+            decision = judge(candidate, settings)
             promising = not (standing and standing.status == "harmful")
-            outcome = None if candidate.stopped else OUTCOMES.get(judgement.finding)
-            return CandidateVerdict(outcome or "insufficient-data", judgement, judgement.overall, promising)
+            outcome = None if candidate.stopped else OUTCOMES.get(decision.finding)
+            return CandidateVerdict(outcome or "insufficient-data", decision, decision.overall, promising)
         if standing is None:
-            return CandidateVerdict(
-                "insufficient-data", "passed-over" if candidate.id in passed_over else "unstarted", None
-            )
+            step: ScreeningStep = "passed-over" if candidate.id in passed_over else "unstarted"
+            return CandidateVerdict("insufficient-data", step, None)
         reading = _screening_reading(candidate, standing, settings.alpha)
         if candidate.id in passed_over and not queue.undecided:
             return CandidateVerdict("screened-out", "passed-over", reading)
         if standing.status == "dropped" and not standing.pool.settled:
             return CandidateVerdict("insufficient-data", "undecided", reading)
         over = standing.status in ("dropped", "harmful") and candidate.id not in to_prove
-        return CandidateVerdict(
-            "screened-out" if over else "insufficient-data",
-            standing.status,
-            reading,
-            standing.status == "promising",
-        )
+        outcome = "screened-out" if over else "insufficient-data"
+        return CandidateVerdict(outcome, standing.status, reading, standing.status == "promising")
 
     return [verdict(candidate) for candidate in candidates]

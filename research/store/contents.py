@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from research.store.folder import RUNS, Folder, damaged
-from research.workspace.file_content import PIECE_BYTES, Stream
+from research.workspace.file_content import PIECE_BYTES, FileContent
 from research.workspace.layers import File
 
 ARMS = ("original", "baseline", "treatment")
@@ -20,20 +20,20 @@ def _name(sha256: str, number: int) -> str:
     return f"files/{sha256}.{number:05}.zst"
 
 
-def packed(file: Stream) -> Iterator[tuple[str, bytes]]:
+def packed(file: FileContent) -> Iterator[tuple[str, bytes]]:
     """The files to write in the sweep's folder. Joined in order of name, they are one Zstandard file."""
     for number, piece in enumerate(file.pieces()):
         yield _name(file.sha256, number), pa.compress(piece, "zstd", asbytes=True)
 
 
-def reference(file: Stream) -> dict[str, Any]:
+def reference(file: FileContent) -> dict[str, Any]:
     return {"kind": f"{file.kind}:{file.sha256}:{file.size}", "content": None}
 
 
-def stream(folder: Folder, run_id: str, stored: Mapping[str, Any]) -> Stream:
+def stream(folder: Folder, run_id: str, stored: Mapping[str, Any]) -> FileContent:
     """The file that a cell of the table holds or refers to."""
     if stored["content"] is not None:
-        return Stream.holding(File(**stored))
+        return FileContent.holding(File(**stored))
     try:
         kind, sha256, digits = stored["kind"].split(":")
         sha256, size = bytes.fromhex(sha256).hex(), int(digits)
@@ -53,7 +53,7 @@ def stream(folder: Folder, run_id: str, stored: Mapping[str, Any]) -> Stream:
         if digest.hexdigest() != sha256:
             raise damaged(folder.place(f"{RUNS}/{run_id}/files/{sha256}.*"), ValueError("its hash differs"))
 
-    return Stream(kind, sha256, size, pieces)
+    return FileContent(kind, sha256, size, pieces)
 
 
 def filled(folder: Folder, run_id: str, changes: pa.Table) -> pa.Table:

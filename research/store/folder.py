@@ -34,11 +34,8 @@ class Folder:
         self._base = str(root).removeprefix("s3://")
         with self._doing("reach", ""):
             endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-            self._fs = (
-                fs.LocalFileSystem()
-                if isinstance(root, Path)
-                else _bucket(self._base.partition("/")[0], endpoint)
-            )
+            bucket = self._base.partition("/")[0]
+            self._fs = fs.LocalFileSystem() if isinstance(root, Path) else _bucket(bucket, endpoint)
 
     def place(self, name: str) -> str:
         """As people would name it."""
@@ -62,9 +59,7 @@ class Folder:
         """What a folder holds, in order of name, without unfinished writes."""
         with self._doing("read", name):
             found = self._fs.get_file_info(fs.FileSelector(f"{self._base}/{name}", allow_not_found=True))
-        return dict(
-            sorted((info.base_name, info.size) for info in found if not info.base_name.startswith("."))
-        )
+        return dict(sorted((f.base_name, f.size) for f in found if not f.base_name.startswith(".")))
 
     def read(self, name: str) -> bytes:
         with self._fs.open_input_stream(f"{self._base}/{name}", compression=None) as stream:
@@ -128,5 +123,5 @@ class Folder:
 def damaged(path: Path | str, error: Exception) -> ResearchError:
     cause = str(error).partition("\n")[0]
     return ResearchError(
-        f"Cannot read {path} ({cause}). Restore it, or move its sweep's folder out of {RUNS}."
+        f"Cannot read {path} ({cause}). Restore it, or move its study's folder out of {RUNS}."
     )

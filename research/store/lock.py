@@ -73,18 +73,15 @@ def is_in_use(folder: Folder, run_id: str = "") -> bool:
 
 
 def _other_holder(folder: Folder, run_id: str) -> str | None:
-    lease = json.loads(folder.read(_lease(run_id))) if folder.exists(_lease(run_id)) else None
-    return (
-        lease["holder"]
-        if lease and lease["holder"] != machine.name() and lease["until"] > time.time()
-        else None
-    )
+    if not folder.exists(_lease(run_id)):
+        return None
+    lease = json.loads(folder.read(_lease(run_id)))
+    return lease["holder"] if lease["holder"] != machine.name() and lease["until"] > time.time() else None
 
 
 def _claim(folder: Folder, run_id: str, seconds: float) -> None:
-    folder.write(
-        _lease(run_id), json.dumps({"holder": machine.name(), "until": time.time() + seconds}).encode()
-    )
+    lease = {"holder": machine.name(), "until": time.time() + seconds}
+    folder.write(_lease(run_id), json.dumps(lease).encode())
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from research.experiment.questions import Question
 from research.store import contents, records
 from research.store.writer import Writer
 from research.workspace import file_content, layers
-from research.workspace.file_content import Stream
+from research.workspace.file_content import FileContent
 
 _SMALL_BYTES = 1024
 """A content up to this size is always kept in the table, where it costs less than a file of its own."""
@@ -18,7 +18,7 @@ def record_changes(writer: Writer, questions: Iterable[Question]) -> None:
     room = limits.CHANGES_TABLE_BYTES
     written: set[str] = set()
 
-    def cell(file: Stream) -> dict[str, Any]:
+    def cell(file: FileContent) -> dict[str, Any]:
         nonlocal room
         if file.sha256 not in written:
             if file.size <= max(room, _SMALL_BYTES):
@@ -38,7 +38,7 @@ def record_changes(writer: Writer, questions: Iterable[Question]) -> None:
     writer.add_table("changes", records.CHANGES, rows)
 
 
-def _changes(question: Question) -> Iterator[tuple[str, list[Stream | None]]]:
+def _changes(question: Question) -> Iterator[tuple[str, list[FileContent | None]]]:
     baseline, treatment = question.baseline.workspace, question.treatment.workspace
     original = layers.lay(baseline.base, files={})
     for path in sorted({*treatment.differences(original), *treatment.differences(baseline)}):

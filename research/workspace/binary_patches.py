@@ -6,7 +6,7 @@ import string
 import zlib
 from collections.abc import Iterator
 
-from research.workspace.file_content import Stream
+from research.workspace.file_content import FileContent
 
 _LINE_BYTES = 52
 _LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
@@ -16,14 +16,14 @@ _DIGITS = (
 ).encode()
 
 
-def body(before: Stream | None, after: Stream | None) -> Iterator[bytes]:
+def body(before: FileContent | None, after: FileContent | None) -> Iterator[bytes]:
     """What follows the lines that name the file and its modes. The second hunk lets git reverse the patch."""
     yield f"index {_object_id(before)}..{_object_id(after)}\nGIT binary patch\n".encode()
     yield from _hunk(after)
     yield from _hunk(before)
 
 
-def _object_id(file: Stream | None) -> str:
+def _object_id(file: FileContent | None) -> str:
     if file is None:
         return "0" * 40
     digest = hashlib.sha1(b"blob %d\0" % file.size, usedforsecurity=False)
@@ -32,7 +32,7 @@ def _object_id(file: Stream | None) -> str:
     return digest.hexdigest()
 
 
-def _hunk(file: Stream | None) -> Iterator[bytes]:
+def _hunk(file: FileContent | None) -> Iterator[bytes]:
     yield b"literal %d\n" % (file.size if file else 0)
     deflater, rest = zlib.compressobj(1), b""
     for piece in file.pieces() if file else ():

@@ -16,7 +16,7 @@ from typing import Any
 
 from research._util.base_model import digest
 from research._util.files import write_atomically
-from research._util.home import state_dir
+from research._util.home import cache_note
 from research.limits import GIB, MIB
 from research.workspace.trees import UNPRIVILEGED
 
@@ -24,7 +24,7 @@ _READ_DATA_BYTES = 8 * GIB
 """Larger data is not read."""
 _READ_SOFTWARE_BYTES = MIB // 4
 """Of a larger program or library only the ends are read, where its build id or its checksums are."""
-_SETTLED_NS = 2 * 10**9
+SETTLED_NS = 2 * 10**9
 """Within one tick of a file system's clock, a file can change again and keep its times."""
 
 _ROOTS_SANDBOX = UNPRIVILEGED, {UNPRIVILEGED}
@@ -144,13 +144,13 @@ def _times(_path: str, status: os.stat_result) -> str:
 
 
 def _is_settled(status: os.stat_result) -> bool:
-    return abs(time.time_ns() - status.st_ctime_ns) > _SETTLED_NS
+    return abs(time.time_ns() - status.st_ctime_ns) > SETTLED_NS
 
 
 @contextmanager
 def _notes(kind: str, root: Path, *more: object) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """What was noted about a tree the last time, and a place for what is to be noted now. Notes only save time."""
-    path = state_dir("cache", "notes") / digest([kind, os.fsdecode(root), more])
+    path = cache_note([kind, os.fsdecode(root), more])
     known: dict[str, Any] = {}
     seen: dict[str, Any] = {}
     with suppress(OSError, ValueError):

@@ -13,7 +13,7 @@ PIECE_BYTES = 8 * limits.MIB
 
 
 @dataclass(frozen=True)
-class Stream:
+class FileContent:
     """Two streams are equal if their files are."""
 
     kind: str
@@ -39,18 +39,17 @@ class Stream:
         return sum(ends) <= limits.COMPARED_LINES
 
 
-def of(workspace: Workspace, path: str) -> Stream | None:
+def of(workspace: Workspace, path: str) -> FileContent | None:
     if (entry := workspace.entry(path)) == trees.DELETED:
         return None
     kind, _, sha256 = entry.partition(":")
-    tree = workspace.layer if path in trees.listing(workspace.layer) else workspace.base
+    tree = workspace.tree_with(path)
     if kind == "link":
-        return Stream.holding(File(kind, trees.read(tree, path)))
+        return FileContent.holding(File(kind, trees.read(tree, path)))
     place = trees.folder(tree) / path
 
     def pieces() -> Iterator[bytes]:
         with place.open("rb") as file:
-            while piece := file.read(PIECE_BYTES):
-                yield piece
+            yield from iter(lambda: file.read(PIECE_BYTES), b"")
 
-    return Stream(kind, sha256, place.stat().st_size, pieces)
+    return FileContent(kind, sha256, place.stat().st_size, pieces)

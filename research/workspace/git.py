@@ -21,19 +21,10 @@ def git(
     if shutil.which("git") is None:
         raise Rejected("git is not installed")
     # A hook or a CI job may export GIT_DIR and its kin, which would point git at another repository.
-    inherited = {
-        k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith("GIT_CONFIG")
-    }
-    done = subprocess.run(
-        ["git", *arguments],
-        cwd=folder,
-        input=stdin,
-        capture_output=True,
-        check=False,
-        env=inherited
-        | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
-        | dict(env or {}),
-    )
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith("GIT_CONFIG")}
+    env = {**kept, "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", **(env or {})}
+    command: list[str | Path] = ["git", *arguments]
+    done = subprocess.run(command, cwd=folder, input=stdin, capture_output=True, check=False, env=env)
     if done.returncode not in (0, ok):
         lines = done.stderr.decode(errors="replace").splitlines()
         raise Rejected(brief("; ".join(line.partition(": ")[2] or line for line in lines if line), 400))

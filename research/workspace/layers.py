@@ -82,9 +82,8 @@ def over(
     if patch is not None:
         key = ["patch", below, hashlib.sha256(patch).hexdigest(), prefix]
         layer = trees.remembered(key, lambda: patched(below, patch, prefix).layer)
-    return changed(
-        Workspace(base=below.base, layer=layer), {name: text.encode() for name, text in files.items()}
-    )
+    contents = {name: text.encode() for name, text in files.items()}
+    return changed(Workspace(base=below.base, layer=layer), contents)
 
 
 def patched(workspace: Workspace, patch: bytes, prefix: str = "") -> Workspace:

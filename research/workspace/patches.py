@@ -7,14 +7,14 @@ from pathlib import Path
 
 from research import limits
 from research.workspace import binary_patches, file_content, git
-from research.workspace.file_content import Stream
+from research.workspace.file_content import FileContent
 from research.workspace.layers import File, Workspace
 
 _MODES = {"file": b"100644", "exec": b"100755", "link": b"120000"}
 _BATCH_BYTES = 16 * limits.MIB
 _SHOWN_BYTES = limits.MIB
 
-Change = tuple[str, Stream | None, Stream | None]
+FilePair = tuple[str, FileContent | None, FileContent | None]
 """A path, with its file before and after."""
 
 
@@ -46,7 +46,7 @@ def _by_git(before: Mapping[str, File | None], after: Mapping[str, File | None],
         return git.git(folder, "-c", f"core.attributesFile={os.devnull}", *arguments, env=plain)
 
 
-def _binary(path: str, before: Stream | None, after: Stream | None) -> Iterator[bytes]:
+def _binary(path: str, before: FileContent | None, after: FileContent | None) -> Iterator[bytes]:
     name = "".join(
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else octal(bytes([byte]))
         for byte in os.fsencode(path)
@@ -62,11 +62,11 @@ def _binary(path: str, before: Stream | None, after: Stream | None) -> Iterator[
     yield from binary_patches.body(before, after)
 
 
-def pieces(changes: Iterable[Change], prefix: str = "") -> Iterator[bytes]:
+def pieces(changes: Iterable[FilePair], prefix: str = "") -> Iterator[bytes]:
     """The patch, a few files at a time. Files that are too large to compare by line come last."""
     old: dict[str, File | None] = {}
     new: dict[str, File | None] = {}
-    large: list[Change] = []
+    large: list[FilePair] = []
     size = 0
     for path, before, after in changes:
         files = [file for file in (before, after) if file]
@@ -85,7 +85,7 @@ def pieces(changes: Iterable[Change], prefix: str = "") -> Iterator[bytes]:
         yield from _binary(prefix + path, before, after)
 
 
-def _changes(before: Workspace, after: Workspace) -> Iterator[Change]:
+def _changes(before: Workspace, after: Workspace) -> Iterator[FilePair]:
     return (
         (path, file_content.of(before, path), file_content.of(after, path))
         for path in after.differences(before)

@@ -82,12 +82,12 @@ def keep(paths: Iterable[str], skipped: Collection[str]) -> list[str]:
     paths = [path for path in paths if not _NEVER.search(path) and not _CACHES.search(path)]
     marked = {match[1] for path in paths if (match := _MARKS_FOLDER.fullmatch(path))}
     left_out = {*skipped, *(folder.rstrip("/") for folder in marked)}
-    verdicts: dict[str, bool] = {"": False}
+    is_left_out: dict[str, bool] = {"": False}
 
     def is_out(folder: str) -> bool:
-        if folder not in verdicts:
-            verdicts[folder] = folder in left_out or is_out(folder.rpartition("/")[0])
-        return verdicts[folder]
+        if folder not in is_left_out:
+            is_left_out[folder] = folder in left_out or is_out(folder.rpartition("/")[0])
+        return is_left_out[folder]
 
     return [path for path in paths if path not in left_out and not is_out(path.rpartition("/")[0])]
 
@@ -156,8 +156,8 @@ def _descend(
     for entry in entries:
         path = base + entry.name
         suffix = "/" if entry.is_dir(follow_symlinks=False) else ""
-        opinions = (spec.check_file(path.removeprefix(top) + suffix).include for top, spec in rules)
-        if path in skipped or _NEVER.search(path) or next((o for o in opinions if o is not None), False):
+        matches = (spec.check_file(path.removeprefix(top) + suffix).include for top, spec in rules)
+        if path in skipped or _NEVER.search(path) or next((o for o in matches if o is not None), False):
             continue
         yield from _descend(root, path + "/", rules, skipped) if suffix else [path]
 

@@ -9,15 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from research._util.base_model import digest
 from research._util.files import scratch, write_atomically
-from research._util.home import state_dir
+from research._util.home import cache_note
 from research.errors import Rejected, ResearchError
 from research.workspace import git, selection, trees
+from research.workspace.data import SETTLED_NS
 
-_WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "index.sparse=false")
-_SETTLED_NS = 2 * 10**9
-"""A file changed more recently could change again without its times showing it."""
+_FULL_INDEX = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "index.sparse=false")
 
 
 class _Edited(Exception):
@@ -44,19 +42,19 @@ def snapshot(
             wanted = [path for path in chosen.unseen if not hidden_edits or path not in chosen.files]
             return Snapshot(_with_staged(tree, root, wanted) if wanted else tree, chosen.untracked)
         except _Edited as error:
-            restless = str(error)
+            edited = str(error)
         except PermissionError as error:
             raise ResearchError(
                 f"Cannot read {error.filename}. Make it readable, or list it in .gitignore."
             ) from None
-    raise ResearchError(f"{restless} keeps changing while the workspace is copied. List it in .gitignore.")
+    raise ResearchError(f"{edited} keeps changing while the workspace is copied. List it in .gitignore.")
 
 
 def _copied(root: Path, statuses: Mapping[str, os.stat_result]) -> str:
     """The tree of these files. Only those that changed since the last snapshot are read."""
-    note = state_dir("cache", "notes") / digest(["snapshot", str(root)])
+    note = cache_note(["snapshot", str(root)])
     last = json.loads(note.read_bytes()) if note.exists() else {"tree": None, "files": {}}
-    settled = time.time_ns() - _SETTLED_NS
+    settled = time.time_ns() - SETTLED_NS
     files: dict[str, list[str]] = {}
     for path, status in statuses.items():
         stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
@@ -97,12 +95,10 @@ def _with_staged(tree: str, root: Path, paths: Collection[str]) -> str:
         with scratch() as work:
             top, index = git.top(root), {"GIT_INDEX_FILE": str(work / "index")}
             rows = b"".join(os.fsencode(entry) + b"\0" for entry in entries)
-            git.git(top, *_WHOLE, "update-index", "-z", "--index-info", stdin=rows, env=index)
-            git.git(top, *_WHOLE, "checkout-index", "--all", f"--prefix={work}/files/", env=index)
+            git.git(top, *_FULL_INDEX, "update-index", "-z", "--index-info", stdin=rows, env=index)
+            git.git(top, *_FULL_INDEX, "checkout-index", "--all", f"--prefix={work}/files/", env=index)
             staged = tree_of(work / "files" / prefix)
-        return trees.compose(
-            dict.fromkeys(trees.listing(tree), tree) | dict.fromkeys(trees.listing(staged), staged)
-        )
+        return trees.compose({path: source for source in (tree, staged) for path in trees.listing(source)})
 
     return trees.remembered(["staged", tree, prefix, entries], make)
 
@@ -126,9 +122,9 @@ def snapshot_commit(root: Path, commit: str, left_out: Collection[Path] = ()) ->
 def _check_out(repository: Path, commit: str, target: Path, work: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     index = {"GIT_INDEX_FILE": str(work / f"index-{commit}")}
-    git.git(repository, *_WHOLE, "read-tree", commit, env=index)
-    git.git(repository, *_WHOLE, "checkout-index", "--all", f"--prefix={target}/", env=index)
-    for entry in git.paths(git.git(repository, *_WHOLE, "ls-files", "-z", "--stage", env=index)):
+    git.git(repository, *_FULL_INDEX, "read-tree", commit, env=index)
+    git.git(repository, *_FULL_INDEX, "checkout-index", "--all", f"--prefix={target}/", env=index)
+    for entry in git.paths(git.git(repository, *_FULL_INDEX, "ls-files", "-z", "--stage", env=index)):
         details, _, path = entry.partition("\t")
         mode, pinned, _ = details.split()
         if mode == "160000" and (repository / path / ".git").exists():

@@ -16,7 +16,7 @@ from typing import TypeAlias
 
 from research._util.base_model import digest
 from research._util.files import scratch, write_atomically
-from research._util.home import state_dir
+from research._util.home import cache_note, state_dir
 
 Listing: TypeAlias = Mapping[str, str]
 """Path to `kind:sha256`, where the kind is `file`, `exec` or `link`; or to `DELETED`."""
@@ -92,11 +92,10 @@ def copy(source: Path, place: Path) -> None:
 
 def touch(tree: str) -> bool:
     """Mark a tree as in use, if it is there."""
-    try:
+    with suppress(FileNotFoundError):
         os.utime(location(tree))
-    except FileNotFoundError:
-        return False
-    return True
+        return True
+    return False
 
 
 def store(
@@ -113,7 +112,7 @@ def store(
         for path, entry in entries.items():
             if entry != DELETED:
                 write(path, files / path)
-        hand_over(files, lambda path: times.get(path.removeprefix(f"{files}/"), MTIME))
+        give_to_sandbox_user(files, lambda path: times.get(path.removeprefix(f"{files}/"), MTIME))
         if times:
             (work / "tree" / "dates.json").write_text(json.dumps(times))
         (work / "tree" / "listing.json").write_text(json.dumps(entries))
@@ -139,7 +138,7 @@ def compose(sources: Mapping[str, str], times: Mapping[str, int] | None = None) 
     return store({path: listing(tree)[path] for path, tree in sources.items()}, write, times)
 
 
-def hand_over(root: Path, mtime: Callable[[str], int] | None = None) -> None:
+def give_to_sandbox_user(root: Path, mtime: Callable[[str], int] | None = None) -> None:
     """Give a folder's contents to the user that sandboxed commands run as."""
     is_root = os.geteuid() == 0
     for parent, folders, names in os.walk(root):
@@ -153,7 +152,7 @@ def hand_over(root: Path, mtime: Callable[[str], int] | None = None) -> None:
 
 def remembered(key: object, make: Callable[[], str]) -> str:
     """The tree that `make` gave for this key before, or else gives now."""
-    note = state_dir("cache", "notes") / digest(key)
+    note = cache_note(key)
     if note.exists() and touch(tree := note.read_text()):
         os.utime(note)
         return tree
@@ -170,7 +169,7 @@ def in_pieces(tree: str, size: int) -> Iterator[list[tuple[str, bytes]]]:
     for content_hash, path in paths.items():
         for piece in _pieces(tree, path, size):
             message.append((content_hash, piece))
-            total += len(message[-1][1])
+            total += len(piece)
             if total >= size:
                 yield message
                 message, total = [], 0

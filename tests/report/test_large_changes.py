@@ -11,8 +11,8 @@ from research.report import diffs, patch
 from research.report.changes import Changes
 from research.store import contents
 from research.store.reader import Results
-from research.workspace import patches, streams
-from research.workspace.file_content import Stream
+from research.workspace import file_content, patches
+from research.workspace.file_content import FileContent
 from research.workspace.layers import File
 from research.workspace.trees import put
 
@@ -27,7 +27,7 @@ def small_limits(monkeypatch):
 
 
 def test_every_change_of_a_large_file_applies_and_reverses(tmp_path, small_limits, monkeypatch):
-    monkeypatch.setattr(streams, "PIECE_BYTES", 20_000)
+    monkeypatch.setattr(file_content, "PIECE_BYTES", 20_000)
     kinds = [*KINDS, File("file", random.Random(2).randbytes(150_000)), File("file", b"")]
     pairs = [(old, new) for old in kinds for new in kinds if old != new]
     changes = {f'ä "b"\\ {number}': pair for number, pair in enumerate(pairs)}
@@ -49,7 +49,9 @@ def test_every_change_of_a_large_file_applies_and_reverses(tmp_path, small_limit
     for name, (old, _) in changes.items():
         if old:
             put(tmp_path / "app" / name, *old)
-    listed = [(name, *(file and Stream.holding(file) for file in pair)) for name, pair in changes.items()]
+    listed = [
+        (name, *(file and FileContent.holding(file) for file in pair)) for name, pair in changes.items()
+    ]
     git("apply", stdin=b"".join(patches.pieces(listed, "app/")))
     assert [on_disk(name) for name in changes] == [new for _, new in pairs]
     # Git reverses no change between a link and a file, also in its own patches.

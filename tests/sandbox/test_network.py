@@ -144,7 +144,7 @@ def test_its_own_servers_stay_its_own(sh, site, other):
 def test_the_proxy_ends_with_the_sandbox(sh, site, wait_until, monkeypatch):
     opened, receive = [], listeners.receive
     monkeypatch.setattr(listeners, "receive", lambda channel: opened.extend(receive(channel)) or opened[:])
-    monkeypatch.setattr(traffic, "_LAST_SECONDS", 0.1)
+    monkeypatch.setattr(traffic, "_GRACE_SECONDS", 0.1)
     script = f"""{GET} http://no.invalid/
         printf 'GET /slowly HTTP/1.0\\r\\n\\r\\n' | busybox nc 127.0.0.1 {site.port} | (head -c 1; yes)"""
     outcome = sh(script, network=(site.place,))

@@ -25,7 +25,7 @@ def relink(path, target):
 @pytest.fixture
 def tree(tmp_path, monkeypatch):
     """Its files count as settled at once, so that the second look goes by the notes of the first."""
-    monkeypatch.setattr(data, "_SETTLED_NS", -1)
+    monkeypatch.setattr(data, "SETTLED_NS", -1)
     root = tmp_path / "tree"
     (root / "sub").mkdir(parents=True)
     (root / "sub/small").write_text("200")

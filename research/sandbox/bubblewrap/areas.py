@@ -64,7 +64,7 @@ class Areas:
         ]
         for area in areas:
             if overlay or not kept:
-                trees.hand_over(area.writes)
+                trees.give_to_sandbox_user(area.writes)
 
     def _create(self, area: _Area) -> None:
         if area.below and not self._overlay:
@@ -119,11 +119,8 @@ class Areas:
         """A regular file that a command wrote in the workspace. No command runs now, so no link can be swapped in."""
         place = self._workspace.writes / path
         with suppress(OSError, RuntimeError):
-            if (
-                place.resolve() == place
-                and place.is_file()
-                and place.stat().st_size < limits.EXPORT_BYTES // 16
-            ):
+            is_regular = place.resolve() == place and place.is_file()
+            if is_regular and place.stat().st_size < limits.EXPORT_BYTES // 16:
                 return place.read_bytes()
         return None
 

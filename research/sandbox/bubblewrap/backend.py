@@ -55,31 +55,28 @@ class Bubblewrap(Backend):
             if sys.platform != "linux" or program is None:
                 hint = _INSTALL if sys.platform == "linux" else "It needs Linux."
                 raise TransportError(f"Bubblewrap is not installed. {hint}")
-            printed = subprocess.run(
-                [program, "--version"], capture_output=True, text=True, check=False
-            ).stdout
-            version = printed.strip().removeprefix("bubblewrap ")
+            done = subprocess.run([program, "--version"], capture_output=True, text=True, check=False)
+            version = done.stdout.strip().removeprefix("bubblewrap ")
             if tuple(int(part) for part in version.split(".")[:2] if part.isdigit()) < _OLDEST:
                 raise TransportError(f"{program} is not bubblewrap 0.8 or later. {_INSTALL}")
             self._program = program
-            self._try_out()
+            self._probe()
             self._version = version
-        return (
-            f"{self._version}, with {'overlays' if self._overlay else 'a copy of the workspace for each run'}"
-        )
+        method = "overlays" if self._overlay else "a copy of the workspace for each run"
+        return f"{self._version}, with {method}"
 
-    def _try_out(self) -> None:
+    def _probe(self) -> None:
         empty = trees.store({}, lambda path, place: None)
-        with scratch() as nowhere:
-            request = RuntimeRequest(image=None, project=nowhere, workspace=nowhere, tree=empty)
-            runtime = view.pin(request, is_trial=True)
+        with scratch() as folder:
+            request = RuntimeRequest(image=None, project=folder, workspace=folder, tree=empty)
+            runtime = view.pin(request, is_probe=True)
         spec = SandboxSpec(
             runtime=runtime, workspace=layers.lay(empty, files={}), limits=machine.limits_for(Resources())
         )
         for overlay in (True, False) if self._overlay is None else (self._overlay,):
             try:
                 with scratch() as work:
-                    box = _Box(self._program, spec, work, overlay=overlay)
+                    box = _BubblewrapSandbox(self._program, spec, work, overlay=overlay)
                     outcome = box.run(["sh", "-c", "mkdir d && : >d/f"], timeout=60)
                 problem = outcome.stderr.decode(errors="replace")
             except TransportError as error:
@@ -98,13 +95,13 @@ class Bubblewrap(Backend):
     def open(self, spec: SandboxSpec) -> Iterator[Sandbox]:
         self.check()
         with scratch() as work:
-            yield _Box(self._program, spec, work, overlay=bool(self._overlay))
+            yield _BubblewrapSandbox(self._program, spec, work, overlay=bool(self._overlay))
 
     @contextmanager
     def open_task(self, spec: SandboxSpec, layout: Layout) -> Iterator[TaskSandbox]:
         self.check()
         with scratch() as work:
-            yield _TaskBox(self._program, spec, work, layout)
+            yield _BubblewrapTaskSandbox(self._program, spec, work, layout)
 
     def has_checkpoint(self, key: str) -> bool:
         self.check()
@@ -114,20 +111,21 @@ class Bubblewrap(Backend):
         return False
 
 
-class _Box(Sandbox):
+class _BubblewrapSandbox(Sandbox):
     def __init__(self, program: str, spec: SandboxSpec, work: Path, *, overlay: bool) -> None:
         self._program, self._spec, self._work = program, spec, work
         self._areas = Areas(spec, work, overlay=overlay)
         (work / "tmp").mkdir()
-        trees.hand_over(work / "tmp")
+        trees.give_to_sandbox_user(work / "tmp")
         self._disk = DiskWatch(work, spec.limits.disk)
-        self._further: list[str] = []
+        self._task_arguments: list[str] = []
 
     def _arguments(self) -> list[str]:
         spec, details = self._spec, self._spec.runtime.details
         workdir = str(details["workdir"])
         mounts = {posixpath.join(workdir, place): str(source) for place, source in spec.mounts.items()}
         devices = [*_GPU_FILES, *(f"/dev/nvidia{number}" for number in spec.gpus)] if spec.gpus else []
+        network_files = _NETWORK_FILES if spec.network is True else ()
         return [
             *details["system"],
             *("--proc", "/proc", "--dev", "/dev", "--bind", str(self._work / "tmp"), "/tmp"),
@@ -138,14 +136,9 @@ class _Box(Sandbox):
             *self._areas.before_interpreter(),
             *details["interpreter"],
             *self._areas.after_interpreter(),
-            *self._further,
+            *self._task_arguments,
             *(word for place in sorted(mounts) for word in view.bind(mounts[place], place)),
-            *(
-                word
-                for path in _NETWORK_FILES
-                if spec.network is True
-                for word in ("--ro-bind-try", path, path)
-            ),
+            *(word for path in network_files for word in ("--ro-bind-try", path, path)),
             *(() if spec.network is True else ("--unshare-net",)),
             *("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", workdir),
             *("--setenv", "PATH", str(details["path"]), "--setenv", "HOME", HOME),
@@ -170,10 +163,10 @@ class _Box(Sandbox):
         # Imported here so that other runs start no slower.
         from research.sandbox.proxy import gateway, listeners
 
-        with closing(gateway.Gateway(spec.network)) as way_out:
+        with closing(gateway.Gateway(spec.network)) as proxy:
             return self._in_process(
-                lambda process: way_out.serve(partial(supervised, process), env or {}),
-                lambda pid: way_out.open(partial(listeners.beside, pid)),
+                lambda process: proxy.serve(partial(supervised, process), env or {}),
+                lambda pid: proxy.open(partial(listeners.beside, pid)),
             )
 
     def _in_process(
@@ -195,9 +188,7 @@ class _Box(Sandbox):
 
     def export(self, *paths: str) -> dict[str, bytes]:
         """A few files that were just written are read in place, which spares a second sandbox process."""
-        is_plain = len(paths) <= 16 and not any(
-            path.startswith("/") or path in self._spec.mounts for path in paths
-        )
+        is_plain = len(paths) <= 16 and not any(p.startswith("/") or p in self._spec.mounts for p in paths)
         found = {path: data for path in paths if is_plain and (data := self._areas.written(path)) is not None}
         return found if len(found) == len(paths) else super().export(*paths)
 
@@ -205,7 +196,7 @@ class _Box(Sandbox):
         self._areas.keep(key)
 
 
-class _TaskBox(_Box, TaskSandbox):
+class _BubblewrapTaskSandbox(_BubblewrapSandbox, TaskSandbox):
     """It has one user, and the host's programs."""
 
     def __init__(self, program: str, spec: SandboxSpec, work: Path, layout: Layout) -> None:
@@ -215,23 +206,14 @@ class _TaskBox(_Box, TaskSandbox):
         super().__init__(program, spec.model_copy(update=changes), work, overlay=False)
         for number, place in enumerate(layout.folders):
             (source := work / f"folder-{number}").mkdir()
-            trees.hand_over(source)
-            self._further += ["--dir", posixpath.dirname(place), "--bind", str(source), place]
-        self._further += view.hiding(layout.hidden, spec.runtime)
+            trees.give_to_sandbox_user(source)
+            self._task_arguments += ["--dir", posixpath.dirname(place), "--bind", str(source), place]
+        self._task_arguments += view.hiding(layout.hidden, spec.runtime)
         self.act_as()
 
     def act_as(self, user: str | None = None, hosts: Sequence[str] = ()) -> None:
         self._spec = self._spec.model_copy(update={"network": tuple(hosts)})
 
     def feed(self, command: Sequence[str], data: bytes) -> Outcome:
-        return self._in_process(
-            partial(
-                supervise,
-                command=command,
-                env={},
-                timeout=600,
-                limits=self._spec.limits,
-                keep=4096,
-                stdin=data,
-            )
-        )
+        run = partial(supervise, command=command, env={}, timeout=600, limits=self._spec.limits, keep=4096)
+        return self._in_process(partial(run, stdin=data))

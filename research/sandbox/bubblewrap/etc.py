@@ -15,15 +15,8 @@ from research.workspace.trees import UNPRIVILEGED
 # The rest of /etc can hold credentials, such as a package index's in pip.conf.
 _COPIED = (
     *("alternatives", "ca-certificates", "fonts", "java*", "ld.so.*", "mime.types", "os-release"),
-    *(
-        "pki/ca-trust",
-        "pki/tls/cert.pem",
-        "pki/tls/certs",
-        "protocols",
-        "services",
-        "ssl/cert.pem",
-        "ssl/certs",
-    ),
+    *("pki/ca-trust", "pki/tls/cert.pem", "pki/tls/certs", "protocols", "services"),
+    *("ssl/cert.pem", "ssl/certs"),
 )
 _WRITTEN = {
     "passwd": f"root:x:0:0::/root:/bin/sh\nsandbox:x:{UNPRIVILEGED}:{UNPRIVILEGED}::{HOME}:/bin/sh\n",

@@ -28,7 +28,7 @@ _AS_USER = ("--uid", str(UNPRIVILEGED), "--gid", str(UNPRIVILEGED), "--disable-u
 # Root stays root in a user namespace that maps it: it could read root's files, and no process limit would bind
 # it. So bubblewrap keeps just enough capabilities for setpriv to become an unprivileged user and drop them.
 _AS_ROOT = ("--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP")
-_STEP_DOWN = (
+_DROP_PRIVILEGES = (
     *("setpriv", f"--reuid={UNPRIVILEGED}", f"--regid={UNPRIVILEGED}", "--clear-groups"),
     *("--bounding-set=-all", "--inh-caps=-all", "--pdeathsig=keep"),
 )
@@ -65,7 +65,7 @@ class Process(Channel):
             self._monitor = subprocess.Popen(
                 [
                     *(program, *_ISOLATION, *user, "--info-fd", str(info_end.fileno()), *arguments, "--"),
-                    *(*(_STEP_DOWN if is_root else ()), "/bin/sh", "-c", SCRIPT, "sh"),
+                    *(*(_DROP_PRIVILEGES if is_root else ()), "/bin/sh", "-c", SCRIPT, "sh"),
                 ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -107,9 +107,8 @@ class Process(Channel):
         if is_root:
             for name in ("uid_map", "gid_map"):
                 ranges = [row.split() for row in Path(f"/proc/self/{name}").read_text().splitlines()]
-                Path(f"/proc/{self._init}/{name}").write_text(
-                    "".join(f"{r[0]} {r[0]} {r[2]}\n" for r in ranges)
-                )
+                identity = "".join(f"{r[0]} {r[0]} {r[2]}\n" for r in ranges)
+                Path(f"/proc/{self._init}/{name}").write_text(identity)
             for descriptor in self._streams:  # Or `>/dev/stderr` would be refused.
                 os.fchown(descriptor, UNPRIVILEGED, UNPRIVILEGED)
 

@@ -94,7 +94,6 @@ class ProcessWatch:
         return b""
 
     def _own_memory(self, pid: str) -> int:
-        sizes = re.findall(
-            rb"^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+) kB", self._read(pid, "smaps_rollup"), re.M
-        )
+        rollup = self._read(pid, "smaps_rollup")
+        sizes = re.findall(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+) kB", rollup, re.M)
         return sum(map(int, sizes)) * 1024

@@ -35,21 +35,17 @@ _MANUALS = ("/usr/share/doc", "/usr/share/info", "/usr/share/man", "/usr/local/s
 _PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
-def pin(request: RuntimeRequest, *, is_trial: bool = False) -> Runtime:
+def pin(request: RuntimeRequest, *, is_probe: bool = False) -> Runtime:
     """A trial of the sandbox is spared the look at each installed file, which takes longer than the trial."""
     environment = _environment(request.project)
     private = (request.project, home(), Path.home(), *request.private)
     hidden = [path for path in private if len(path.parts) > 3 and _is_system(path) and path.is_dir()]
-    prefixes = [
-        prefix
-        for prefix in _prefixes(environment)
-        if not _is_system(prefix) or any(map(prefix.is_relative_to, hidden))
-    ]
+    prefixes = [p for p in _prefixes(environment) if not _is_system(p) or any(map(p.is_relative_to, hidden))]
     parts = (prefix / part for prefix in prefixes for part in _PREFIX_PARTS)
     shown = [part for part in parts if part.is_file() or (part.is_dir() and any(part.iterdir()))]
     packages = sorted(environment.glob("lib/python*/site-packages"))
     workdir = str(request.workspace) if _installed_from(request.workspace, packages) else WORKDIR
-    state = {} if is_trial else _system_state(private) | _python_state(environment, shown, packages)
+    state = {} if is_probe else _system_state(private) | _python_state(environment, shown, packages)
     return Runtime(
         backend="bubblewrap",
         label=f"bubblewrap, with the Python in {environment}",
@@ -83,9 +79,11 @@ def hiding(folders: Iterable[Path], runtime: Runtime) -> list[str]:
         for source in shown
         if folder.is_relative_to(source.resolve()) and folder.is_dir()
     }
-    return [
-        word for place in sorted(places, reverse=True) for word in ("--size", "4096", "--tmpfs", str(place))
-    ]
+    return _empty_mounts(sorted(places, reverse=True))
+
+
+def _empty_mounts(places: Iterable[Path]) -> list[str]:
+    return [word for place in places for word in ("--size", "4096", "--tmpfs", str(place))]
 
 
 def _matching(patterns: Iterable[str]) -> list[Path]:
@@ -144,8 +142,7 @@ def _system(hidden: Iterable[Path]) -> Iterator[str]:
     yield from bind(etc.folder(), "/etc")
     if Path(_TOPOLOGY).is_dir():
         yield from bind(_TOPOLOGY, _TOPOLOGY)
-    for path in hidden:
-        yield from ("--size", "4096", "--tmpfs", str(path))
+    yield from _empty_mounts(hidden)
 
 
 def _environment(project: Path) -> Path:
@@ -173,11 +170,7 @@ def _installed_from(workspace: Path, packages: Iterable[Path]) -> bool:
 
     Runs then get their copy at that same path, so that they import the arm's code.
     """
-    pointers = (
-        p
-        for folder in packages
-        for glob in ("*.pth", "_*editable*.py", "*.egg-link")
-        for p in folder.glob(glob)
-    )
+    globs = ("*.pth", "_*editable*.py", "*.egg-link")
+    pointers = (path for folder in packages for glob in globs for path in folder.glob(glob))
     mention = re.compile(re.escape(os.fsencode(workspace)) + rb"(?![^/'\"\r\n])")
     return any(mention.search(pointer.read_bytes()) for pointer in pointers)

@@ -54,7 +54,7 @@ class Docker(Backend):
     def __init__(self) -> None:
         self._api: tuple[str | None, APIClient] | None = None
         self._workspace_images: dict[tuple[str, str], str] = {}
-        self._leaving: list[str] = []
+        self._exiting: list[str] = []
         atexit.register(self._await_removals)
 
     @property
@@ -138,9 +138,8 @@ class Docker(Backend):
             raise
         try:
             with doing("start a container (its image needs sh, head and tar)"):
-                stream = self.api.attach_socket(
-                    container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-                )
+                streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+                stream = self.api.attach_socket(container, params=streams)
                 self.api.start(container)
             with stream, self._gateway(container, spec) as gateway:
                 yield self.api, container, stream, spec, gateway
@@ -149,7 +148,7 @@ class Docker(Backend):
             raise
         # Its commands' processes are dead, and its stdin is closed, so it now exits and Docker removes it.
         # That can overlap with the start of the next sandbox, but not with the command that is timed there.
-        self._leaving.append(container)
+        self._exiting.append(container)
 
     @contextmanager
     def _gateway(self, container: str, spec: SandboxSpec) -> Iterator["Gateway | None"]:
@@ -165,13 +164,14 @@ class Docker(Backend):
             yield gateway
 
     def _await_removals(self) -> None:
-        while self._leaving:
-            self._remove(self._leaving.pop())
+        while self._exiting:
+            self._remove(self._exiting.pop())
 
     def _create(self, spec: SandboxSpec, layout: Layout | None) -> str:
         engine_cpus = int(str(spec.runtime.details["cpus"]))
         pinned = spec.cpus and max(spec.cpus) < engine_cpus
         quota = min(layout.cpus or 0, engine_cpus or 1024) if layout else 0 if pinned else len(spec.cpus)
+        gpus = DeviceRequest(device_ids=list(map(str, spec.gpus)), capabilities=[["gpu"]])
         host = self.api.create_host_config(
             auto_remove=True,
             cap_drop=["ALL"],
@@ -191,9 +191,7 @@ class Docker(Backend):
                 Mount(posixpath.join(WORKDIR, place), str(source), type="bind", read_only=True)
                 for place, source in spec.mounts.items()
             ],
-            device_requests=[DeviceRequest(device_ids=list(map(str, spec.gpus)), capabilities=[["gpu"]])]
-            if spec.gpus
-            else None,
+            device_requests=[gpus] if spec.gpus else None,
         )
         created = self.api.create_container(
             str(spec.runtime.image_digest) if layout else self._image(spec),

@@ -17,21 +17,16 @@ _API_SECONDS = 300
 def connect() -> docker.APIClient:
     """The engine that the `docker` command would use."""
     try:
-        context = (
-            None
-            if os.environ.get("DOCKER_HOST")
-            else ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT", ""))
-        )
+        name = os.environ.get("DOCKER_CONTEXT", "")
+        context = None if os.environ.get("DOCKER_HOST") else ContextAPI.get_context(name)
         if context is None or context.name == "default":
             return docker.from_env(timeout=_API_SECONDS).api
         return docker.APIClient(base_url=context.Host, tls=context.TLSConfig or False, timeout=_API_SECONDS)
     except DockerException as error:
         place = os.environ.get("DOCKER_HOST") or "its default socket"
-        fix = (
-            "Add your user to the `docker` group."
-            if "Permission denied" in str(error)
-            else "Install and start Docker, or set DOCKER_HOST."
-        )
+        fix = "Install and start Docker, or set DOCKER_HOST."
+        if "Permission denied" in str(error):
+            fix = "Add your user to the `docker` group."
         raise TransportError(f"No Docker engine answers at {place}. {fix}") from None
 
 

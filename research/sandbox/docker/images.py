@@ -6,15 +6,15 @@ import tarfile
 import tempfile
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import IO
 
 from docker import APIClient
 from docker.errors import APIError, ImageNotFound
-from filelock import FileLock
 
 from research._util.base_model import digest
-from research._util.home import state_dir
+from research._util.home import cache_lock, state_dir
 from research._util.progress import say
 from research._util.text import brief
 from research.errors import TransportError
@@ -47,9 +47,8 @@ def pulled(api: APIClient, image: str) -> str:
         if identify(api, image) is None:
             say(f"Pulling the image {image}")
             try:
-                problems = [
-                    step["error"] for step in api.pull(image, stream=True, decode=True) if "error" in step
-                ]
+                steps = api.pull(image, stream=True, decode=True)
+                problems = [step["error"] for step in steps if "error" in step]
             except APIError as error:
                 problems = [str(error.explanation)]
             if problems:
@@ -110,7 +109,7 @@ def packed_texts(texts: Mapping[str, str]) -> bytes:
 
 def with_workspace(api: APIClient, image: str, tree: str, labels: dict[str, str]) -> str:
     key = digest(["workspace", image, tree])
-    with FileLock(state_dir("cache", "locks") / key), doing("copy the workspace into an image"):
+    with cache_lock(key), doing("copy the workspace into an image"):
         if identify(api, cached(key)) is None:
             container = api.create_container(image, entrypoint=["sh"], labels=labels, network_disabled=True)
             try:
@@ -128,7 +127,5 @@ def remove_old(api: APIClient, age: float) -> None:
     for image in api.images(REPOSITORY):
         tags = [tag for tag in image["RepoTags"] or () if re.fullmatch(cached("[0-9a-f]{64}"), tag)]
         for tag in tags if image["Created"] <= time.time() - age else ():
-            try:
+            with suppress(APIError):  # A container uses it, or another process removed it.
                 api.remove_image(tag)
-            except APIError:
-                continue  # A container uses it, or another process removed it.

@@ -14,16 +14,15 @@ from pathlib import Path
 from docker import APIClient
 from docker.errors import DockerException
 from docker.types import LogConfig, Mount
-from filelock import FileLock
 
 from research._util.base_model import digest
 from research._util.files import scratch
-from research._util.home import state_dir
+from research._util.home import cache_lock
 from research._util.text import brief
 from research.errors import TransportError
 from research.sandbox.docker import images
 from research.sandbox.proxy import listeners
-from research.sandbox.proxy.listeners import Place
+from research.sandbox.proxy.listeners import Endpoint
 
 _LIBRARIES = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/nix/store")
 _NEEDS = (
@@ -33,7 +32,7 @@ _NEEDS = (
 
 
 def inside(
-    api: APIClient, container: str, labels: dict[str, str], places: list[Place]
+    api: APIClient, container: str, labels: dict[str, str], endpoints: list[Endpoint]
 ) -> list[socket.socket]:
     if sys.platform != "linux":
         raise TransportError(_NEEDS)
@@ -42,23 +41,23 @@ def inside(
         with suppress(OSError):  # Joining takes root, unless the engine is rootless.
             # If the engine is elsewhere, this number belongs to some other process here.
             if container in Path(f"/proc/{pid}/cgroup").read_text():
-                return listeners.beside(pid, places)
-        return _from_companion(api, container, labels, places)
+                return listeners.beside(pid, endpoints)
+        return _from_sidecar(api, container, labels, endpoints)
     except (DockerException, OSError) as error:
         reason = brief(str(getattr(error, "explanation", error)), 300)
         raise TransportError(f"{_NEEDS} The cause: {reason}") from None
 
 
-def _from_companion(
-    api: APIClient, container: str, labels: dict[str, str], places: list[Place]
+def _from_sidecar(
+    api: APIClient, container: str, labels: dict[str, str], endpoints: list[Endpoint]
 ) -> list[socket.socket]:
     """A second container shares the network for a moment, and runs the host's own Python as this user."""
-    with scratch() as folder, _door(folder) as door:
+    with scratch() as folder, _unix_server(folder) as server:
         shown = {*_LIBRARIES, sys.base_prefix, str(Path(sys.executable).resolve().parents[1])} - {"/"}
         mounts = [Mount(path, path, type="bind", read_only=True) for path in shown if Path(path).exists()]
-        companion = api.create_container(
+        sidecar = api.create_container(
             _empty_image(api),
-            entrypoint=listeners.command("/door", places),
+            entrypoint=listeners.command("/socket", endpoints),
             user=f"{os.geteuid()}:{os.getegid()}",
             use_config_proxy=False,
             labels=labels,
@@ -67,42 +66,42 @@ def _from_companion(
                 cap_drop=["ALL"],
                 security_opt=["no-new-privileges"],
                 log_config=LogConfig(type="json-file"),
-                mounts=[*mounts, Mount("/door", str(folder / "door"), type="bind")],
+                mounts=[*mounts, Mount("/socket", str(folder / "socket"), type="bind")],
             ),
         )["Id"]
         try:
-            api.start(companion)
+            api.start(sidecar)
             deadline = time.monotonic() + listeners.START_SECONDS
             waiting = select.poll()
-            waiting.register(door, select.POLLIN)
+            waiting.register(server, select.POLLIN)
             while not waiting.poll(250) and time.monotonic() < deadline:
-                if not api.inspect_container(companion)["State"]["Running"]:
+                if not api.inspect_container(sidecar)["State"]["Running"]:
                     break
             if waiting.poll(0):
-                with door.accept()[0] as channel:
+                with server.accept()[0] as channel:
                     if found := listeners.receive(channel):
                         return found
-                api.wait(companion, timeout=listeners.START_SECONDS)
-            raise OSError(api.logs(companion, tail=1).decode(errors="replace") or "no answer came.")
+                api.wait(sidecar, timeout=listeners.START_SECONDS)
+            raise OSError(api.logs(sidecar, tail=1).decode(errors="replace") or "no answer came.")
         finally:
             with suppress(DockerException, OSError):  # `tidy` finds it by its label.
-                api.remove_container(companion, force=True)
+                api.remove_container(sidecar, force=True)
 
 
 @contextmanager
-def _door(folder: Path) -> Iterator[socket.socket]:
+def _unix_server(folder: Path) -> Iterator[socket.socket]:
     with ExitStack() as stack:
-        door = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        server = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         descriptor = os.open(folder, os.O_RDONLY)
         stack.callback(os.close, descriptor)
-        door.bind(f"/proc/self/fd/{descriptor}/door")  # The real path can be too long for a socket.
-        door.listen()
-        yield door
+        server.bind(f"/proc/self/fd/{descriptor}/socket")  # The real path can be too long for a socket.
+        server.listen()
+        yield server
 
 
 def _empty_image(api: APIClient) -> str:
     key = digest("empty")
-    with FileLock(state_dir("cache", "locks") / key):
+    with cache_lock(key):
         if images.identify(api, images.cached(key)) is None:
             archive = io.BytesIO()
             tarfile.open(fileobj=archive, mode="w").close()

@@ -40,7 +40,7 @@ class TaskContainer(Container, TaskSandbox):
         super().__init__(api, container, stream, spec, gateway)
         self.key = secrets.token_hex(16)
         self._workdir = workdir
-        self._next_look = time.monotonic() + 1
+        self._next_poll = time.monotonic() + 1
         self.act_as()
 
     def act_as(self, user: str | None = None, hosts: Sequence[str] = ()) -> None:
@@ -50,10 +50,10 @@ class TaskContainer(Container, TaskSandbox):
 
     def exceeded(self) -> Limit | None:
         """Agents run for hours and install much, and the engine adds up their files for each look."""
-        if (began := time.monotonic()) < self._next_look:
+        if (began := time.monotonic()) < self._next_poll:
             return None
         limit = super().exceeded()
-        self._next_look = began + min(max(1, 3 * (time.monotonic() - began)), 10)
+        self._next_poll = began + min(max(1, 3 * (time.monotonic() - began)), 10)
         return limit
 
     def feed(self, command: Sequence[str], data: bytes) -> Outcome:
@@ -91,9 +91,9 @@ class TaskContainer(Container, TaskSandbox):
             made = self._api.exec_create(self._id, words, stdin=True, user=user, workdir="/")
             stream: Any = self._api.exec_start(made["Id"], socket=True)
         try:
-            with stream, closing(_Guest(self._api, self._id, stream, self._spec, None)) as guest:
+            with stream, closing(_ExecChannel(self._api, self._id, stream, self._spec, None)) as channel:
                 report = supervise(
-                    guest, command, env=env, timeout=timeout, limits=self._spec.limits, keep=keep
+                    channel, command, env=env, timeout=timeout, limits=self._spec.limits, keep=keep
                 )
         except TransportError as error:  # A command can kill a supervisor that is not process 1.
             ended = Outcome(exit_code=_KILLED, stderr=str(error).encode(), wall_s=time.monotonic() - began)
@@ -103,6 +103,6 @@ class TaskContainer(Container, TaskSandbox):
         return replace(report, outcome=report.outcome.model_copy(update={"left_running": left}))
 
 
-class _Guest(Container):
+class _ExecChannel(Container):
     def kill(self) -> None:
         self.close()

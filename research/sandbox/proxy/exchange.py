@@ -67,9 +67,8 @@ def proxy(allowed: AllowList, traffic: Traffic, connection: socket.socket) -> No
     try:
         request = client.receive()
     except h11.RemoteProtocolError as error:
-        _decline(
-            client, error.error_status_hint, f"This takes HTTP, with up to {HEAD_BYTES} bytes of headers."
-        )
+        reason = f"This takes HTTP, with up to {HEAD_BYTES} bytes of headers."
+        _decline(client, error.error_status_hint, reason)
         return
     if not isinstance(request, h11.Request):
         return
@@ -97,11 +96,8 @@ def proxy(allowed: AllowList, traffic: Traffic, connection: socket.socket) -> No
 
 def _decline(client: _Peer, status: int, reason: str) -> None:
     text = f"The sandbox's proxy: {reason}\n".encode()
-    headers = [
-        (b"Content-Type", b"text/plain; charset=utf-8"),
-        (b"Content-Length", b"%d" % len(text)),
-        _CLOSE,
-    ]
+    kind, length = b"text/plain; charset=utf-8", b"%d" % len(text)
+    headers = [(b"Content-Type", kind), (b"Content-Length", length), _CLOSE]
     with suppress(h11.LocalProtocolError):  # An answer has begun, or the request was HEAD.
         client.send(h11.Response(status_code=status, reason=HTTPStatus(status).phrase, headers=headers))
         client.send(h11.Data(data=text))
@@ -156,11 +152,8 @@ def _fetch(
             with suppress(OSError):  # A server can answer before it has read everything.
                 server.send(event)
         response = server.response()
-        client.send(
-            h11.Response(
-                status_code=response.status_code, reason=response.reason, headers=_passed_on(response)
-            )
-        )
+        headers = _passed_on(response)
+        client.send(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
         for event in server.body():
             client.send(event)
 

@@ -8,7 +8,7 @@ from itertools import count
 
 from research._util.allowlist import AllowList
 from research.sandbox.proxy import exchange
-from research.sandbox.proxy.listeners import Place
+from research.sandbox.proxy.listeners import Endpoint
 from research.sandbox.proxy.traffic import Handler, Traffic
 from research.sandbox.supervisor import Report
 from research.spec.fields import is_loopback
@@ -18,8 +18,8 @@ _PORT = 61080
 _ADDRESSES = {"localhost": ("127.0.0.1", "::1"), "0.0.0.0": ("127.0.0.1",)}
 
 
-def _forwards(allowed: AllowList) -> dict[Place, Handler]:
-    # Where two lead to one place, `localhost` wins, since it stands for both kinds of address.
+def _forwards(allowed: AllowList) -> dict[Endpoint, Handler]:
+    # Where two lead to one endpoint, `localhost` wins, since it stands for both kinds of address.
     return {
         (address, pattern.port): partial(exchange.forward, allowed, pattern)
         for pattern in sorted(allowed.patterns, key=lambda pattern: pattern.host == "localhost")
@@ -28,8 +28,8 @@ def _forwards(allowed: AllowList) -> dict[Place, Handler]:
     }
 
 
-def _refuse(place: Place, traffic: Traffic, _client: socket.socket) -> None:
-    traffic.note_refusal(*place)
+def _refuse(endpoint: Endpoint, traffic: Traffic, _client: socket.socket) -> None:
+    traffic.note_refusal(*endpoint)
 
 
 class Gateway:
@@ -45,15 +45,17 @@ class Gateway:
         self._variables = variables | lower | {"NODE_USE_ENV_PROXY": "1"}
         self._listeners: list[socket.socket] = []
 
-    def open(self, listen: Callable[[list[Place]], list[socket.socket]]) -> None:
-        """`listen` makes sockets at these places in the sandbox's network."""
+    def open(self, listen: Callable[[list[Endpoint]], list[socket.socket]]) -> None:
+        """`listen` makes sockets at these endpoints in the sandbox's network."""
         self._listeners = listen(list(self._handlers))
 
     def allow(self, hosts: Iterable[str]) -> None:
         """From now on only these, which are among those that it was made for."""
         allowed = AllowList(hosts)
         handlers = _forwards(allowed) | {self._proxy: partial(exchange.proxy, allowed)}
-        self._handlers = {place: handlers.get(place, partial(_refuse, place)) for place in self._handlers}
+        self._handlers = {
+            endpoint: handlers.get(endpoint, partial(_refuse, endpoint)) for endpoint in self._handlers
+        }
 
     def serve(self, supervise: Callable[[Mapping[str, str]], Report], env: Mapping[str, str]) -> Report:
         """Be the proxy of the one command that `supervise` runs with the given variables."""

@@ -23,13 +23,13 @@ def _join(network: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def main(way_out: str, *places: str) -> None:
-    if way_out == "-":
+def main(socket_path: str, *places: str) -> None:
+    if socket_path == "-":
         _join(0)
         out = socket.socket(fileno=1)
     else:
         out = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        out.connect(way_out)
+        out.connect(socket_path)
     for address, port in zip(places[::2], places[1::2], strict=True):
         try:
             listener = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)

@@ -10,14 +10,14 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TypeAlias
 
-Place: TypeAlias = tuple[str, int]
+Endpoint: TypeAlias = tuple[str, int]
 START_SECONDS = 120
 _PROGRAM = files("research.sandbox.proxy").joinpath("listen.py").read_text()
 
 
-def command(way_out: str, places: Iterable[Place]) -> list[str]:
-    words = [str(part) for place in places for part in place]
-    return [str(Path(sys.executable).resolve()), "-I", "-S", "-c", _PROGRAM, way_out, *words]
+def command(socket_path: str, endpoints: Iterable[Endpoint]) -> list[str]:
+    words = [str(part) for endpoint in endpoints for part in endpoint]
+    return [str(Path(sys.executable).resolve()), "-I", "-S", "-c", _PROGRAM, socket_path, *words]
 
 
 def receive(channel: socket.socket) -> list[socket.socket]:
@@ -37,14 +37,14 @@ def receive(channel: socket.socket) -> list[socket.socket]:
     return found
 
 
-def beside(pid: int, places: Iterable[Place]) -> list[socket.socket]:
+def beside(pid: int, endpoints: Iterable[Endpoint]) -> list[socket.socket]:
     """Sockets that listen in this process's network. Only a process without threads can join it, hence a new one."""
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with ours, theirs, Path(f"/proc/{pid}/ns/net").open("rb") as network:
         if os.path.samestat(os.fstat(network.fileno()), Path("/proc/self/ns/net").stat()):
             raise OSError("It has no network of its own.")
         with subprocess.Popen(
-            command("-", places), stdin=network, stdout=theirs.fileno(), stderr=subprocess.PIPE
+            command("-", endpoints), stdin=network, stdout=theirs.fileno(), stderr=subprocess.PIPE
         ) as helper:
             theirs.close()
             if found := receive(ours):

@@ -15,7 +15,7 @@ from research.sandbox.proxy.routes import Route
 CHUNK_BYTES = 2**18
 CONNECT_SECONDS = 30
 _NAME_CHARS = 255
-_LAST_SECONDS = 2
+_GRACE_SECONDS = 2
 Handler: TypeAlias = Callable[["Traffic", socket.socket], None]
 
 
@@ -58,8 +58,8 @@ class Traffic:
         self._sockets: set[socket.socket] = set()
         self._refused: dict[str, str] = {}
         self._over = False
-        self._bell, alarm = socket.socketpair()
-        self._acceptor = threading.Thread(target=self._accept, args=(handlers, alarm), daemon=True)
+        self._stop_sender, stop_signal = socket.socketpair()
+        self._acceptor = threading.Thread(target=self._accept, args=(handlers, stop_signal), daemon=True)
         self._acceptor.start()
 
     @property
@@ -91,10 +91,10 @@ class Traffic:
 
     def end(self, *, at_once: bool) -> None:
         """What a command sent just before it exited is still delivered or noted, unless `at_once`."""
-        self._bell.close()
+        self._stop_sender.close()
         self._acceptor.join()
         with self._changed:
-            self._changed.wait_for(lambda: not self._clients, 0 if at_once else _LAST_SECONDS)
+            self._changed.wait_for(lambda: not self._clients, 0 if at_once else _GRACE_SECONDS)
             self._over = True
             for connection in self._sockets:
                 _cut(connection)
@@ -114,21 +114,21 @@ class Traffic:
                 with self._changed:
                     self._sockets.remove(connection)
 
-    def _accept(self, handlers: Mapping[socket.socket, Handler], alarm: socket.socket) -> None:
+    def _accept(self, handlers: Mapping[socket.socket, Handler], stop_signal: socket.socket) -> None:
         deadline = None
-        with alarm, selectors.PollSelector() as selector:
-            for source in (alarm, *handlers):
+        with stop_signal, selectors.PollSelector() as selector:
+            for source in (stop_signal, *handlers):
                 source.setblocking(False)
                 selector.register(source, selectors.EVENT_READ, source)
             while deadline is None or time.monotonic() < deadline:
                 ready = [key.data for key, _ in selector.select()]
-                if ready == [alarm]:
+                if ready == [stop_signal]:
                     return
                 for source in ready:
-                    if source is not alarm:
+                    if source is not stop_signal:
                         self._admit(source, handlers[source])
                     elif deadline is None:
-                        deadline = time.monotonic() + _LAST_SECONDS
+                        deadline = time.monotonic() + _GRACE_SECONDS
 
     def _admit(self, listener: socket.socket, handler: Handler) -> None:
         try:

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from research.metrics import units
-from research.report.changes import Asked, Changes
+from research.report.changes import Changes, StoredQuestion
 from research.spec.hypothesis import HARNESS_METRICS
 from research.store import records
 from research.store.models import Verdict
@@ -64,7 +64,7 @@ class ReportEntry:
     id: str
     anchor: str
     verdict: Verdict | None
-    asked: Asked | None
+    asked: StoredQuestion | None
     runs: Sequence[StoredRun]
     baseline: Sequence[StoredRun]
     """Every baseline run of its group, in the sweeps that measured it."""
@@ -95,7 +95,7 @@ class SweepRecord:
 
     def _entries(self) -> Iterator[ReportEntry]:
         run_id = self.manifest.run_id
-        pairs: list[tuple[Verdict | None, Asked | None]] = [
+        pairs: list[tuple[Verdict | None, StoredQuestion | None]] = [
             (v, self.changes.asked(v) if self.is_opened(v) else None) for v in self.verdicts
         ]
         pairs = pairs or [(None, asked) for asked in self.changes.asked_in(run_id).values()]
@@ -105,7 +105,7 @@ class SweepRecord:
             kept = verdict is not None and verdict.provenance.run_id != run_id
             yield ReportEntry(name, f"h{number}", verdict, asked, runs, baseline, kept)
 
-    def _runs_of(self, asked: Asked) -> tuple[list[StoredRun], list[StoredRun]]:
+    def _runs_of(self, asked: StoredQuestion) -> tuple[list[StoredRun], list[StoredRun]]:
         def runs(name: str | None) -> list[StoredRun]:
             return [run for sweep in asked.sweeps for run in self.arms(sweep).get((asked.group, name), ())]
 

@@ -3,10 +3,12 @@
 import re
 from collections import deque
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
-from research._util.text import brief, some
+from research._util.text import brief, printable, some
 from research.metrics import units
+from research.metrics.readings import Readings, Unreadable, exact_integers, finite
 
 _NEAR = 200
 """How many characters on each side of a match are looked at."""
@@ -32,10 +34,6 @@ _SETTING = re.compile(r"^([^/]*)=.*|=-?\d*\.\d.*")
 _NO_NAMES = frozenset({"nan", "inf", "debug", "info", "warn", "warning"})
 
 
-class Misread(Exception):
-    """The match is not safe to take. The message completes "printed no metric x: …"."""
-
-
 class Quantity(NamedTuple):
     value: int | float
     unit: str = ""
@@ -52,16 +50,46 @@ def number(text: str) -> int | float | None:
         return None
 
 
-def matches(pattern: str, text: str, group: str | int) -> Sequence[re.Match[str]]:
-    found = (match for match in re.finditer(pattern, text, re.MULTILINE) if match[group] is not None)
-    return deque(found, _COMPARED_MATCHES)
+def read(regex: Sequence[str], texts: Sequence[str], wanted: Sequence[str]) -> Readings:
+    """The last match counts, as the last line does. A group without a name is the only metric."""
+    texts = [printable(text.removeprefix("\ufeff")) for text in texts]
+    metrics, with_units, unreadable = {}, {}, {}
+    for name in wanted:
+        try:
+            value, unit = _last(*matches(regex, texts, name, is_alone=len(wanted) == 1))
+        except Unreadable as error:
+            unreadable[name] = str(error)
+            continue
+        if finite(value) is None:
+            unreadable[name] = f"the pattern matched {brief(str(value), 40)!r}, which is not a finite number"
+            continue
+        metrics[name] = value
+        if unit:
+            with_units[units.labelled(name, unit)] = value
+    return Readings(metrics=metrics | with_units, unreadable=unreadable, integers=exact_integers(metrics))
 
 
-def last(found: Sequence[re.Match[str]], group: str | int) -> Quantity:
+def matches(
+    regex: Sequence[str], texts: Sequence[str], name: str, *, is_alone: bool = True
+) -> tuple[Sequence[re.Match[str]], str | int]:
+    """Return the metric's matches and its group, from the first text and the last pattern that have any."""
+    for text, pattern in product(texts, reversed(regex)):
+        named = re.compile(pattern).groupindex
+        group = name if named else 1
+        if name in named or not named:
+            every = re.finditer(pattern, text, re.MULTILINE)
+            if found := deque((match for match in every if match[group] is not None), _COMPARED_MATCHES):
+                if not named and not is_alone:
+                    raise Unreadable(f"with several metrics, its group needs a name: (?P<{name}>...)")
+                return found, group
+    raise Unreadable("no pattern in metricsFrom matches it")
+
+
+def _last(found: Sequence[re.Match[str]], group: str | int) -> Quantity:
     """The last match, if the matches are one series and the series ends with it."""
     names = dict.fromkeys(filter(None, (_name(match.string, *match.span(group)) for match in found)))
     if len(names) > 1 and not _is_summed_up(found, group, list(names)):
-        raise Misread(
+        raise Unreadable(
             f"the pattern matches several benchmarks ({some(names)}). "
             "Put the name of one in the pattern, with a metric for each"
         )
@@ -125,12 +153,12 @@ def quantity(match: re.Match[str], group: str | int) -> Quantity:
         if re.search(rf"(?:^|[\s=:(\[,])[{_MINUS}]$", line[:start]) and "-(" not in match.re.pattern:
             start -= 1
     if (value := number(line[start:end])) is None:
-        raise Misread(f"the pattern matched {brief(taken, 40)!r}, which is not a finite number")
+        raise Unreadable(f"the pattern matched {brief(taken, 40)!r}, which is not a finite number")
     # A comma or a colon may as well part two fields. A pattern that names it has said so.
     for mark, kind in ((",", _WITH_COMMAS), (":", _CLOCK)):
-        longer = _around(kind, line, start + (line[start] in _MINUS), end)
+        longer = _around(kind, line, start + 1 if line[start] in _MINUS else start, end)
         if longer and mark not in taken and not _names_mark(match, group, mark, longer.start() < start):
-            raise Misread(
+            raise Unreadable(
                 f"the pattern took {brief(taken, 40)!r} out of {brief(longer[0], 40)!r}. "
                 f"Put the {mark!r} in the pattern: inside the group if that is one number, or else beside it"
             )
@@ -163,7 +191,7 @@ def _refuse_later_value(match: re.Match[str], group: str | int, unit: str) -> No
             # The line is of this series only if the pattern would match it with the earlier value in it.
             before, after = _sides(text, *later.span(1))
             if match.re.search(before + match[group] + after.replace(other, unit, 1)):
-                raise Misread(
+                raise Unreadable(
                     f"the pattern misses a later value, {brief(f'{later[1]} {other}', 40)!r}. "
                     r"Let it match any value and unit, as (\S+) does"
                 )
