@@ -11,7 +11,7 @@ from typing import Any
 from bench_kit import RESEARCH, figure, private_home, project, run, seconds
 from climb_overhead import OURS
 from prefect.deployments import run_deployment
-from research.flows.runtime.flow import connected
+from research.flows.runtime.connection import connected
 
 from research import Results, flows
 from research.cli import scaffold

@@ -6,7 +6,7 @@ from typing import Any
 
 from prefect import Flow
 
-from research import flows
+from research import flows, registry
 
 NIGHTLY_CRON = "0 2 * * *"
 NIGHTLY_PROPOSALS = 16
@@ -41,20 +41,9 @@ DEFINITIONS = (
         scheduled=True,
         parameters={"propose": NIGHTLY_PROPOSALS, "retest": False},
     ),
-    Definition(
-        flow=flows.sweep, name="on-demand", description="Sweeps the queue now, as `research sweep` does."
-    ),
-    Definition(
-        flow=flows.bench, name="on-demand", description="Runs a frozen benchmark, as `research run` does."
-    ),
-    Definition(
-        flow=flows.infer,
-        name="on-demand",
-        description="Infers a P program's invariants, as `research infer` does.",
-    ),
-    Definition(
-        flow=flows.climb,
-        name="on-demand",
-        description="Searches for a better program, as `research climb` does.",
+    *(
+        Definition(flow=entry.load("function"), name="on-demand", description=entry.deployment)
+        for entry in registry.FLOWS.values()
+        if entry.deployment
     ),
 )

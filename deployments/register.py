@@ -13,7 +13,7 @@ from prefect.exceptions import ObjectNotFound
 from pydantic import ValidationError
 from research.deployments import pools
 from research.deployments.definitions import DEFINITIONS, NIGHTLY_CRON, Definition
-from research.flows.runtime.flow import connected
+from research.flows.runtime.connection import connected
 from research.flows.runtime.notifications import notifier
 from tzlocal import get_localzone_name
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from prefect.settings import get_current_settings
-from research.flows.runtime.flow import connected
+from research.flows.runtime.connection import connected
 
 from research import server
 from research._util.home import home, state_dir

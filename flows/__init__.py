@@ -1,9 +1,10 @@
 """The Prefect flows. Each is also a plain Python function that returns typed results."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import research.tasks  # noqa: F401  It must be the first to import Prefect.
+
+from research import registry
 
 if TYPE_CHECKING:
     from research.flows.bench_flow import bench
@@ -16,11 +17,9 @@ if TYPE_CHECKING:
 
 __all__ = ["bench", "climb", "compare", "infer", "plan", "propose", "screen", "sweep", "validate"]
 
-_MODULES = {"screen": "sweep", "validate": "sweep"}
-
 
 def __getattr__(name: str) -> object:
-    """A process that runs one flow does not pay for loading the others."""
-    if name not in __all__:
+    """Load a flow when it is first used, so that a process does not pay for the others."""
+    if name not in registry.FLOWS:
         raise AttributeError(f"module 'research.flows' has no attribute {name!r}")
-    return getattr(import_module(f"research.flows.{_MODULES.get(name, name)}_flow"), name)
+    return registry.FLOWS[name].load("function")

@@ -6,20 +6,21 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from research.flows.climb_flow import OPEN, climb
-from research.flows.stepping import Stepper
+from research.flows.climb_flow import finish, open_search, step
+from research.flows.runtime.flow import flow
+from research.flows.runtime.study import Study
 
 from research.climb import agent_choice, record
 from research.climb.budget import Budget, Spend
 from research.climb.journal import BASELINE, Action, NewBest, Node, State
-from research.climb.opening import opened
+from research.climb.options import ClimbOptions
 from research.climb.problem import Problem
 from research.climb.result import ClimbResult
 from research.climb.session import Request, SearchSession
 from research.climb.strategy import Strategy
+from research.climb.tables import CANDIDATES
 from research.errors import Cancelled, OverBudget, UsageError
 from research.spec.project import Project
-from research.store import records
 
 
 def _abandon(stack: ExitStack) -> None:
@@ -63,10 +64,13 @@ class Climber(Strategy):
             Strategy.like(self),
             self.learning if learning is None else learning,
         )
-        self._stack, self._session, self._result = ExitStack(), None, None
-        self._session = self._stack.enter_context(opened(request, None))
-        self._closer = weakref.finalize(self, _abandon, self._stack)
-        self._stepper = Stepper(self._session.search, self._session.account, as_tasks=False)
+        self._session, self._result = None, None
+        with ExitStack() as stack:
+            # Until `finish`, the search runs outside Prefect, whose server can take longer to start than a step.
+            self._study = stack.enter_context(Study("climb", project, request.cap, watch=False))
+            self._record = stack.enter_context(ExitStack())
+            self._session = open_search(self._study, request, self._record)
+            self._closer = weakref.finalize(self, _abandon, stack.pop_all())
         return self
 
     def propose(self) -> Action | None:
@@ -96,7 +100,7 @@ class Climber(Strategy):
     def _step(self, action: Action | None) -> Node | None:
         search = self._open.search
         try:
-            return self._stepper.step(action)
+            return step(self._study, search, action, as_tasks=False)
         except KeyboardInterrupt:  # A sandbox may be in the middle of a run.
             self.close()
             raise
@@ -108,14 +112,19 @@ class Climber(Strategy):
         if self._result is not None:
             return self
         self._open.search.pace.pause()  # Starting Prefect's server can take longer than a short search.
-        token = OPEN.set((self._open, self._stack))
+        study, session, stack = self._study, self._open, self._record
+
+        @flow("climb")
+        def climb(_options: ClimbOptions) -> ClimbResult:
+            with study.watch():
+                return finish(study, session, stack)
+
         try:
-            self._result = climb(self._open.request.problem.name)
+            self._result = climb(session.request.problem.name)
         except OverBudget as error:
             self._result = error.results if isinstance(error.results, ClimbResult) else None
             raise
         finally:
-            OPEN.reset(token)
             self.close()
         return self
 
@@ -167,4 +176,4 @@ class Climber(Strategy):
         except ModuleNotFoundError:
             raise UsageError('to_frame needs the extra. In a clone, run: pip install ".[pandas]"') from None
         rows = [row | {"params": json.loads(row["params"])} for row in record.candidates(self.state.nodes)]
-        return pandas.DataFrame(rows, columns=records.CANDIDATES.names)
+        return pandas.DataFrame(rows, columns=CANDIDATES.names)

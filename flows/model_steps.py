@@ -1,19 +1,17 @@
 """A model's part in a sweep: ideas, the gate, the set-up and one repair, and at the end explanations."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from uuid import uuid4
 
-from research.flows.runtime.dispatcher import Batcher, batching
-from research.flows.runtime.hosts import connect
-from research.flows.runtime.watcher import watching
+from research.flows.runtime.study import Study
 from research.tasks import llm
 
 from research import tasks
 from research._util.files import scratch
 from research._util.progress import say
 from research._util.text import count
-from research.budget.account import Account
 from research.execution import caches
 from research.llm.adviser import Adviser
 from research.proposals import trial
@@ -21,7 +19,6 @@ from research.proposals.candidates import DraftChecker, ProposedChange
 from research.proposals.ideas import Drafts
 from research.proposals.proposer import Fault, Proposer
 from research.proposals.topics import ProjectView
-from research.spec.project import Project
 from research.spec.queue import Queue
 from research.spec.settings import ModelSettings
 from research.spec.space import is_template
@@ -36,7 +33,8 @@ _MOST_SPARE = 16
 class _Checks:
     ground: ProjectView
     vetter: DraftChecker
-    batcher: Batcher
+    study: Study
+    series: str
 
     def run(self, drafts: Drafts) -> list[ProposedChange]:
         candidates = self.vetter.candidates(drafts.items)
@@ -52,33 +50,29 @@ class _Checks:
             if stop := rulings.by_id[candidate.id].stop:
                 candidate.refuse("rejected", stop.reason)
         built = [(c, q) for c, q in sound if q.hypothesis.setup and not c.outcome]
-        results = self.batcher.run([trial.spec(q, self.batcher.series) for _, q in built])
+        results = self.study.run([trial.spec(q, self.series) for _, q in built])
         failed = [(c, q, r) for (c, q), r in zip(built, results, strict=True) if r and r.status == "failed"]
-        specs = {q.group: trial.spec(q, self.batcher.series, baseline=True) for _, q, _ in failed}
-        baselines = dict(zip(specs, self.batcher.run(list(specs.values())), strict=True))
+        specs = {q.group: trial.spec(q, self.series, baseline=True) for _, q, _ in failed}
+        baselines = dict(zip(specs, self.study.run(list(specs.values())), strict=True))
         trial.blame([(c, r) for c, _, r in failed], [baselines[q.group] for _, q, _ in failed])
         return candidates
 
 
 def ideate(
-    project: Project,
+    study: Study,
     queue: Queue,
-    account: Account,
     model: ModelSettings,
     variants: Sequence[ProposedChange],
     n: int,
 ) -> tuple[list[ProposedChange], dict[str, str]]:
     """Every proposal that the model made, and why some requests gave none."""
     series = f"propose-{uuid4().hex}"
-    with (
-        caches.in_use(),
-        scratch() as work,
-        connect(project.options) as hosts,
-        watching() as watcher,
-        batching(series, hosts, account, watcher) as batcher,
-    ):
-        ground = ProjectView(project, queue, hosts.pin)
-        checks = _Checks(ground, DraftChecker(ground, work, variants), batcher)
+    project, account, watcher = study.project, study.account, study.watcher
+    with scratch() as work, ExitStack() as stack:
+        stack.callback(caches.finish, series)
+        stack.callback(study.dispatcher.stop)
+        ground = ProjectView(project, queue, study.hosts.pin)
+        checks = _Checks(ground, DraftChecker(ground, work, variants), study, series)
         proposer = Proposer(Adviser(model, account, ground.secrets), ground, work, watcher.raise_if_cancelled)
         at = f" at {model.base_url}" if model.base_url else ""
         say(f"Asking {model.name}{at} through {count(len(proposer.lenses), 'lens', 'lenses')}.")
@@ -95,7 +89,7 @@ def ideate(
         return candidates + checks.run(repairs), drafts.failures | repairs.failures
 
 
-def explained(sweep: Sweep, judgement: Judgement, account: Account, model: ModelSettings) -> Judgement:
+def explained(study: Study, sweep: Sweep, judgement: Judgement, model: ModelSettings) -> Judgement:
     secrets = sorted({name for attempt in sweep.attempts for name in attempt.question.hypothesis.secrets})
-    with watching() as watcher:
-        return llm.explain(sweep, judgement, Adviser(model, account, secrets), watcher.raise_if_cancelled)
+    adviser = Adviser(model, study.account, secrets)
+    return llm.explain(sweep, judgement, adviser, study.watcher.raise_if_cancelled)

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from research.flows.runtime import parameters as p
-from research.flows.runtime.flow import flow, spending
+from research.flows.runtime.flow import flow
+from research.flows.runtime.study import Study
 
 from research import tasks
 from research._util.progress import say
 from research._util.text import some
-from research.budget.account import Account
 from research.errors import ResearchError
 from research.llm.choice import chosen_model
 from research.proposals import history, selection
@@ -18,6 +17,7 @@ from research.spec.queue import Queue
 from research.spec.settings import ModelSettings
 from research.store.models import Proposals
 from research.store.reader import Results
+from research.sweep.options import ProposeOptions
 from research.sweep.report import proposals as summaries
 
 MODEL_PROPOSALS = 4
@@ -43,10 +43,9 @@ def _variants(project: Project, queue: Queue, n: int | None) -> tuple[list[Propo
     ], variants.refused
 
 
-def append_proposals(
-    project: Project, account: Account, model: ModelSettings | None, n: int | None
-) -> Proposals:
-    """Trouble with the model is reported, and stops nothing else."""
+def append_proposals(study: Study, model: ModelSettings | None, n: int | None) -> Proposals:
+    """Append proposals to the queue. Trouble with the model is reported, and stops nothing else."""
+    project = study.project
     queue = Queue.read(project)
     variants, passed_over = _variants(project, queue, n)
     ideas: Sequence[ProposedChange] = ()
@@ -55,7 +54,7 @@ def append_proposals(
         from research.flows.model_steps import ideate
 
         try:
-            ideas, failures = ideate(project, queue, account, model, variants, n or MODEL_PROPOSALS)
+            ideas, failures = ideate(study, queue, model, variants, n or MODEL_PROPOSALS)
         except ResearchError as error:
             if error.exit_code != 1:
                 raise
@@ -80,21 +79,9 @@ def append_proposals(
 
 
 @flow("propose")
-def propose(
-    queue: p.Queue = None,
-    *,
-    n_proposals: p.Proposals = None,
-    seed: p.Seed = None,
-    results_dir: p.ResultsDir = None,
-    sandbox: p.Sandbox = None,
-    model: p.Model = None,
-    base_url: p.BaseUrl = None,
-    api_key_env: p.ApiKeyEnv = None,
-    temperature: p.Temperature = None,
-    max_usd: p.MaxUsd = None,
-) -> Proposals:
+def propose(options: ProposeOptions) -> Proposals:
     """Append variants from each hypothesis's `space`, and a model's ideas if one is configured, to the queue."""
-    project = Project.locate(**{name: value for name, value in locals().items() if name != "n_proposals"})
-    chosen = chosen_model(project, key_is_enough=True)
-    with spending(project, "propose") as account:
-        return account.conclude(append_proposals(project, account, chosen, n_proposals))
+    project = options.locate()
+    model = chosen_model(project, key_is_enough=True)
+    with Study("propose", project) as study:
+        return study.account.conclude(append_proposals(study, model, options.n_proposals))

@@ -6,6 +6,6 @@ import os
 os.environ.setdefault("DO_NOT_TRACK", "1")
 
 from research.tasks.sandbox import sandbox_rep
-from research.tasks.sweep import aggregate, judge, propose, rank, rank_verdicts, static_gate
+from research.tasks.sweep import aggregate, judge, propose, rank, static_gate
 
-__all__ = ["aggregate", "judge", "propose", "rank", "rank_verdicts", "sandbox_rep", "static_gate"]
+__all__ = ["aggregate", "judge", "propose", "rank", "sandbox_rep", "static_gate"]

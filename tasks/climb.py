@@ -1,7 +1,6 @@
 """The other five tasks, as a climb has them. Its journal is what lets it resume, so none of them is cached."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from research.tasks.policy import step
 
@@ -12,8 +11,6 @@ from research.climb.result import ClimbResult
 from research.climb.search import Search
 from research.climb.session import SearchSession
 from research.execution.run import SandboxResult, Slot
-
-_SHARED_SECONDS = 2
 
 
 @step("propose", title=lambda action, **_: f"propose: {action.operator} {action.target_id or ''}".strip())
@@ -32,16 +29,6 @@ def static_gate(search: Search, node: Node, rows: Rows) -> None:
 def aggregate(search: Search, node: Node, slot: Slot, results: Sequence[SandboxResult], began: float) -> None:
     """Score a run, and bring all estimates up to date."""
     search.score(node, slot, results, began)
-
-
-@step("sandbox-rep", title=lambda search, **_: f"quick steps, from evaluation {search.evaluations + 1}")
-def quick_steps(search: Search, take_one: Callable[[], bool]) -> bool:
-    """Four task runs cost more than a quick step does, so quick steps share one. Says if there may be more."""
-    deadline = time.monotonic() + _SHARED_SECONDS
-    while take_one():
-        if time.monotonic() > deadline:
-            return True
-    return False
 
 
 @step("rank", title=lambda **_: "rank: the best node")

@@ -11,7 +11,7 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.serializers import Serializer
 from prefect.tasks import TaskRunNameCallbackWithParameters
-from prefect.utilities.annotations import quote
+from research.tasks.prefect_internals import LeanTask
 
 import research
 from research._util.base_model import Frozen, digest
@@ -49,16 +49,6 @@ def _code_version() -> str:
     return digest([(source.name, source.stat().st_mtime_ns) for source in sources])
 
 
-class _Stage(Task[P, T]):
-    """Keeps Prefect from searching a batch for futures, which takes longer than most stages do."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return Task.__call__(cast(Any, self), *map(quote, args), **kwargs)
-
-    def submit(self, *args: Any, **kwargs: Any) -> Any:
-        return Task.submit(cast(Any, self), *map(quote, args), **kwargs)
-
-
 def stage(
     name: str, *, key: Callable[..., tuple[str, object]], title: Callable[..., str]
 ) -> Callable[[Callable[P, R]], Task[P, R]]:
@@ -71,7 +61,7 @@ def stage(
         folder, inputs = key(**arguments)
         return f"{folder}/{digest([name, _code_version(), inputs])}"
 
-    return lambda function: _Stage(
+    return lambda function: LeanTask(
         function,
         name=name,
         cache_key_fn=cache_key,
@@ -84,7 +74,7 @@ def stage(
 
 def step(name: str, *, title: Callable[..., str]) -> Callable[[Callable[P, T]], Task[P, T]]:
     """A stage that changes what the store holds, so that running it again is not the same as remembering it."""
-    return lambda function: _Stage(
+    return lambda function: LeanTask(
         function,
         name=name,
         task_run_name=_named(title),

@@ -10,18 +10,19 @@ from research.experiment.questions import Question
 from research.spec import space
 from research.spec.hypothesis import Hypothesis
 from research.store.reader import Results
-from research.sweep import findings, order, schedule
+from research.sweep import evidence, findings, schedule
 from research.sweep import judge as rules
 from research.sweep.session import Sweep
 
 
 def _given_runs(sweep: Sweep, *more: object) -> tuple[str, object]:
-    """The key of what follows from a sweep's stored runs. It stays the same when a killed sweep is resumed."""
+    """Return the key of what follows from a sweep's stored runs. It stays the same when a killed sweep is resumed."""
     results = Results(sweep.results)
     run_ids = sorted({sweep.run_id, *(run_id for attempt in sweep.attempts for run_id in attempt.continues)})
-    files = [results.rep_files(run_id) for run_id in run_ids]
-    resumed_at = sweep.run_id if files[-1] else None  # Transport errors count only in their own sweep.
-    return sweep.series, [sweep.seal, sweep.flow, sweep.seed, list(filter(None, files)), resumed_at, more]
+    files = list(filter(None, map(results.rep_files, run_ids)))
+    # A transport error or a crash of the baseline counts only in the sweep that it happened in.
+    own = sweep.run_id if evidence.has_own_faults(sweep) else None
+    return sweep.series, [sweep.seal, sweep.flow, sweep.seed, files, own, more]
 
 
 @stage(
@@ -64,19 +65,11 @@ def aggregate(sweep: Sweep) -> findings.Aggregates:
 
 @stage(
     "judge",
-    key=lambda sweep, found: (sweep.series, sweep.run_id),
+    key=lambda sweep, found: _given_runs(
+        sweep, [(a.question.hypothesis, a.question.origin) for a in sweep.attempts]
+    ),
     title=lambda **_: "judge: verdicts and next actions",
 )
 def judge(sweep: Sweep, found: findings.Aggregates) -> rules.Judgement:
-    """Give every entry a verdict, a reason and a next action."""
+    """Give every measured hypothesis a verdict, a reason and a next action."""
     return rules.judge(sweep, found)
-
-
-@stage(
-    "rank",
-    key=lambda sweep, judgement: (sweep.series, sweep.run_id),
-    title=lambda **_: "rank: final order",
-)
-def rank_verdicts(sweep: Sweep, judgement: rules.Judgement) -> rules.Judgement:
-    """Order the winners by what their intervals guarantee."""
-    return order.rank(judgement)

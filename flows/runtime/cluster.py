@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from importlib.metadata import version
 from typing import Any, Self, TypeVar
 from uuid import uuid4
@@ -13,9 +14,9 @@ from uuid import uuid4
 from distributed import Future, KilledWorker
 from prefect.cache_policies import NO_CACHE
 from prefect_dask.client import PrefectDaskClient
-from research.flows.runtime.hosts import Finished, HostLost, Hosts
+from research.flows.runtime.hosts import Finished, HostLost, Hosts, RunTask
 
-from research import __version__, limits, tasks
+from research import __version__, limits
 from research._util.base_model import digest
 from research._util.progress import say
 from research._util.text import count
@@ -38,6 +39,12 @@ def _together(fingerprints: Iterable[str]) -> str:
     return digest(distinct) if distinct[1:] else distinct[0]
 
 
+@cache
+def _uncached(task: RunTask) -> RunTask:
+    """Return the task without its cache, which is on the disk of the flow's machine."""
+    return task.with_options(persist_result=False, cache_policy=NO_CACHE, cache_key_fn=None)
+
+
 class Cluster(Hosts):
     def __init__(self, client: Any, address: str, jobs: int) -> None:
         self._client, self._jobs = client, jobs
@@ -46,9 +53,6 @@ class Cluster(Hosts):
         self._sent: set[tuple[str, str]] = set()
         self._runtimes: dict[str, dict[str, Runtime]] = defaultdict(dict)
         # A worker has no use for a cache in the sweep's home, which it cannot see.
-        self._task = tasks.sandbox_rep.with_options(
-            persist_result=False, cache_policy=NO_CACHE, cache_key_fn=None
-        )
         self._threads: dict[str, int] = client.nthreads()
         if not self._threads:
             raise ResearchError(
@@ -171,7 +175,7 @@ class Cluster(Hosts):
             )
         self._sent.update((host, tree) for tree in unsent)
 
-    def submit(self, host: str, specs: Sequence[RunSpec], finished: Finished) -> None:
+    def submit(self, host: str, task: RunTask, specs: Sequence[RunSpec], finished: Finished) -> None:
         with self._lock:
             busy = Counter(self._runs.values())
             workers = [worker for worker, name in self._hosts.items() if name == host]
@@ -185,7 +189,9 @@ class Cluster(Hosts):
         except (HostLost, KeyError):
             self._lose(worker)
             raise HostLost from None
-        future = self._client.submit(self._task, parameters={"specs": specs}, workers=[worker], pure=False)
+        future = self._client.submit(
+            _uncached(task), parameters={"specs": specs}, workers=[worker], pure=False
+        )
         with self._lock:
             self._runs[future] = worker
             if worker not in self._hosts:

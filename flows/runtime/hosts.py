@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
-from research import tasks
+from prefect import Task
+
 from research.errors import ResearchError
 from research.execution import pool
 from research.execution.run import RunSpec, SandboxResults
@@ -12,6 +13,7 @@ from research.sandbox import backends, machine
 from research.sandbox.contract import Runtime, RuntimeRequest
 from research.spec.options import Options
 
+RunTask = Task[[Sequence[RunSpec]], SandboxResults]
 Finished = Callable[[Callable[[], SandboxResults]], None]
 """Called from any thread, with a function that gives the results or raises."""
 
@@ -34,7 +36,7 @@ class Hosts(ABC):
         """On leaving, however that comes about, none of the series' sandboxes is left."""
 
     @abstractmethod
-    def submit(self, host: str, specs: Sequence[RunSpec], finished: Finished) -> None: ...
+    def submit(self, host: str, task: RunTask, specs: Sequence[RunSpec], finished: Finished) -> None: ...
 
     @abstractmethod
     def check(self, host: str, spec: RunSpec) -> None:
@@ -62,8 +64,8 @@ class ThisMachine(Hosts):
         finally:
             pool.stop(series)
 
-    def submit(self, host: str, specs: Sequence[RunSpec], finished: Finished) -> None:
-        future = tasks.sandbox_rep.submit(specs)
+    def submit(self, host: str, task: RunTask, specs: Sequence[RunSpec], finished: Finished) -> None:
+        future = task.submit(specs)
         future.add_done_callback(lambda _: finished(future.result))
 
     def check(self, host: str, spec: RunSpec) -> None:

@@ -8,6 +8,7 @@ from prefect.blocks.abstract import NotificationBlock, NotificationError
 from prefect.blocks.core import Block
 from prefect.events import emit_event
 from prefect.utilities.asyncutils import run_coro_as_sync
+from research.flows.runtime.study import Study
 
 from research._util.base_model import digest
 from research._util.progress import say
@@ -15,7 +16,6 @@ from research._util.text import brief, markdown
 from research.errors import ResearchError
 from research.report.tables import explanation
 from research.store.models import Verdict
-from research.sweep.session import Sweep
 
 FAILURES = ("unread", "failed", "baseline-broken", "transport-error")
 _MOST_EVENTS = 500
@@ -23,7 +23,7 @@ _MOST_LINES = 15
 
 
 def notifier(slug: str | None) -> NotificationBlock | None:
-    """Loaded before the sweep, so that a wrong name does not cost a night."""
+    """Load the notification block. That comes before the sweep, so that a wrong name does not cost a night."""
     if slug is None:
         return None
     import prefect.blocks.notifications  # noqa: F401  Slow to import. It registers the built-in kinds.
@@ -39,14 +39,21 @@ def notifier(slug: str | None) -> NotificationBlock | None:
     return block
 
 
-def _news(sweep: Sweep, verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """A kept winner was announced on the night that it won."""
-    return [v for v in verdicts if v.provenance.run_id == sweep.run_id and v.verdict in ("winner", *FAILURES)]
+def announce(
+    study: Study, verdicts: Sequence[Verdict], summary: str, place: str, block: NotificationBlock | None
+) -> None:
+    """Emit the study's events, and send its summary. A kept winner was announced on the night that it won."""
+    run_id = study.writer.manifest.run_id
+    news = [v for v in verdicts if v.provenance.run_id == run_id and v.verdict in ("winner", *FAILURES)]
+    _emit(study, news, place)
+    if block:
+        _send(block, study, news, summary, place)
 
 
-def emit(sweep: Sweep, verdicts: Sequence[Verdict], counts: dict[str, int], place: str) -> None:
-    project = f"research.results.{digest(str(sweep.results))[:12]}"
-    for verdict in _news(sweep, verdicts)[:_MOST_EVENTS]:
+def _emit(study: Study, news: Sequence[Verdict], place: str) -> None:
+    manifest = study.writer.manifest
+    project = f"research.results.{digest(str(study.project.results))[:12]}"
+    for verdict in news[:_MOST_EVENTS]:
         name = verdict.hypothesis_id
         emit_event(
             f"research.hypothesis.{verdict.verdict}",
@@ -54,16 +61,15 @@ def emit(sweep: Sweep, verdicts: Sequence[Verdict], counts: dict[str, int], plac
             payload=verdict.model_dump(mode="json", exclude={"metrics", "provenance", "description"})
             | {"results": place},
         )
-    resource = {"prefect.resource.id": project, "prefect.resource.name": sweep.run_id}
+    resource = {"prefect.resource.id": project, "prefect.resource.name": manifest.run_id}
     emit_event(
-        f"research.{sweep.flow}.finished", resource=resource, payload={"verdicts": counts, "results": place}
+        f"research.{study.flow}.finished",
+        resource=resource,
+        payload={"verdicts": manifest.verdict_counts, "results": place},
     )
 
 
-def send(
-    block: NotificationBlock, sweep: Sweep, verdicts: Sequence[Verdict], summary: str, place: str
-) -> None:
-    news = _news(sweep, verdicts)
+def _send(block: NotificationBlock, study: Study, news: Sequence[Verdict], summary: str, place: str) -> None:
     lines = [
         f"- {v.hypothesis_id}: {v.verdict}. {markdown(brief(explanation(v), 300))}"
         for v in news[:_MOST_LINES]
@@ -73,7 +79,7 @@ def send(
     body = "\n".join([summary, *lines, f"Results: {place}"])
     try:
         with block.raise_on_failure():
-            sent: object = block.notify(body, subject=f"Sweep {sweep.run_id}: {summary}")
+            sent: object = block.notify(body, subject=f"Sweep {study.writer.manifest.run_id}: {summary}")
             if inspect.iscoroutine(
                 sent
             ):  # Prefect's own blocks are synchronous here, and others need not be.
@@ -81,5 +87,5 @@ def send(
     except (NotificationError, httpx.HTTPError, ValueError) as error:
         # Its message can hold the webhook's secret address.
         say(
-            f"The notification was not sent ({type(error).__name__}). Check the block {sweep.options.notify}."
+            f"The notification was not sent ({type(error).__name__}). Check the block {study.project.options.notify}."
         )

@@ -1,7 +1,7 @@
-"""Keeping the Prefect UI and a running sweep in step: progress goes there, and Cancel comes back."""
+"""Keeping the Prefect UI and a study in step: progress goes there, and Cancel comes back."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import cast
@@ -23,41 +23,39 @@ _POLL_SECONDS = 2
 
 
 class Watcher:
-    def __init__(self, terminal: Callable[[str], None]) -> None:
-        self._terminal = terminal
+    """Shows a study's progress and notices its cancellation, while `watching` lasts."""
+
+    def __init__(self) -> None:
+        self._terminal: Callable[[str], None] = lambda _: None
         self._cancelled = False
         self._artifact: UUID | None = None
         self._status = self._sent = ""
         self._percent = 0.0
         self._expected = 1.0
         self._is_unreachable = False
-        self.over = threading.Event()
+        self._over = threading.Event()
 
     def expect(self, done: int, planned: float) -> None:
-        """An adaptive sweep's length is unknown. As many runs again as are planned is a fair guess."""
+        """Guess the study's length as twice the planned runs, since an adaptive study does not know it."""
         self._expected = max(1, done + 2 * planned)
 
     def show(self, done: int, status: str) -> None:
         self._status, self._percent = status, max(self._percent, min(99, 100 * done / self._expected))
         self._terminal(status)
 
-    @property
-    def has_shown(self) -> bool:
-        return bool(self._status)
-
     def raise_if_cancelled(self) -> None:
         if self._cancelled:
             raise Cancelled("Cancelled in Prefect. Finished runs are kept, and the same command continues.")
 
-    def watch(self) -> None:
-        while not self.over.wait(_POLL_SECONDS):
-            with self.despite_the_server(), temporary_settings({"client.max_retries": 0}):
+    def _poll(self) -> None:
+        while not self._over.wait(_POLL_SECONDS):
+            with self._despite_the_server(), temporary_settings({"client.max_retries": 0}):
                 state = get_client(sync_client=True).read_flow_run(UUID(flow_run.id)).state
                 self._cancelled = bool(state and (state.is_cancelling() or state.is_cancelled()))
                 self._is_unreachable = False
-                self.report(self._percent, self._status)
+                self._report(self._percent, self._status)
 
-    def report(self, percent: float, status: str) -> None:
+    def _report(self, percent: float, status: str) -> None:
         if status and status != self._sent:
             self._sent, description = status, text.markdown(status)
             if self._artifact is None:
@@ -67,8 +65,8 @@ class Watcher:
                 update_progress_artifact(self._artifact, percent, description=description)
 
     @contextmanager
-    def despite_the_server(self) -> Iterator[None]:
-        """Measuring needs no server, so its trouble must not end the sweep."""
+    def _despite_the_server(self) -> Iterator[None]:
+        """Go on when the server fails, since measuring does not need it."""
         try:
             yield
         except (httpx.HTTPError, ObjectNotFound):
@@ -82,28 +80,25 @@ class Watcher:
                 with suppress(ResearchError):
                     server.ensure()
 
-
-@contextmanager
-def watching(killed: Sequence[str] = ()) -> Iterator[Watcher]:
-    with progress.activity() as terminal:
-        watcher = Watcher(terminal)
-        for flow_run_id in killed:
-            with suppress(httpx.HTTPError, ObjectNotFound):  # It may have been on another server.
-                _mark_crashed(UUID(flow_run_id))
-        thread = threading.Thread(target=copy_context().run, args=(watcher.watch,), daemon=True)
-        thread.start()
-        try:
-            yield watcher
-        finally:
-            watcher.over.set()
-        if watcher.has_shown:
-            thread.join()
-            with watcher.despite_the_server(), temporary_settings({"client.max_retries": 0}):
-                watcher.report(100, "All runs are done.")
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with progress.activity() as self._terminal:
+            thread = threading.Thread(target=copy_context().run, args=(self._poll,), daemon=True)
+            thread.start()
+            try:
+                yield
+            finally:
+                self._over.set()
+            if self._status:
+                thread.join()
+                with self._despite_the_server(), temporary_settings({"client.max_retries": 0}):
+                    self._report(100, "All runs are done.")
 
 
-def _mark_crashed(flow_run_id: UUID) -> None:
-    client = get_client(sync_client=True)
-    state = client.read_flow_run(flow_run_id).state
-    if state and not state.is_final():
-        client.set_flow_run_state(flow_run_id, Crashed(message="Its process was killed."), force=True)
+def mark_crashed(flow_run_id: str) -> None:
+    """Tell Prefect that the process of an earlier flow run was killed."""
+    with suppress(httpx.HTTPError, ObjectNotFound):  # It may have been on another server.
+        client = get_client(sync_client=True)
+        state = client.read_flow_run(UUID(flow_run_id)).state
+        if state and not state.is_final():
+            client.set_flow_run_state(flow_run_id, Crashed(message="Its process was killed."), force=True)

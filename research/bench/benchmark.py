@@ -1,8 +1,7 @@
 """A frozen benchmark on its way to a run: what is left to do, whether it may be done, and its record."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +13,7 @@ from research.bench import aliases, baselines, constraints, runner, stored
 from research.bench.attempts import BenchStudy, TaskAttempt
 from research.bench.pinned_spec import RESOLVED, PinnedSpec, spec_of
 from research.bench.spec import Spec
+from research.bench.tables import ATTEMPTS
 from research.budget.account import Account
 from research.budget.ledger import Amount
 from research.errors import Drifted, OverBudget, ResearchError, UsageError
@@ -45,7 +45,7 @@ class Benchmark:
 
     @classmethod
     def open(
-        cls, frozen: Path | None, queue: Path | None, *, jobs: int | None = None, **options: Any
+        cls, frozen: Path | None, queue: Path | None = None, *, jobs: int | None = None, **options: Any
     ) -> Self:
         root = Project.locate(queue).root
         path = frozen or root / DEFAULT
@@ -109,7 +109,9 @@ class Benchmark:
         columns = ["task", "attempt", "status", "cost_usd", "tokens", "seconds"]
         results = Results(self.project.results)
         rows: list[dict[str, Any]] = (
-            results.parts(self.earlier.run_id, "attempts", columns).to_pylist() if self.earlier else []
+            results.parts(self.earlier.run_id, "attempts", ATTEMPTS, columns).to_pylist()
+            if self.earlier
+            else []
         )
         return rows
 
@@ -162,8 +164,8 @@ class Benchmark:
         )
         return now
 
-    @contextmanager
-    def recording(self, pinned: PinnedSpec, flow_run_id: str | None) -> Iterator["Recording"]:
+    def manifest(self, pinned: PinnedSpec) -> tuple[Manifest, Callable[[Writer], None]]:
+        """Return the manifest of a new study, and a function that stores what was frozen beside it."""
         facts = pinned.provenance()
         if not self.earlier and any(ready.runtime.backend == "bubblewrap" for ready in pinned.tasks):
             facts["host_software"] = runner.host_software(self.project.root)
@@ -180,7 +182,6 @@ class Benchmark:
                 "repeat": self.repeat,
             },
             git_commit=facts["git_commit"],
-            flow_run_id=flow_run_id,
         )
 
         def begin(writer: Writer) -> None:
@@ -188,9 +189,11 @@ class Benchmark:
                 stored.FROZEN, canonical(dict(self.frozen) | {"provenance": facts}).encode(), durable=True
             )
 
-        with manifests.recording(Results(self.project.results), new, self.earlier, begin) as writer:
-            self.earlier = writer.manifest
-            yield Recording(pinned, writer, tries=len(self._rows()))
+        return new, begin
+
+    def recording(self, pinned: PinnedSpec, writer: Writer) -> "Recording":
+        self.earlier = writer.manifest
+        return Recording(pinned, writer, tries=len(self._rows()))
 
 
 @dataclass
@@ -219,7 +222,7 @@ class Recording:
         )
         if drift:
             attempt = attempt.model_copy(update={"status": "transport-error", "error": drift})
-        self.writer.append("attempts", [stored.row(attempt, run_id)])
+        self.writer.append("attempts", ATTEMPTS, [stored.row(attempt, run_id)])
         self.writer.add_reps(
             [result.row(spec, run_id, hypothesis_id=key[0], stage="attempt", metrics=attempt.rewards)]
         )

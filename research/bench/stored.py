@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from research.bench.attempts import BenchStudy, Planned, TaskAttempt
+from research.bench.tables import ATTEMPTS
 from research.errors import ResearchError
 from research.spec.project import Project
-from research.store import records
 from research.store.folder import RUNS, damaged
 from research.store.reader import Results
 
@@ -39,8 +39,8 @@ def load(results: Results, run_id: str | None = None, *, without: tuple[str, ...
         )
         raise ResearchError(f"{problem}. See `research runs list`, or make one with `research run`.")
     sealed = frozen(results, manifest.run_id)["sealed"]
-    columns = [name for name in records.ATTEMPTS.names if name not in (*without, "run_id")]
-    rows = results.parts(manifest.run_id, "attempts", columns).to_pylist()
+    columns = [name for name in ATTEMPTS.names if name not in (*without, "run_id")]
+    rows = results.parts(manifest.run_id, "attempts", ATTEMPTS, columns).to_pylist()
     made = {
         (r["task"], r["attempt"]): TaskAttempt.model_validate(r | {"rewards": dict(r["rewards"])})
         for r in rows

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from research.cli.options import options, output_format
+from research.cli.options import Command, options, output_format
 from research.cli.results import results_at
 from research.errors import Tainted
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("run", required=False)
 @click.option(
     "--policy",

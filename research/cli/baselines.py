@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from research.cli.bench import FILE
-from research.cli.options import options, output_format
+from research.cli.options import Command, options, output_format
 
 _KIND = click.Choice(["baseline", "constraints"], case_sensitive=False)
 
@@ -29,12 +29,12 @@ def baseline() -> None:
     """Promote a benchmark's run to a baseline, or verify one."""
 
 
-@baseline.command()
+@baseline.command(cls=Command)
 @click.argument("run", required=False)
 @click.option("--name", metavar="NAME", help="Register it as @NAME.")
 @click.option("--to", type=click.Path(file_okay=False, path_type=Path), help="By default, baselines/RUN.")
 @click.option("--force", is_flag=True, help="Also if it is unfinished or not clean, or the name is taken.")
-@options("constraints", "queue", "results_dir")
+@options("constraints", "queue", "results_dir", of="bench")
 @output_format
 def promote(
     run: str | None,
@@ -69,7 +69,7 @@ def promote(
     )
 
 
-@baseline.command()
+@baseline.command(cls=Command)
 @click.argument("reference", metavar="BASELINE")
 @output_format
 def verify(reference: str, style: str | None) -> None:
@@ -85,9 +85,9 @@ def constraints() -> None:
     """Check a spec against pinned values and a baseline."""
 
 
-@constraints.command()
+@constraints.command(cls=Command)
 @click.argument("spec", type=FILE)
-@options("constraints", "baseline")
+@options("constraints", "baseline", of="bench")
 @output_format
 def check(spec: Path, constraints: str | None, baseline: str | None, style: str | None) -> int:
     """Exit with 12 unless SPEC, frozen or not, has the pinned values and differs only where it may."""
@@ -123,7 +123,7 @@ def registry() -> None:
     """Give baselines and constraints an @name."""
 
 
-@registry.command()
+@registry.command(cls=Command)
 @click.argument("kind", type=_KIND)
 @click.argument("name")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
@@ -136,7 +136,7 @@ def add(kind: Any, name: str, path: Path, force: bool) -> None:
     aliases.assign(kind, name, path, _root(), replace=force)
 
 
-@registry.command()
+@registry.command(cls=Command)
 @click.argument("kind", type=_KIND)
 @click.argument("name")
 def remove(kind: Any, name: str) -> None:
@@ -146,7 +146,7 @@ def remove(kind: Any, name: str) -> None:
     aliases.assign(kind, name, None, _root())
 
 
-@registry.command()
+@registry.command(cls=Command)
 @click.argument("kind", type=_KIND)
 @click.argument("name")
 def resolve(kind: Any, name: str) -> None:
@@ -156,7 +156,7 @@ def resolve(kind: Any, name: str) -> None:
     click.echo(aliases.resolve(kind, f"@{name.removeprefix('@')}", _root()))
 
 
-@registry.command("list")
+@registry.command("list", cls=Command)
 @output_format
 def list_names(style: str | None) -> None:
     """List all names."""

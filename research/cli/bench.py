@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from research.cli.options import options, output_format
+from research.cli.options import Command, flow_options, options, output_format
 from research.cli.sweep import fail_on, run_verdict_flow
 from research.errors import Drifted, UsageError
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("source", metavar="SPEC", type=FILE, required=False)
 @click.option("-o", "--output", type=FILE, help="By default, NAME.frozen.yaml beside SPEC.")
 @click.option("--resolve/--no-resolve", default=True, help="Ask the endpoint which version the model is.")
@@ -37,10 +37,10 @@ def freeze(source: Path | None, output: Path | None, style: str | None, **settin
     show(made, facts(dict(made)), style)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("frozen", type=FILE, required=False)
 @click.option("--explain", is_flag=True, help="Print the plan, and run nothing.")
-@options("constraints", "baseline", "partial", "results_dir", "jobs", "fresh", "max_usd")
+@flow_options("bench", without=["queue"])
 @fail_on
 @output_format
 def run(

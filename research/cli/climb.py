@@ -5,14 +5,13 @@ from typing import Any
 
 import click
 
-from research.cli.options import MODEL, options, output_format
+from research.cli.options import Command, flow_options, output_format
 from research.cli.sweep import exit_code, fail_on
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("problem", required=False)
-@options("agent", "evaluations", "max_time", "max_usd", "climber", "learning", "jobs", "seed", "fresh")
-@options(*MODEL, "temperature", "queue", "results_dir", "sandbox")
+@flow_options("climb")
 @fail_on
 @output_format
 def climb(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from research.cli.options import options, output_format
-from research.cli.sweep import CONFIRMING, fail_on
+from research.cli.options import Command, flow_options, output_format
+from research.cli.sweep import fail_on
 
 
-class _WithCommand(click.Command):
+class _WithCommand(Command):
     """Click drops the `--` that tells the revisions from the command."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -25,37 +25,8 @@ class _WithCommand(click.Command):
 @click.command(cls=_WithCommand)
 @click.argument("base")
 @click.argument("head", required=False)
-@click.option(
-    "--merge-base/--no-merge-base",
-    default=True,
-    help="Compare with where HEAD left BASE (the default), or with BASE itself.",
-)
-@click.option(
-    "--setup", multiple=True, metavar="COMMAND", help="Run this once for each side, untimed. Can be repeated."
-)
-@click.option("--setup-network", is_flag=True, help="Let the set-up reach the network.")
-@click.option("--image", metavar="NAME", help="Run in this Docker image, or Dockerfile.")
-@click.option(
-    "--metric",
-    metavar="NAME",
-    help="wall_s (the default), cpu_s, max_rss_mb, or one that the command prints.",
-)
-@click.option(
-    "--direction", type=click.Choice(["higher-is-better", "lower-is-better"]), help="Of a printed metric."
-)
-@click.option(
-    "--metrics-from", metavar="SOURCE", help="pytest-benchmark, criterion, hyperfine, or a .json file."
-)
-@click.option("--timeout", metavar="TIME", help="Of one run. By default, 15m.")
-@click.option("--tolerance", metavar="SIZE", help="A slowdown that does not fail the check, such as 2%.")
-@click.option(
-    "--allow-unread",
-    is_flag=True,
-    default=None,
-    help="Judge even if the command reads no code in a language that the change touches.",
-)
+@flow_options("compare")
 @fail_on
-@options("results_dir", "sandbox", "jobs", "seed", "fresh", *CONFIRMING, "max_runs", "max_time", "max_usd")
 @output_format
 def compare(
     command: Sequence[str], setup: Sequence[str], fail_on: Sequence[str], style: str | None, **settings: Any

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from research.cli.options import F, options
+from research.cli.options import Command, F, options
 
 
 def _deployment_options(command: F) -> F:
@@ -44,7 +44,7 @@ def _deploy(settings: dict[str, Any]) -> str:
     return done.pool
 
 
-@click.command()
+@click.command(cls=Command)
 @_deployment_options
 def deploy(**settings: Any) -> None:
     """Create or update the project's work pool and deployments."""
@@ -53,7 +53,7 @@ def deploy(**settings: Any) -> None:
     click.echo(f"They need a worker: `{shlex.join(['research', 'serve', *flags])}`")
 
 
-@click.command()
+@click.command(cls=Command)
 @_deployment_options
 def serve(**settings: Any) -> None:
     """Sweep every night: server, pool, deployments and a worker."""

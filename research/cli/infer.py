@@ -5,24 +5,18 @@ from typing import Any
 
 import click
 
-from research.cli.options import MODEL, options, output_format
+from research.cli.options import Command, flow_options, output_format
 from research.cli.results import OUTPUT_FILE, write_output
 from research.errors import ResearchError
-from research.help import HELP
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("project", type=click.Path(exists=True, path_type=Path), default=".")
-@options(
-    "candidates", "proposers", "tests", "schedules", "max_steps", "timeout", "mutants", "checker", "image"
-)
-@click.option("--seed", type=click.IntRange(min=0), metavar="N", help=HELP["checker_seed"])
+@flow_options("infer", without=["queue"])
 @click.option("--emit-prompt", is_flag=True, help="Print a prompt that asks any model to score what holds.")
-@options("apply", "weights")
 @click.option(
     "--export", type=OUTPUT_FILE, help="Write what holds as a .p file, with test cases that assert it."
 )
-@options(*MODEL, "temperature", "max_usd", "results_dir", "sandbox", "jobs", "fresh")
 @output_format
 def infer(style: str | None, emit_prompt: bool, export: Path | None, **settings: Any) -> int:
     """Propose invariants of a P program, and check them.

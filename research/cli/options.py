@@ -1,15 +1,86 @@
-"""Flags, each defined once for all commands that take it."""
+"""Flags, made from the option models when a command is used, so that `research --help` need not load them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_origin
 
 import click
 
-from research.help import HELP
+from research import registry
+
+if TYPE_CHECKING:
+    from research.spec.option import Declared
 
 F = TypeVar("F", bound=Callable[..., Any])
-_COUNT = {"type": click.IntRange(min=1), "metavar": "N"}
+
+
+@dataclass(frozen=True)
+class _Deferred:
+    """A stand-in, among a command's parameters, for flags that are still to be made."""
+
+    load: Callable[[], Mapping[str, "Declared"]]
+
+
+class Command(click.Command):
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        self.params = [
+            flag
+            for each in self.params
+            for flag in (_flags(each.load()) if isinstance(each, _Deferred) else [each])
+        ]
+        return super().get_params(ctx)
+
+
+def _deferring(load: Callable[[], Mapping[str, "Declared"]]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        vars(function).setdefault("__click_params__", []).append(_Deferred(load))
+        return function
+
+    return decorate
+
+
+def options(*names: str, of: str = "sweep") -> Callable[[F], F]:
+    """Give a command these flags of a flow."""
+    return _deferring(lambda: {name: _declared(of)[name] for name in names})
+
+
+def flow_options(flow: str, *, without: Collection[str] = ()) -> Callable[[F], F]:
+    """Give a command all flags of a flow."""
+    return _deferring(lambda: {name: each for name, each in _declared(flow).items() if name not in without})
+
+
+def _declared(flow: str) -> Mapping[str, "Declared"]:
+    declared: Mapping[str, Declared] = registry.FLOWS[flow].load("options").declared()
+    return declared
+
+
+def _flags(declared: Mapping[str, "Declared"]) -> list[click.Option]:
+    flags = [_flag(name, each) for name, each in declared.items() if each.option.is_flag]
+    if "sandbox" in declared:
+        flags.append(
+            click.Option(["--no-sandbox"], is_flag=True, hidden=True, expose_value=False, callback=_refuse)
+        )
+    return flags
+
+
+def _flag(name: str, declared: "Declared") -> click.Option:
+    option, kind, long = declared.option, declared.type, f"--{name.replace('_', '-')}"
+    if kind is bool:
+        spelling = f"{long}/--no-{long[2:]}" if option.has_negation else long
+        return click.Option([spelling, name], is_flag=True, default=None, help=option.help)
+    first = get_args(kind)[0] if get_args(kind) and get_origin(kind) is not Sequence else kind
+    multiple = get_origin(first) is Sequence
+    single = get_args(first)[0] if multiple else kind
+    types: dict[Any, Any] = {int: int, float: float, Path: click.Path(path_type=Path)}
+    return click.Option(
+        [*option.flags, long, name],
+        type=types.get(single, str),
+        multiple=multiple,
+        metavar=option.metavar or ("N" if single is int else "NAME"),
+        help=option.help,
+        shell_complete=_sandboxes if name == "sandbox" else None,
+    )
 
 
 def _sandboxes(_context: click.Context, _option: click.Parameter, begun: str) -> list[str]:
@@ -18,73 +89,11 @@ def _sandboxes(_context: click.Context, _option: click.Parameter, begun: str) ->
     return sorted(name for name in registered() if name.startswith(begun))
 
 
-_KINDS: dict[str, dict[str, Any]] = {
-    "queue": {"type": click.Path(path_type=Path), "metavar": "FILE"},
-    "results_dir": {"metavar": "DIR"},
-    "sandbox": {"metavar": "NAME", "shell_complete": _sandboxes},
-    "dask": {"metavar": "ADDRESS"},
-    "notify": {"metavar": "BLOCK"},
-    "retest": {"default": None},
-    "propose": {"type": click.IntRange(min=0), "metavar": "N"},
-    "jobs": _COUNT,
-    "seed": {"type": click.IntRange(min=0), "metavar": "N"},
-    "fresh": {"is_flag": True},
-    "alpha": {"type": float, "metavar": "P"},
-    "reps": _COUNT,
-    "max_reps": _COUNT,
-    "top_k": _COUNT,
-    "max_runs": _COUNT,
-    "max_time": {"metavar": "TIME"},
-    "n_proposals": _COUNT,
-    "rounds": {"type": click.IntRange(min=3), "metavar": "N"},
-    "agent": {"metavar": "NAME"},
-    "climber": {"metavar": "FILE:NAME"},
-    "evaluations": _COUNT,
-    "learning": {"default": None},
-    "constraints": {"metavar": "FILE"},
-    "baseline": {"metavar": "DIR"},
-    "partial": {"is_flag": True},
-    "candidates": {"type": click.Path(path_type=Path), "metavar": "FILE", "multiple": True},
-    "proposers": {"metavar": "NAME", "multiple": True},
-    "tests": {"metavar": "NAME", "multiple": True},
-    "schedules": _COUNT,
-    "max_steps": _COUNT,
-    "timeout": {"metavar": "TIME"},
-    "mutants": {"type": click.IntRange(min=0), "metavar": "N"},
-    "checker": {"metavar": "NAME"},
-    "image": {"metavar": "NAME"},
-    "apply": {"type": click.Path(path_type=Path), "metavar": "FILE"},
-    "weights": {"metavar": "A,B[,C]"},
-    "max_usd": {"metavar": "DOLLARS"},
-    "model": {"metavar": "NAME"},
-    "base_url": {"metavar": "URL"},
-    "api_key_env": {"metavar": "VARIABLE"},
-    "temperature": {"type": float, "metavar": "T"},
-}
-MODEL = ("model", "base_url", "api_key_env")
-_SWITCHES = {"retest": "--retest/--no-retest", "learning": "--learning/--no-learning"}
-_SHORT = {"jobs": ["-j"], "n_proposals": ["-n"], "proposers": ["--proposer"], "tests": ["--test"]}
-
-
-def _refuse_the_host(_context: click.Context, _option: click.Parameter, given: bool) -> None:
+def _refuse(_context: click.Context, _option: click.Parameter, given: bool) -> None:
     if given:
         raise click.UsageError(
             "--no-sandbox is refused: candidate code never runs on the host. See `research doctor`."
         )
-
-
-def options(*names: str) -> Callable[[F], F]:
-    def decorate(command: F) -> F:
-        if "sandbox" in names:
-            click.option(
-                "--no-sandbox", is_flag=True, hidden=True, expose_value=False, callback=_refuse_the_host
-            )(command)
-        for name in reversed(names):
-            flags = [*_SHORT.get(name, []), _SWITCHES.get(name) or f"--{name.replace('_', '-')}"]
-            click.option(*flags, name, help=HELP[name], **_KINDS[name])(command)
-        return command
-
-    return decorate
 
 
 output_format = click.option(

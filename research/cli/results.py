@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from research.cli.options import options, output_format
+from research import registry
+from research.cli.options import Command, options, output_format
 from research.errors import ResearchError
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def write_output(path: Path, content: bytes | Iterable[bytes]) -> None:
         raise ResearchError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("run", required=False)
 @click.option(
     "-o", "--output", type=OUTPUT_FILE, help="By default, report.html in the run's folder. - is stdout."
@@ -105,7 +106,7 @@ def runs() -> None:
     """List, show or compare the runs of any flow."""
 
 
-@runs.command("list")
+@runs.command("list", cls=Command)
 @_where
 @output_format
 def list_runs(style: str | None, **place: Any) -> None:
@@ -116,7 +117,7 @@ def list_runs(style: str | None, **place: Any) -> None:
     show(*listings.sweeps(results_at(place)), style)
 
 
-@runs.command("show")
+@runs.command("show", cls=Command)
 @click.argument("run", required=False)
 @_where
 @output_format
@@ -126,20 +127,12 @@ def show_run(run: str | None, style: str | None, **place: Any) -> None:
     RUN is any unique part of a run's id. By default, it is the last run with verdicts.
     """
     from research._util.text import markdown, printable
-    from research.cli.output import View, chosen, show
-    from research.report import listings, tables
-    from research.store.reader import as_verdicts
+    from research.cli.output import chosen, show
+    from research.report import listings
 
     results = results_at(place)
     manifest = results.status(_chosen_run(results, run))
-    verdicts: Sequence[object] = (kept := as_verdicts(results.verdicts(manifest.run_id)))
-    table: View = tables.verdicts(kept)
-    if manifest.flow == "infer":
-        from research.infer import stored
-        from research.infer.report import tables as tables_module
-
-        verdicts = (found := stored.invariants(results, manifest.run_id))
-        table = tables_module.invariants(found)
+    verdicts, table = registry.entry(manifest.flow).load("listing")(results, manifest.run_id)
     if (style := chosen(style)) != "json":
         as_text = markdown if style == "markdown" else printable
         click.echo(as_text(listings.summary(manifest)) + "\n" * bool(verdicts))
@@ -147,7 +140,7 @@ def show_run(run: str | None, style: str | None, **place: Any) -> None:
         show({**dict(manifest), "verdicts": verdicts}, table, style)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("hypothesis_id", metavar="ID")
 @_where
 @output_format
@@ -159,7 +152,7 @@ def history(hypothesis_id: str, style: str | None, **place: Any) -> None:
     show(*listings.history(results_at(place), hypothesis_id), style)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("hypothesis_id", metavar="ID")
 @click.option("--run", metavar="RUN", help="By default, the newest sweep that has a verdict for ID.")
 @click.option("-o", "--output", type=OUTPUT_FILE, default="-", help="By default, stdout.")
@@ -181,7 +174,7 @@ def export(hypothesis_id: str, run: str | None, output: Path, force: bool, **pla
         _tell("\n".join(made.advice()))
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--last", type=click.IntRange(min=1), metavar="N", help="Only the last N times that a model was asked."
 )
@@ -196,7 +189,7 @@ def proposals(last: int | None, style: str | None, **place: Any) -> None:
     show(rows, table(rows), style)
 
 
-@click.command()
+@click.command(cls=Command)
 @_where
 @output_format
 def budget(style: str | None, **place: Any) -> None:

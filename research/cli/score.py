@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from research.cli.options import output_format
+from research.cli.options import Command, output_format
 from research.cli.results import _tell, _where, results_at, write_output
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def _publish(path: Path, page: str) -> None:
         _tell(f"Report: {path}")
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("run", required=False)
 @click.option(
     "-k",
@@ -108,7 +108,7 @@ def score(
         show(result, tables.score(result), style)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("a")
 @click.argument("b")
 @_threshold

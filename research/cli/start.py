@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from research.cli.options import options, output_format
+from research.cli.options import Command, options, output_format
 from research.cli.sweep import run_verdict_flow
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("folder", type=_FOLDER, default=".")
 @click.option("--bench", "kind", flag_value="bench", help="Write an agent benchmark, and not a queue.")
 @click.option("--infer", "kind", flag_value="infer", help="Write two P programs, and not a queue.")
@@ -32,7 +32,7 @@ def init(folder: Path, kind: str | None) -> None:
     click.echo(f"Next: {move}{command}")
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("folder", type=_FOLDER, required=False)
 @options("sandbox", "jobs", "seed", "results_dir")
 @output_format
@@ -50,7 +50,7 @@ def demo(folder: Path | None, style: str | None, **settings: Any) -> int:
     return run_verdict_flow("sweep", style, (), settings | {"queue": queue})
 
 
-@click.command()
+@click.command(cls=Command)
 @options("queue", "sandbox")
 @output_format
 def doctor(style: str | None, queue: Path | None, sandbox: str | None) -> int:
@@ -68,7 +68,7 @@ def doctor(style: str | None, queue: Path | None, sandbox: str | None) -> int:
     return int(any(check.state == "problem" for check in checks))
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--older-than",
     metavar="DAYS",
@@ -89,7 +89,7 @@ def gc(older_than: float) -> None:
     click.echo(f"Freed {freed / limits.MIB:,.1f} MiB in {home()}.")
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
@@ -107,7 +107,7 @@ def server() -> None:
     """Manage the local Prefect server."""
 
 
-@server.command()
+@server.command(cls=Command)
 def start() -> None:
     """Start it, unless it runs."""
     from research import server
@@ -115,7 +115,7 @@ def start() -> None:
     click.echo(f"Running at {server.ensure().url}")
 
 
-@server.command()
+@server.command(cls=Command)
 def stop() -> None:
     """Stop it, once it has recorded all that it was sent."""
     from research import server
@@ -123,7 +123,7 @@ def stop() -> None:
     click.echo("Stopped." if server.stop() else "Not running.")
 
 
-@server.command()
+@server.command(cls=Command)
 def status() -> int:
     """Say whether it runs. Exits with 1 if not."""
     from research import server
@@ -137,7 +137,7 @@ def status() -> int:
     return 1
 
 
-@server.command()
+@server.command(cls=Command)
 def env() -> None:
     """Print the lines that point `prefect` at it, starting it if need be.
 

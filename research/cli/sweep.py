@@ -5,25 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from research.cli.options import MODEL, options, output_format
+from research.cli.options import Command, flow_options, output_format
 
 if TYPE_CHECKING:
     from research.store.models import Screening, Verdict
 
-RUNNING = (
-    "queue",
-    "results_dir",
-    "sandbox",
-    "jobs",
-    "dask",
-    "seed",
-    "fresh",
-    "top_k",
-    "max_runs",
-    "max_time",
-    "max_usd",
-)
-CONFIRMING = ("reps", "max_reps", "alpha")
 _VERDICTS = (
     "winner",
     "loser",
@@ -82,8 +68,8 @@ def run_verdict_flow(
     return exit_code(verdicts, failing)
 
 
-@click.command()
-@options(*RUNNING, *CONFIRMING, "propose", "retest", "notify", *MODEL, "temperature")
+@click.command(cls=Command)
+@flow_options("sweep")
 @fail_on
 @output_format
 def sweep(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
@@ -91,8 +77,8 @@ def sweep(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
     return run_verdict_flow("sweep", style, fail_on, settings)
 
 
-@click.command()
-@options(*RUNNING, *CONFIRMING, *MODEL)
+@click.command(cls=Command)
+@flow_options("validate")
 @fail_on
 @output_format
 def validate(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
@@ -103,8 +89,8 @@ def validate(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
     return run_verdict_flow("validate", style, fail_on, settings)
 
 
-@click.command()
-@options(*RUNNING)
+@click.command(cls=Command)
+@flow_options("screen")
 @output_format
 def screen(style: str | None, **settings: Any) -> int:
     """Rank the queue on a few runs each, confirming nothing."""
@@ -116,8 +102,8 @@ def screen(style: str | None, **settings: Any) -> int:
     return exit_code(shown(lambda: flows.screen(**settings), tables.screenings, style))
 
 
-@click.command()
-@options("queue", "n_proposals", "seed", *MODEL, "temperature", "max_usd", "results_dir", "sandbox")
+@click.command(cls=Command)
+@flow_options("propose")
 @output_format
 def propose(style: str | None, n_proposals: int | None, **settings: Any) -> int:
     """Append variants of parameter spaces, and a model's ideas."""
@@ -135,10 +121,8 @@ def propose(style: str | None, n_proposals: int | None, **settings: Any) -> int:
     return 0 if proposals.appended else 1
 
 
-@click.command()
-@options(
-    "queue", "rounds", "results_dir", "sandbox", "jobs", "dask", "seed", "top_k", *CONFIRMING, "max_time"
-)
+@click.command(cls=Command)
+@flow_options("plan")
 @output_format
 def plan(style: str | None, rounds: int | None, **settings: Any) -> int:
     """Measure the noise, and say what a sweep can find and will cost."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from research.cli.options import options
+from research.cli.options import Command, options
 from research.cli.results import results_at
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--run", metavar="RUN", help="By default, the newest benchmark.")
 @click.option("--task", metavar="PATTERN", default="*", help="Only these tasks, such as 'text/*'.")

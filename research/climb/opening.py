@@ -1,7 +1,8 @@
 """Opening a search with its real parts, or continuing one."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from typing import TypeAlias
 
 from research._util.base_model import digest
 from research._util.progress import say
@@ -19,24 +20,22 @@ from research.climb.scorer import Scorer
 from research.climb.search import Search
 from research.climb.session import Request, SearchSession
 from research.errors import UsageError
-from research.execution import caches, pool
 from research.experiment import drift
-from research.sandbox import backends
 from research.store import manifests, records
-from research.store.lock import is_in_use
 from research.store.reader import Results
+from research.store.records import Manifest
+from research.store.writer import Writer
+
+Record: TypeAlias = Callable[[Manifest, Manifest | None], AbstractContextManager[Writer]]
+"""Stores a new study, or continues the earlier one."""
 
 
 @contextmanager
-def opened(request: Request, flow_run_id: str | None) -> Iterator[SearchSession]:
+def opened(request: Request, account: Account, recording: Record) -> Iterator[SearchSession]:
     project, problem, budget, strategy = request.project, request.problem, request.budget, request.strategy
     results, options = Results(project.results), project.options
     with ExitStack() as stack:
-        stack.enter_context(caches.in_use())
         pinned = PinnedProblem(problem, project)
-        caps = (budget.cost_usd, project.flags.max_usd, project.climb.max_usd, options.max_usd)
-        cap = Amount.at_most(next((usd for usd in caps if usd is not None), None), budget.tokens, None, None)
-        account = stack.enter_context(closing(Account(project, "climb", cap)))
         author = agent_choice.author(request.agent, project, account, pinned)
         if author is None and not (pinned.start and parameters.declared(pinned.start)):
             raise UsageError(
@@ -54,18 +53,12 @@ def opened(request: Request, flow_run_id: str | None) -> Iterator[SearchSession]
             | {"jobs": options.jobs, "higher_is_better": pinned.higher_is_better}
             | {"repository": bool(problem.workspace), "holdout": bool(problem.holdout)},
             git_commit=pinned.question.git_commit,
-            flow_run_id=flow_run_id,
         )
         earlier = None if options.fresh else manifests.unfinished(results, new)
         if earlier and drift.uses_network(pinned.hypothesis) and not drift.is_recent(earlier.started_at):
             say(f"The search {earlier.run_id} is not continued, since {drift.EXPIRED}.")
             earlier = None
         tried = [old for old in results.manifests("climb") if old.settings.get("problem") == problem.id]
-        killed = [
-            old.flow_run_id
-            for old in tried
-            if old.flow_run_id and old.state == "running" and not is_in_use(results.folder, old.run_id)
-        ]
         attempt = 1 + sum(
             old.run_id != (earlier or new).run_id and _was_confirmed(results, old) for old in tried
         )
@@ -76,7 +69,7 @@ def opened(request: Request, flow_run_id: str | None) -> Iterator[SearchSession]
         }
         for scorer in scorers.values():
             scorer.start()
-        writer = stack.enter_context(manifests.recording(results, new, earlier))
+        writer = stack.enter_context(recording(new, earlier))
         final = problem.holdout if callable(problem.holdout) else problem.score
         bench = SandboxEvaluator(pinned, problem.score and scorers[problem.score], final and scorers[final])
         kinds = {
@@ -111,10 +104,7 @@ def opened(request: Request, flow_run_id: str | None) -> Iterator[SearchSession]
             )
             account.spent = Amount(search.spend.cost_usd + run_usd, search.spend.tokens)
             say(f"Continuing the search {earlier.run_id} after {count(search.evaluations, 'evaluation')}.")
-        backends.backend(pinned.question.runtime.backend).tidy()
-        pool.start(search.series, options.jobs)
-        stack.callback(pool.stop, search.series)
-        yield SearchSession(request, pinned, search, account, writer, killed)
+        yield SearchSession(request, pinned, search, account, writer)
 
 
 def _was_confirmed(results: Results, manifest: records.Manifest) -> bool:

@@ -8,11 +8,12 @@ from typing import Any, Protocol
 from research._util.base_model import canonical
 from research.climb.evaluator import Rows
 from research.climb.journal import Node, Standing
-from research.store import records
+from research.climb.tables import CANDIDATES, NODES, STANDINGS
 from research.store.reader import Results
 from research.store.writer import Writer
 from research.workspace.layers import File
 
+_SCHEMAS = {"nodes": NODES, "standings": STANDINGS}
 FLUSH_SECONDS = 1
 """A kill loses the steps of at most about this long."""
 _CANDIDATES_SHARE = 0.02
@@ -39,7 +40,10 @@ class Stored:
         """In this order, so that nothing stored names a node that is not."""
         if now or time.monotonic() > self._last + FLUSH_SECONDS:
             for name, rows in self._waiting.items():
-                self._writer.append(name, rows)
+                if name == "reps":
+                    self._writer.add_reps(rows)
+                else:
+                    self._writer.append(name, _SCHEMAS[name], rows)
                 rows.clear()
             if time.monotonic() > self._candidates_due:
                 self.write_candidates()
@@ -48,7 +52,7 @@ class Stored:
     def write_candidates(self) -> None:
         """For readers alone. The table is rewritten whole, so a long search does that seldom."""
         began = time.monotonic()
-        self._writer.add_table("candidates", records.CANDIDATES, candidates(self._nodes))
+        self._writer.add_table("candidates", CANDIDATES, candidates(self._nodes))
         self._candidates_due = began + (time.monotonic() - began) / _CANDIDATES_SHARE
 
 
@@ -74,18 +78,18 @@ def _node(row: Mapping[str, Any]) -> Node:
 
 def load(results: Results, run_id: str) -> tuple[list[Node], list[Rows], list[Standing]]:
     """The nodes as they were made, each evaluation's rows, and the standings."""
-    nodes = [_node(row) for row in results.parts(run_id, "nodes").to_pylist()]
+    nodes = [_node(row) for row in results.parts(run_id, "nodes", NODES).to_pylist()]
     runs = results.reps(run_id).to_pylist()
     evaluations = [
         list(rows) for _, rows in groupby(runs, lambda row: (row["stage"], row["round"], row["position"]))
     ]
-    standings = results.parts(run_id, "standings").select(Standing._fields).to_pylist()
+    standings = results.parts(run_id, "standings", STANDINGS, Standing._fields).to_pylist()
     return nodes, evaluations, [Standing(**row) for row in standings]
 
 
 def candidates(nodes: list[Node]) -> Rows:
     """As the search saw them last."""
-    plain = [name for name in records.CANDIDATES.names if name != "params"]
+    plain = [name for name in CANDIDATES.names if name != "params"]
     return [
         {name: getattr(node, name) for name in plain} | {"params": canonical(node.params)} for node in nodes
     ]

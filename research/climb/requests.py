@@ -1,10 +1,10 @@
 """A search as a command or a deployment asks for it: by names, over the `[climb]` table of `research.toml`."""
 
 from pathlib import Path
-from typing import Any
 
 from research._util.user_objects import load
 from research.climb.budget import Budget
+from research.climb.options import ClimbOptions
 from research.climb.problem import Problem, bundled
 from research.climb.session import Request
 from research.climb.strategy import Strategy
@@ -12,41 +12,26 @@ from research.errors import UsageError
 from research.spec.project import Project
 
 
-def named(
-    problem: str | None,
-    *,
-    agent: str | None,
-    climber: str | None,
-    evaluations: int | None,
-    max_time: float | str | None,
-    learning: bool | None,
-    queue: Path | None,
-    **options: Any,
-) -> Request:
-    is_folder = problem is not None and Path(problem).expanduser().is_dir()
-    project = Project.locate(
-        queue or (Path(str(problem)) if is_folder else None), **options
-    ).without_sweep_options()
-    table = project.climb
-    strategy = Strategy()
-    if reference := climber or table.climber:
-        strategy = load(reference, project.root, Strategy)
-    budget = Budget(
-        max_time or table.max_time, evaluations=evaluations or table.evaluations, cost_usd=table.max_usd
-    )
-    if project.flags.max_usd is not None:
-        budget = budget.model_copy(update={"cost_usd": project.flags.max_usd})
+def named(given: ClimbOptions) -> Request:
+    is_folder = given.problem is not None and Path(given.problem).expanduser().is_dir()
+    place = {"queue": Path(str(given.problem))} if is_folder else {}
+    project = Project.locate(**place | given.shared_values).without_sweep_options()
+    table = ClimbOptions.model_validate(project.tables.get("climb", {}))
+    options = table.model_copy(update=given.model_dump(exclude_unset=True))
+    strategy = load(options.climber, project.root, Strategy) if options.climber else Strategy()
     return Request(
         project=project,
-        problem=_problem(None if is_folder else problem or table.problem, project),
-        budget=budget,
-        agent=agent or table.agent,
+        problem=_problem(None if is_folder else options.problem, options, project),
+        budget=Budget(options.max_time, evaluations=options.evaluations, cost_usd=options.max_usd),
+        agent=options.agent,
         strategy=strategy,
-        learning=strategy.learning or table.learning if learning is None else learning,
+        learning=given.learning
+        if "learning" in given.model_fields_set
+        else strategy.learning or table.learning,
     )
 
 
-def _problem(name: str | None, project: Project) -> Problem:
+def _problem(name: str | None, options: ClimbOptions, project: Project) -> Problem:
     if name and (":" in name or name.endswith(".py")):
         found: Problem = load(name, project.root, Problem)
         return found
@@ -57,7 +42,6 @@ def _problem(name: str | None, project: Project) -> Problem:
             f"Name a problem: a file.py that makes one, or a bundled one ({', '.join(bundled())}). To search in "
             "this project, set `scenarios`, `metrics` and `mutable` in research.toml."
         )
-    table = project.climb
     return Problem(
-        project.root.name, workspace=project.root, description=table.description, holdout=table.holdout
+        project.root.name, workspace=project.root, description=options.description, holdout=options.holdout
     )

@@ -1,7 +1,6 @@
 """An open search: its result, and storing its end."""
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -14,13 +13,13 @@ from research.climb.budget import Budget, Spend
 from research.climb.confirmation import Confirmation
 from research.climb.evaluator import SandboxEvaluator
 from research.climb.journal import Node
+from research.climb.options import ClimbOptions
 from research.climb.pinned_problem import PinnedProblem
 from research.climb.problem import SOLUTION, Problem
 from research.climb.result import ClimbResult
 from research.climb.search import Search
 from research.climb.strategy import Strategy
 from research.errors import OverBudget
-from research.execution import caches
 from research.experiment.doubts import Doubt
 from research.experiment.reach import Reach
 from research.experiment.samples import Unusable
@@ -50,6 +49,16 @@ class Request:
     strategy: Strategy
     learning: bool
 
+    @property
+    def cap(self) -> Amount:
+        """The most that this search may spend. The first of these places that names dollars decides."""
+        project = self.project
+        table = ClimbOptions.model_validate(project.tables.get("climb", {}))
+        caps = (self.budget.cost_usd, project.flags.max_usd, table.max_usd, project.options.max_usd)
+        return Amount.at_most(
+            next((usd for usd in caps if usd is not None), None), self.budget.tokens, None, None
+        )
+
 
 @dataclass
 class SearchSession:
@@ -58,8 +67,6 @@ class SearchSession:
     search: Search
     account: Account
     writer: Writer
-    killed: Sequence[str]
-    """The Prefect ids of earlier searches on this problem that ended without a word."""
 
     def confirmation(self) -> Confirmation:
         baseline = self.request.problem.baseline
@@ -167,4 +174,3 @@ class SearchSession:
         self.writer.add_verdicts([result], {})
         if self.request.learning:
             lessons.keep(project.memory, problem, state, result)
-        caches.finish(self.search.series)

@@ -1,15 +1,13 @@
 """Sending jobs to the checker's sandbox, as run specs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 from research._util.base_model import digest
-from research._util.files import write_atomically
 from research._util.text import count, some
 from research.errors import ResearchError, TransportError
-from research.execution import caches
 from research.execution.run import RunSpec, SandboxResult, Slot
 from research.infer.checkers import Bound, Checker
 from research.infer.findings import ExplorationResult
@@ -25,8 +23,8 @@ UNPAID = ExplorationResult(kind="limit", why="the budget ended first. The same c
 _FEWEST_APART = 20
 """Each share explores the system again, which few monitors are not worth."""
 _SLACK_SECONDS = 120
-Send: TypeAlias = Callable[[Sequence[RunSpec]], Iterator[tuple[int, SandboxResult]]]
-"""Gives results as they come, each with its spec's number, and none for those that the budget refuses."""
+Send: TypeAlias = Callable[[Sequence[RunSpec]], Sequence[SandboxResult | None]]
+"""Runs the specs. A result is `None` where the budget refused the run."""
 
 
 def shares(probes: Group, least: int = 1) -> list[Group]:
@@ -44,23 +42,12 @@ class CheckerClient:
     bound: Bound
     sources: Sources
     at_once: int
-    was_refused: bool = False
-    """By the budget."""
 
     def __call__(self, jobs: Sequence[CheckerJob]) -> list[CheckerAnswer | None]:
-        """`None` where the budget ended. Answers are kept until the flow ends, so resuming costs nothing."""
-        kept = caches.tasks() / self.series
-        files = [kept / f"answer-{digest(job)}.json" for job in jobs]
-        answers = [
-            CheckerAnswer.model_validate_json(file.read_bytes()) if file.exists() else None for file in files
+        """Return the checker's answer to each job, or `None` where the budget ended."""
+        return [
+            _answer(result) if result else None for result in self.send([self._spec(job) for job in jobs])
         ]
-        missing = [number for number, answer in enumerate(answers) if answer is None]
-        for position, result in self.send([self._spec(jobs[number]) for number in missing]):
-            answers[missing[position]] = answer = _answer(result)
-            kept.mkdir(parents=True, exist_ok=True)
-            write_atomically(files[missing[position]], answer.model_dump_json().encode())
-        self.was_refused |= None in answers
-        return answers
 
     def compile(self, probes: Group) -> dict[Probe, str]:
         """The errors of those that do not compile."""

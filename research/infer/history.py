@@ -7,8 +7,8 @@ from research.infer import gate, stored
 from research.infer.candidates import CandidateEntry, CandidateInvariant
 from research.infer.sources import Sources
 from research.infer.stored import InferenceSummary
+from research.infer.tables import INVARIANTS
 from research.infer.verdicts import CheckOutcome, Invariant
-from research.store import records
 from research.store.reader import Results
 from research.store.records import Manifest
 
@@ -65,9 +65,7 @@ class InferenceHistory:
     def held_before(self) -> dict[str, int]:
         """The code that held on other sources, with the most schedules that it held for."""
         others = [run.run_id for run in self._runs if run.settings["tree"] != self._sources.tree]
-        table = self._results.table(
-            others, "invariants", records.INVARIANTS, ["verdict", "spec_code", "bound"]
-        )
+        table = self._results.table(others, "invariants", INVARIANTS, ["verdict", "spec_code", "bound"])
         held: dict[str, int] = {}
         for row in table.to_pylist():
             if row["verdict"] == "HOLDS-BOUNDED":

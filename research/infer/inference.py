@@ -12,10 +12,10 @@ from research._util.text import count, some
 from research.infer import baseline, checkers, mutants
 from research.infer import outcomes as outcomes_module
 from research.infer.baseline import Baseline
-from research.infer.calls import CheckerClient
+from research.infer.calls import CheckerClient, Send
 from research.infer.history import InferenceHistory
 from research.infer.items import Item, cluster
-from research.infer.settings import InferenceSettings, jobs
+from research.infer.options import InferenceSettings
 from research.infer.sources import Sources
 from research.infer.stored import InferenceSummary, ProposerCount
 from research.infer.vacuity import Claim
@@ -31,7 +31,12 @@ from research.workspace import git
 
 class Inference:
     def __init__(
-        self, project: Project, sources: Sources, settings: InferenceSettings, history: InferenceHistory
+        self,
+        project: Project,
+        sources: Sources,
+        settings: InferenceSettings,
+        history: InferenceHistory,
+        send: Send,
     ) -> None:
         self.project, self.sources, self.settings, self.history = project, sources, settings, history
         checker = checkers.named(settings.checker)
@@ -45,20 +50,24 @@ class Inference:
         self.seal = digest([__version__, sources.tree, version or self.runtime.fingerprint, sealed])
         """Over all but the candidates."""
         self.call = CheckerClient(
-            send=lambda _: iter(()),
+            send=send,
             series=f"infer-{digest([self.seal, self.runtime.fingerprint])[:16]}",
             checker=checker,
             runtime=self.runtime,
             mounts=mounts,
-            bound=settings.bound,
+            bound=checkers.Bound(
+                schedules=settings.schedules,
+                max_steps=settings.max_steps,
+                seed=settings.seed,
+                seconds=settings.timeout,
+            ),
             sources=sources,
-            at_once=jobs(project),
+            at_once=project.options.jobs,
         )
-        """The flow gives it a way to `send`."""
         self._facts = None if project.options.fresh else history.summary(self.seal)
         """Of the project and its mutants, once they are known."""
 
-    def manifest(self, flow_run_id: str | None) -> Manifest:
+    def manifest(self) -> Manifest:
         sources = self.sources
         own = {"project": sources.folder.name, "project_id": sources.identity, "tree": sources.tree}
         return manifests.new_manifest(
@@ -70,7 +79,6 @@ class Inference:
             | self.settings.model_dump(mode="json", exclude={"seed"})
             | {"sandbox": self.runtime.backend},
             git_commit=git.head(sources.folder),
-            flow_run_id=flow_run_id,
         )
 
     @cached_property

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from research._util.base_model import Frozen
+from research.infer.tables import INVARIANTS
 from research.infer.verdicts import Invariant
-from research.store import records
 from research.store.folder import RUNS, damaged
 from research.store.reader import Results
 from research.store.writer import Writer
@@ -39,7 +39,7 @@ def write(
     writer: Writer, invariants: Sequence[Invariant], summary: InferenceSummary, keepers: str | None
 ) -> None:
     rows = [each.model_dump() | {"formula": json.dumps(each.formula)} for each in invariants]
-    writer.add_table("invariants", records.INVARIANTS, rows)
+    writer.add_table("invariants", INVARIANTS, rows)
     writer.add_file(SUMMARY, summary.model_dump_json(indent=2).encode(), durable=True)
     if keepers:
         writer.add_file(KEEPERS, keepers.encode())

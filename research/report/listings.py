@@ -1,5 +1,6 @@
 """What `research runs` and `research history` print: the data for JSON, and the table for people."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from research._util.text import count
@@ -80,3 +81,9 @@ def _source(run_id: str, verdict: Verdict) -> str:
     if verdict.provenance.run_id != run_id:
         return "kept"
     return "measured" if run_id in verdict.provenance.measured_in else "not run"
+
+
+def verdicts(results: Results, run_id: str) -> tuple[Sequence[Verdict], Table]:
+    """Return a stored study's verdicts and their table."""
+    found = as_verdicts(results.verdicts(run_id))
+    return found, tables.verdicts(found)

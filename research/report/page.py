@@ -1,13 +1,20 @@
-"""A run's report: one HTML file that needs nothing else."""
+"""A study's report: one HTML file that needs nothing else."""
 
-from importlib import import_module
-
+from research import registry
+from research.report import frame
 from research.store.reader import Results
+
+_MOST_RUNS = 1000
 
 
 def render(results: Results, run_id: str) -> str:
-    """Only that flow's page is imported, since some need Matplotlib."""
-    flow = results.manifest(run_id).flow
-    module = import_module(f"research.{flow if flow in ('bench', 'climb', 'infer') else 'sweep'}.report.page")
-    page: str = module.render(results, run_id)
+    page: str = registry.entry(results.manifest(run_id).flow).load("report")(results, run_id)
     return page
+
+
+def plain(results: Results, run_id: str) -> str:
+    """Render the page of a flow that has none of its own: the study's state, and its runs."""
+    manifest = results.status(run_id)
+    runs = results.reps(run_id, ["hypothesis_id", "scenario", "status", "error", "metrics"])
+    title = f"{manifest.flow}: {manifest.state}"
+    return frame.render(__package__, "plain.html", manifest, title=title, runs=runs[:_MOST_RUNS].to_pylist())

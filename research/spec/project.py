@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import ValidationError, create_model
 from pydantic.alias_generators import to_snake
 
+from research import registry
 from research._util.base_model import Frozen, digest
 from research._util.home import home
 from research.errors import MalformedInput, UsageError
-from research.spec.climbing import ClimbSettings
 from research.spec.fields import Id, Name, Variable, slug
 from research.spec.hypothesis import Dimension, Shared
 from research.spec.options import Options
@@ -22,9 +22,9 @@ QUEUE = Path("hypotheses/queue.json")
 CONFIG = "research.toml"
 RESULTS = "research-results"
 _LEDGER = "_ledger/ledger.sqlite"
-_TABLES = ("sweep", "model", "budget", "prices", "climb")
+_TABLES = ("sweep", "model", "budget", "prices")
 _SHARED_OPTIONS = {"results_dir", "sandbox", "jobs", "max_usd"}
-_MODEL_OPTIONS = {
+MODEL_OPTIONS = {
     "model": "name",
     "base_url": "base_url",
     "api_key_env": "api_key_env",
@@ -41,7 +41,6 @@ class Config(Shared):
     model: ModelSettings = ModelSettings()
     budget: BudgetLimits = BudgetLimits()
     prices: dict[Name, Price] = {}
-    climb: ClimbSettings = ClimbSettings()
 
 
 class Project(Frozen):
@@ -59,7 +58,8 @@ class Project(Frozen):
     """Without what research.toml says."""
     budget: BudgetLimits
     prices: dict[str, Price]
-    climb: ClimbSettings
+    tables: dict[str, Any]
+    """The tables of `research.toml` that belong to other flows than the sweep, by flow, as written."""
     ledger: Path
 
     @classmethod
@@ -79,11 +79,11 @@ class Project(Frozen):
     @classmethod
     def at(cls, root: Path, queue: Path, results_dir: Path | str | None, **options: object) -> Self:
         root = root.resolve()
-        defaults, config = _read_config(root / CONFIG)
+        defaults, tables, config = _read_config(root / CONFIG)
         given = {name: value for name, value in options.items() if value is not None}
         if given.get("fresh") is False:  # A flag that is left out arrives as this.
             del given["fresh"]
-        flags = {key: given.pop(name) for name, key in _MODEL_OPTIONS.items() if name in given}
+        flags = {key: given.pop(name) for name, key in MODEL_OPTIONS.items() if name in given}
         try:
             chosen = Options.model_validate(config.sweep.model_dump(exclude_unset=True) | given)
             model = ModelSettings.model_validate(_kept(config.model, flags) | flags)
@@ -105,7 +105,7 @@ class Project(Frozen):
             model_flags=ModelSettings.model_validate(flags),
             budget=config.budget,
             prices=config.prices,
-            climb=config.climb,
+            tables=tables,
             ledger=_ledger(root, config.budget, location(configured_place), results),
         )
 
@@ -188,12 +188,18 @@ def _root_of(queue: Path) -> Path:
     return _enclosing_project(queue.parent)
 
 
-def _read_config(path: Path) -> tuple[dict[str, Any], Config]:
-    if not path.exists():
-        return {}, Config()
-    data = parse_toml(read_text(path), path)
+def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any], Config]:
+    """Return the defaults for hypotheses and the flows' own tables, both as written, and the validated rest."""
+    data = parse_toml(read_text(path), path) if path.exists() else {}
+    models = {
+        name: registry.FLOWS[name].load("options") for name in data.keys() & registry.FLOWS.keys() - {"sweep"}
+    }
+    fields: dict[str, Any] = {name: (model, ...) for name, model in models.items() if model.has_table}
     try:
-        config = Config.model_validate(data)
+        config = (create_model("Config", __base__=Config, **fields) if fields else Config).model_validate(
+            data
+        )
     except ValidationError as error:
         raise MalformedInput(f"{path}: {explain(error)}") from None
-    return {key: value for key, value in data.items() if to_snake(key) not in _TABLES}, config
+    tables = {name: data.pop(name) for name in fields}
+    return {key: value for key, value in data.items() if to_snake(key) not in _TABLES}, tables, config

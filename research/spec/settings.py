@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictI
 
 from research.spec.fields import Name, Seconds, Section, Variable, folded
 from research.spec.hypothesis import Count
+from research.spec.option import Option
 
 
 def _dollars(value: object) -> object:
@@ -40,11 +41,19 @@ Endpoint = Annotated[Name, AfterValidator(_endpoint)]
 
 
 class ModelSettings(Section):
-    name: Name | None = None
-    base_url: Endpoint | None = None
+    name: Annotated[
+        Name | None, Option("The model's name, or none. By default, the one in research.toml.")
+    ] = None
+    base_url: Annotated[
+        Endpoint | None, Option("The model's endpoint, such as http://localhost:11434/v1.", "URL")
+    ] = None
     api: Annotated[Literal["openai", "anthropic"], BeforeValidator(folded)] | None = None
-    api_key_env: Variable | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    api_key_env: Annotated[
+        Variable | None, Option("The name of the variable that holds the endpoint's key.", "VARIABLE")
+    ] = None
+    temperature: Annotated[
+        Annotated[float, Field(ge=0, le=2)] | None, Option("The model's sampling temperature.", "T")
+    ] = None
     max_output_tokens: Count = 8192
     context_tokens: Count = 100_000
     max_turns: Annotated[Count, Field(le=200)] = 12

@@ -1,10 +1,8 @@
-"""Beginning or continuing the record of a flow that keeps one folder however often it is resumed."""
+"""Making the manifest of a new study, and finding the study that it should continue."""
 
 import platform
 import secrets
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -12,11 +10,11 @@ from typing import Any
 
 from research import __version__
 from research.sandbox import machine
-from research.store.lock import exclusive, is_in_use
+from research.store.lock import is_in_use
 from research.store.models import Provenance
 from research.store.reader import Results
 from research.store.records import Manifest
-from research.store.writer import Writer, new_run_id
+from research.store.writer import new_run_id
 
 
 @cache
@@ -52,21 +50,3 @@ def unfinished(results: Results, new: Manifest) -> Manifest | None:
     """The last run under this seal, if it did not finish and no process is at it."""
     last = next((old for old in results.manifests(new.flow) if old.seal == new.seal), None)
     return last if last and last.state != "complete" and not is_in_use(results.folder, last.run_id) else None
-
-
-@contextmanager
-def recording(
-    results: Results, new: Manifest, earlier: Manifest | None, begin: Callable[[Writer], None] | None = None
-) -> Iterator[Writer]:
-    """`begin` writes what a new run must have before its manifest makes it visible."""
-    again = {"state": "running", "error": None, "finished_at": None, "flow_run_id": new.flow_run_id}
-    manifest = earlier.model_copy(update=again | {"settings": new.settings}) if earlier else new
-    with exclusive(results.folder, manifest.run_id):
-        writer = Writer(results.folder, manifest)
-        writer.n_runs = results.reps(manifest.run_id, ["round"]).num_rows if earlier else 0
-        if begin and not earlier:
-            begin(writer)
-        with writer.recording():
-            yield writer
-        if earlier and earlier.state == "complete" and writer.n_runs == earlier.n_runs:
-            writer.update(finished_at=earlier.finished_at)  # Only looking at it again takes none of its time.

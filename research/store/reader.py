@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import ValidationError
 
+from research import registry
 from research.errors import ResearchError
 from research.spec.project import location
 from research.store import contents, records
@@ -70,7 +71,7 @@ class Results:
 
     def _is_concluded(self, run_id: str) -> bool:
         manifest = self.manifest(run_id)
-        return manifest.flow in records.OWN_VERDICTS and manifest.state == "complete"
+        return not registry.entry(manifest.flow).has_verdicts and manifest.state == "complete"
 
     def has_verdicts(self, run_id: str) -> bool:
         return self.folder.exists(f"{RUNS}/{run_id}/verdicts.parquet")
@@ -97,8 +98,11 @@ class Results:
         manifest = self.manifest(run_id)
         if manifest.state != "running":
             return manifest
-        if manifest.flow in records.SWEEPS:
-            alive = manifest.run_id == next(self.manifests(*records.SWEEPS)).run_id and is_in_use(self.folder)
+        if registry.entry(manifest.flow).takes_turns:
+            newest = next(
+                self.manifests(*(name for name, flow in registry.FLOWS.items() if flow.takes_turns))
+            )
+            alive = manifest.run_id == newest.run_id and is_in_use(self.folder)
         else:
             alive = is_in_use(self.folder, manifest.run_id)
         if not alive and (manifest := self.manifest(manifest.run_id)).state != "running":
@@ -120,7 +124,7 @@ class Results:
         name = f"{RUNS}/{manifest.run_id}/verdicts.parquet"
         if self.folder.exists(name):
             return name
-        if manifest.verdict_counts and manifest.flow not in records.OWN_VERDICTS:
+        if manifest.verdict_counts and registry.entry(manifest.flow).has_verdicts:
             raise damaged(self.folder.place(name), OSError("it is missing"))
         return None
 
@@ -166,16 +170,19 @@ class Results:
             rows, pa.schema([*records.VERDICTS, SWEEPS.field("started_at"), ("kept", pa.bool_())])
         )
 
-    def parts(self, run_id: str, table: str, columns: Sequence[str] | None = None) -> pa.Table:
-        return self._joined(self.rep_files(run_id, table), records.GROWING[table], columns)
+    def parts(
+        self, run_id: str, table: str, schema: pa.Schema, columns: Sequence[str] | None = None
+    ) -> pa.Table:
+        """A table that grew during a study."""
+        return self._joined(self.rep_files(run_id, table), schema, columns)
 
     def candidates(self, run_id: str | None = None) -> pa.Table:
         """The programs that a finished climb tried, with their scores."""
-        return self.table([self.manifest(run_id).run_id], "candidates", records.CANDIDATES)
+        return self.table([self.manifest(run_id).run_id], "candidates", registry.schema("candidates"))
 
     def invariants(self, run_id: str | None = None) -> pa.Table:
         """The verdicts of a finished inference."""
-        return self.table([self.manifest(run_id).run_id], "invariants", records.INVARIANTS)
+        return self.table([self.manifest(run_id).run_id], "invariants", registry.schema("invariants"))
 
     def rep_files(self, run_id: str, table: str = "reps") -> dict[str, int | None]:
         sizes = self.folder.sizes(f"{RUNS}/{run_id}/{table}")

@@ -81,12 +81,14 @@ class Writer:
             self._folder.write_table(f"{self._place}/{name}.parquet", pa.Table.from_pylist(rows, schema))
 
     def add_reps(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        self.append("reps", rows)
+        self.append("reps", records.REPS, rows)
+        self.n_runs += len(rows)
 
-    def append(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    def append(self, name: str, schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Add rows to a table that grows during the study, and is stored as a folder of parts."""
         if not rows:
             return
-        new = pa.Table.from_pylist(rows, records.GROWING[name])
+        new = pa.Table.from_pylist(rows, schema)
         part, kept = self._parts.get(name) or (
             len(self._folder.sizes(f"{self._place}/{name}")),
             new.slice(0, 0),
@@ -96,7 +98,6 @@ class Writer:
         grown = pa.concat_tables([kept, new]).combine_chunks()
         self._folder.write_table(f"{self._place}/{name}/{part:05}.parquet", grown)
         self._parts[name] = part, grown
-        self.n_runs += len(rows) * (name == "reps")
 
     def add_verdicts(self, verdicts: Sequence[Verdict], standings: Mapping[str, Standing]) -> None:
         """`standings` covers the hypotheses that this sweep measured, by seal."""

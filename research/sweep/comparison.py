@@ -1,6 +1,5 @@
 """Comparing two revisions: a queue of one hypothesis, and its verdict as a plain answer."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ from research.spec.fields import slug
 from research.spec.project import QUEUE, RESULTS, Project, comparisons_folder
 from research.spec.queue import Queue
 from research.store.models import Comparison, MetricEffect, Verdict
+from research.sweep.options import CompareOptions
 from research.workspace import git
 
 _TIMES = ("wall_s", "cpu_s", "time", "mean", "median", "min")
@@ -30,14 +30,15 @@ class Revisions(Frozen):
     is_merge_base: bool
 
     @classmethod
-    def resolve(cls, place: Path, base: str, head: str | None, *, merge_base: bool) -> Self:
+    def resolve(cls, options: CompareOptions) -> Self:
+        place, base, head = options.repository or Path.cwd(), options.base, options.head
         try:
             top = Path(git.line(place, "rev-parse", "--show-toplevel"))
             tip, other = git.commit_of(top, base), git.commit_of(top, head or "HEAD")
         except Rejected as error:
             raise ResearchError(f"Cannot compare in {place}: {error}.") from None
         try:
-            baseline = git.line(top, "merge-base", tip, other) if merge_base else tip
+            baseline = git.line(top, "merge-base", tip, other) if options.merge_base else tip
         except Rejected:
             raise ResearchError(
                 f"{base} and {head or 'HEAD'} have no merge base here. "
@@ -63,25 +64,23 @@ class Revisions(Frozen):
         role = f"the merge base of {base} and {head}" if self.is_merge_base else base
         return f"{self.baseline[:12]} ({role})", f"{self.treatment[:12]} ({head})" if self.treatment else head
 
-    def project(self, results_dir: Path | str | None, **options: object) -> Project:
+    def project(self, results_dir: Path | str | None = None, **options: object) -> Project:
         """Results go to the harness's home unless the repository keeps some, so that `git status` stays clean."""
         if results_dir is None and not (self.top / RESULTS).exists():
             state_dir("comparisons")  # It must be private before anything is in it.
             results_dir = comparisons_folder(self.top.resolve())
         return Project.at(self.top, self.top / QUEUE, results_dir, **options)
 
-    def queue(
-        self,
-        project: Project,
-        command: Sequence[str],
-        *,
-        metric: str | None,
-        direction: str | None,
-        tolerance: float | str | None,
-        scenario: dict[str, Any],
-        more: dict[str, Any],
-    ) -> Queue:
-        """What is not given comes from `research.toml`, if there is one."""
+    def queue(self, project: Project, options: CompareOptions) -> Queue:
+        """Return the queue of one hypothesis. What is not given comes from `research.toml`, if there is one."""
+        command, metric, direction, tolerance = (
+            options.command,
+            options.metric,
+            options.direction,
+            options.tolerance,
+        )
+        scenario = {"metricsFrom": options.metrics_from, "timeout": options.timeout}
+        setup = {"commands": options.setup, "network": options.setup_network} if options.setup else None
         baseline, treatment = self.describe()
         env = project.defaults.get("baseline", {}).get("env", {})
         element: dict[str, Any] = {
@@ -91,7 +90,7 @@ class Revisions(Frozen):
             "treatment": {"gitRef": self.treatment, "env": env},
             "parent": None,
             "space": {},
-            **_given(more),
+            **_given({"sandboxImage": options.image, "setup": setup}),
         }
         if command:
             inside = ["sh", "-c", 'cd "$1" && shift && exec "$@"', "sh", self.folder] if self.folder else []

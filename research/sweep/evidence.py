@@ -130,6 +130,15 @@ def gather(sweep: Sweep) -> SweepEvidence:
     )
 
 
+def has_own_faults(sweep: Sweep) -> bool:
+    """True if a run of this very sweep failed in transport, or a baseline run of it crashed."""
+    return any(
+        row["status"] == "transport-error" or (row["status"] == "failed" and row["arm"] == "baseline")
+        for name, size in Results(sweep.results).rep_files(sweep.run_id).items()
+        for row in _rows(Results(sweep.results).path, name, size)
+    )
+
+
 def baselines(rounds: Iterable[StoredRound]) -> list[Rep]:
     return [rep for found in rounds for _, rep in sorted(found.baseline.items())]
 

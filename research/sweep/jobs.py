@@ -1,17 +1,23 @@
 """Rounds as run specs, and their results as stored rows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from research._util.base_model import digest
+from research._util.progress import say
+from research.execution.batch import Batch
 from research.execution.run import RunSpec, SandboxResult, Slot
 from research.experiment import reach
 from research.experiment.preparation import staged
+from research.store.writer import Writer
 from research.sweep.attempts import QuestionAttempt
-from research.sweep.schedule import PlannedRound
+from research.sweep.schedule import PlannedRound, RunBudget
 from research.sweep.session import Sweep
+
+_BASELINE_LINES = 25
+"""A broken baseline blocks all its hypotheses, so this much of its output is shown at once."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,10 @@ class RoundRun:
 
 
 class RoundRuns:
-    """Turns rounds into jobs, and leaves out those that a failure has made pointless."""
+    """Turns rounds into batches, stores their results, and leaves out the runs that a failure has made pointless."""
 
-    def __init__(self, sweep: Sweep) -> None:
-        self._sweep = sweep
+    def __init__(self, sweep: Sweep, writer: Writer, budget: RunBudget) -> None:
+        self._sweep, self._writer, self.budget = sweep, writer, budget
         self._attempts = {attempt.question.id: attempt for attempt in sweep.attempts}
         self._groups: dict[str, list[QuestionAttempt]] = defaultdict(list)
         for attempt in sweep.attempts:
@@ -52,7 +58,33 @@ class RoundRuns:
         self._failed: set[str] = set()
         self._without_baseline: set[str] = set()
 
-    def note(self, job: RoundRun, result: SandboxResult) -> None:
+    def batches(self, rounds: Sequence[PlannedRound]) -> Iterator[Batch]:
+        """Make each round's batch when a host is free for it, so that it knows of the failures so far."""
+        self._failed.clear()  # These rounds were planned from the store, which has the earlier failures.
+        self._without_baseline.clear()
+        return map(self._batch, rounds)
+
+    def _batch(self, planned: PlannedRound) -> Batch:
+        jobs = list(self._jobs(planned))
+        rows: list[dict[str, Any]] = []
+
+        def take(index: int, result: SandboxResult) -> None:
+            self._note(jobs[index], result)
+            rows.append(jobs[index].row(self._sweep.run_id, result))
+
+        return Batch(
+            [job.spec for job in jobs],
+            take,
+            is_wanted=lambda index: self._is_useful(jobs[index]),
+            close=lambda: self._writer.add_reps(sorted(rows, key=lambda row: row["started_at"])),
+            on_one_host=True,
+        )
+
+    def _note(self, job: RoundRun, result: SandboxResult) -> None:
+        self.budget.spend(result)
+        if result.status == "failed" and job.hypothesis_id is None:
+            output = f"{result.stdout_tail}\n{result.stderr_tail}".strip().splitlines()[-_BASELINE_LINES:]
+            say("\n  | ".join([f"The baseline {result.error}", *output]))
         for name in job.shared_by or [str(job.hypothesis_id)]:
             if not job.shared_by and not self._unread[name].isdisjoint(result.read or ()):
                 self._unread[name].clear()
@@ -60,7 +92,7 @@ class RoundRuns:
             if result.status != "ok" or any(metric.name in result.unreadable for metric in metrics):
                 (self._without_baseline if job.shared_by else self._failed).add(name)
 
-    def jobs(self, planned: PlannedRound) -> Iterator[RoundRun]:
+    def _jobs(self, planned: PlannedRound) -> Iterator[RoundRun]:
         group = self._groups[planned.group]
         names = [name for name in planned.arms if name] or [attempt.question.id for attempt in group]
         # A treatment that fails during this round still needs the round's baseline, to take the blame.
@@ -71,21 +103,12 @@ class RoundRuns:
                 if served := [name] if name else members:
                     yield self._job(planned, position, number, [self._attempts[n] for n in served])
 
-    def still_useful(self, jobs: Iterable[RoundRun]) -> list[RoundRun]:
-        return [
-            job
-            for job in jobs
-            if job.hypothesis_id not in self._failed
-            and not self._without_baseline.issuperset(job.shared_by or [job.hypothesis_id])
-        ]
+    def _is_useful(self, job: RoundRun) -> bool:
+        served = job.shared_by or [job.hypothesis_id]
+        return job.hypothesis_id not in self._failed and not self._without_baseline.issuperset(served)
 
     def size(self, rounds: Sequence[PlannedRound]) -> int:
         return sum(len(r.arms) * len(self._groups[r.group][0].question.hypothesis.scenarios) for r in rounds)
-
-    def forget_failures(self) -> None:
-        """The next rounds are planned from the store, which knows of them."""
-        self._failed.clear()
-        self._without_baseline.clear()
 
     def _job(
         self, planned: PlannedRound, position: int, scenario_number: int, attempts: Sequence[QuestionAttempt]

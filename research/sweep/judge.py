@@ -1,5 +1,8 @@
 """A verdict, a reason and a next action for every entry, by rule."""
 
+import math
+from typing import Self, get_args
+
 from research._util.base_model import Frozen
 from research.experiment import reach
 from research.experiment.questions import Stopped
@@ -10,6 +13,7 @@ from research.sweep.attempts import QuestionAttempt
 from research.sweep.findings import Aggregate, Aggregates
 from research.sweep.session import Sweep
 
+_ORDER = get_args(VerdictName)
 _ACTIONS: dict[VerdictName, str] = {
     "winner": "Review the change and apply it: `research export {id}`.",
     "loser": "Drop it.",
@@ -31,6 +35,31 @@ class Judgement(Frozen):
     """By seal, for the attempts."""
     promising: frozenset[str]
 
+    def decided_in(self, sweep: Sweep) -> Self:
+        """Return these verdicts as this sweep's, with the kept and the stopped ones, best first.
+
+        They may come from the task cache, where a killed sweep left them. Winners are ordered by the gain that their
+        interval guarantees.
+        """
+        measured = [
+            verdict.model_copy(
+                update={"provenance": verdict.provenance.model_copy(update={"run_id": sweep.run_id})}
+            )
+            for verdict in self.verdicts
+        ]
+        stopped = (
+            _unmeasured(sweep, entry) for entry in sorted(sweep.stopped, key=lambda entry: entry.position)
+        )
+        return self.model_copy(
+            update={"verdicts": tuple(sorted([*sweep.kept, *measured, *stopped], key=_place))}
+        )
+
+
+def _place(verdict: Verdict) -> tuple[int, float, str]:
+    gain = verdict.guaranteed_gain if verdict.verdict == "winner" else None
+    name = "" if verdict.provenance.seal is None else verdict.hypothesis_id
+    return _ORDER.index(verdict.verdict), math.inf if gain is None else -gain, name
+
 
 def judge(sweep: Sweep, findings: Aggregates) -> Judgement:
     reaches = reach.of_each(sweep)
@@ -38,13 +67,10 @@ def judge(sweep: Sweep, findings: Aggregates) -> Judgement:
         (attempt, _as_reached(sweep, findings.by_id[attempt.question.id], reaches[attempt.question.id]))
         for attempt in sweep.attempts
     ]
-    verdicts, standings = list(sweep.kept), {}
+    verdicts, standings = [], {}
     for attempt, finding in attempts:
         verdicts.append(_measured(sweep, attempt, finding))
         standings[attempt.question.seal] = _standing(sweep, verdicts[-1].verdict, finding)
-    verdicts += [
-        _unmeasured(sweep, entry) for entry in sorted(sweep.stopped, key=lambda entry: entry.position)
-    ]
     promising = frozenset(
         attempt.question.id for attempt, finding in attempts if finding.promising and not finding.fault
     )

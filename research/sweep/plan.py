@@ -14,11 +14,9 @@ from research.stats.metric_kinds import full_marks
 from research.store.models import Plan
 from research.sweep.attempts import QuestionAttempt
 from research.sweep.evidence import StoredRound, baselines, stored_rounds
+from research.sweep.options import FEWEST_ROUNDS
 from research.sweep.schedule import OVERHEAD_S, PILOT, PlannedRound
 from research.sweep.session import Sweep
-
-ROUNDS = 12
-FEWEST_ROUNDS = 3
 
 
 def rounds(sweep: Sweep, n: int) -> list[PlannedRound]:

@@ -1,8 +1,7 @@
 """Opening a sweep in the store: which verdicts stand, what is left to measure, and with which seed."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 from research import stats
@@ -12,11 +11,11 @@ from research.experiment.questions import PinnedQueue, Stopped
 from research.spec.options import Options
 from research.spec.project import Project
 from research.store import records
-from research.store.lock import exclusive
 from research.store.manifests import new_manifest
 from research.store.models import Verdict
 from research.store.reader import Results
-from research.store.writer import Writer, new_run_id, write_manifest
+from research.store.records import Manifest
+from research.store.writer import Writer, new_run_id
 from research.sweep.attempts import QuestionAttempt, look_up
 from research.sweep.changes import record_changes
 
@@ -33,8 +32,6 @@ class Sweep(Frozen):
     attempts: tuple[QuestionAttempt, ...]
     kept: tuple[Verdict, ...]
     stopped: tuple[Stopped, ...]
-    killed: tuple[str, ...]
-    """The Prefect ids of earlier sweeps that ended without a word."""
     seal: str
     """Over the attempts, with their numbers."""
 
@@ -44,53 +41,43 @@ class Sweep(Frozen):
         return stats.Settings(**given, screening=not skips_screening, confirming=self.flow != "screen")
 
 
-@contextmanager
-def open_sweep(
-    project: Project, batch: PinnedQueue, flow: str, flow_run_id: str | None
-) -> Iterator[tuple[Sweep, Writer]]:
-    options = project.options
-    results = Results(project.results)
-    with exclusive(results.folder):
-        run_id = new_run_id(results.folder)
-        kept, attempts = look_up(
-            results,
-            batch.questions,
-            run_id=run_id,
-            fresh=options.fresh or flow == "plan",
-            retest=options.retest or flow == "compare",
-        )
-        # With the same seed, a resumed sweep plans the same rounds, and finds its last runs in the task cache.
-        resumed = max((attempt.origin for attempt in attempts if attempt.origin != run_id), default=None)
-        earlier = results.manifest(resumed) if resumed else None
-        manifest = new_manifest(
-            results,
-            flow,
-            run_id=run_id,
-            seed=earlier.seed if earlier and options.seed is None else options.seed,
-            series=earlier.series if earlier and _is_recent(results, earlier.series) else run_id,
-            flow_run_id=flow_run_id,
-            seal=digest(sorted(question.seal for question in batch.questions)),
-            settings=options.model_dump(mode="json"),
-            git_commit=next((question.git_commit for question in batch.questions), None),
-        )
-        sweep = Sweep(
-            results=project.results,
-            run_id=run_id,
-            series=manifest.series,
-            flow=flow,
-            seed=manifest.seed,
-            options=options,
-            attempts=tuple(attempts),
-            kept=tuple(kept),
-            stopped=batch.stopped,
-            killed=tuple(_close_killed(results)),
-            seal=digest([(a.question.id, a.question.seal, a.number, a.origin) for a in attempts]),
-        )
-        writer = Writer(results.folder, manifest)
-        with writer.recording():
-            if flow != "plan":  # It measures no change, so it is no attempt at one.
-                _record_questions(writer, attempts)
-            yield sweep, writer
+def new_sweep(project: Project, queue: PinnedQueue, flow: str) -> tuple[Sweep, Manifest]:
+    """Look up what earlier sweeps decided or began. The caller holds the lock of the results folder."""
+    options, results = project.options, Results(project.results)
+    run_id = new_run_id(results.folder)
+    kept, attempts = look_up(
+        results,
+        queue.questions,
+        run_id=run_id,
+        fresh=options.fresh or flow == "plan",
+        retest=options.retest or flow == "compare",
+    )
+    # With the same seed, a resumed sweep plans the same rounds, and finds its last runs in the task cache.
+    resumed = max((attempt.origin for attempt in attempts if attempt.origin != run_id), default=None)
+    earlier = results.manifest(resumed) if resumed else None
+    manifest = new_manifest(
+        results,
+        flow,
+        run_id=run_id,
+        seed=earlier.seed if earlier and options.seed is None else options.seed,
+        series=earlier.series if earlier and _is_recent(results, earlier.series) else run_id,
+        seal=digest(sorted(question.seal for question in queue.questions)),
+        settings=options.model_dump(mode="json"),
+        git_commit=next((question.git_commit for question in queue.questions), None),
+    )
+    sweep = Sweep(
+        results=project.results,
+        run_id=run_id,
+        series=manifest.series,
+        flow=flow,
+        seed=manifest.seed,
+        options=options,
+        attempts=tuple(attempts),
+        kept=tuple(kept),
+        stopped=queue.stopped,
+        seal=digest([(a.question.id, a.question.seal, a.number, a.origin) for a in attempts]),
+    )
+    return sweep, manifest
 
 
 def _is_recent(results: Results, series: str) -> bool:
@@ -98,18 +85,7 @@ def _is_recent(results: Results, series: str) -> bool:
     return series in results.run_ids() and drift.is_recent(results.manifest(series).started_at)
 
 
-def _close_killed(results: Results) -> Iterator[str]:
-    """Under the lock, a sweep that says it is running is not. Each sweep looks at the one before it."""
-    manifest = next(results.manifests(*records.SWEEPS), None)
-    if manifest and manifest.state == "running":
-        n_runs = results.reps(manifest.run_id, ["round"]).num_rows
-        changes = {"state": "interrupted", "error": "Its process was killed.", "n_runs": n_runs}
-        write_manifest(results.folder, manifest.model_copy(update=changes))
-        if manifest.flow_run_id:
-            yield manifest.flow_run_id
-
-
-def _record_questions(writer: Writer, attempts: Sequence[QuestionAttempt]) -> None:
+def record_questions(writer: Writer, attempts: Sequence[QuestionAttempt]) -> None:
     run_id = writer.manifest.run_id
     begun = (attempt.question for attempt in attempts if attempt.origin == run_id)
     record_changes(writer, begun)

@@ -28,7 +28,7 @@ def test_every_task_run_and_the_verdicts_reach_the_ui(lab, api, wait_until):
     def recorded():
         rows = api.find("task_runs", **only, task_runs={"state": {"type": {"any_": ["COMPLETED"]}}})
         kinds = Counter(row["task_key"].rpartition("-")[0] for row in rows)
-        return kinds["sandbox_rep"] == len(lab.reps()) and kinds["rank_verdicts"] and rows
+        return kinds["sandbox_rep"] == len(lab.reps()) and kinds["judge"] and rows
 
     names = [row["name"] for row in wait_until(recorded)]
     assert any(name.startswith("better treatment, main, confirm round") for name in names)
@@ -148,9 +148,7 @@ def test_many_short_runs_share_task_runs(lab, api, wait_until):
         {(row["round"], row["position"]) for row in rows}
     )
     only = {"id": {"any_": [lab.results.manifest().flow_run_id]}}
-    wait_until(
-        lambda: api.post("task_runs/count", flow_runs=only, task_runs={"name": {"like_": "final order"}})
-    )
+    wait_until(lambda: api.post("task_runs/count", flow_runs=only, task_runs={"name": {"like_": "judge:"}}))
     assert (
         50
         <= api.post("task_runs/count", flow_runs=only, task_runs={"name": {"like_": " round "}})

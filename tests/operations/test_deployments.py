@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from research.deployments import deploy
-from research.flows.runtime.flow import connected
+from research.flows.runtime.connection import connected
 
 from research import ResearchError
 

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from research._util.text import brief, count, some
+from research.infer import stored
 from research.infer.stored import InferenceSummary
 from research.infer.verdicts import Invariant
 from research.report.tables import Stack, Table
+from research.store.reader import Results
 
 _BEST = 10
 """Of the templates' guesses that hold. Few say much, and the ranking puts those first."""
@@ -92,3 +94,9 @@ def invariants(items: Sequence[Invariant]) -> Stack:
         Table(("",), _notes(items, shown)),
     )
     return Stack([table for table in tables if table.rows])
+
+
+def listing(results: Results, run_id: str) -> tuple[Sequence[Invariant], Stack]:
+    """Return a stored inference's invariants and their table."""
+    found = stored.invariants(results, run_id)
+    return found, invariants(found)

@@ -1,29 +1,15 @@
-"""The final order."""
+"""The ranking that `screen` gives."""
 
 import math
 from collections.abc import Sequence
-from typing import get_args
 
 from research.report import gains
-from research.store.models import Screening, Verdict, VerdictName
+from research.store.models import Screening, Verdict
 from research.sweep.judge import Judgement
-
-_ORDER = get_args(VerdictName)
 
 
 def _descending(value: float | None) -> float:
     return math.inf if value is None else -value
-
-
-def rank(judgement: Judgement) -> Judgement:
-    """Winners by the gain that their interval guarantees. The rest follow by verdict, and are not ranked."""
-
-    def place(verdict: Verdict) -> tuple[int, float, str]:
-        gain = verdict.guaranteed_gain if verdict.verdict == "winner" else None
-        name = "" if verdict.provenance.seal is None else verdict.hypothesis_id
-        return _ORDER.index(verdict.verdict), _descending(gain), name
-
-    return judgement.model_copy(update={"verdicts": tuple(sorted(judgement.verdicts, key=place))})
 
 
 def screenings(judgement: Judgement) -> Sequence[Screening]:
