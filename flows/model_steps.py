@@ -31,7 +31,7 @@ _MOST_SPARE = 16
 
 @dataclass
 class _Checks:
-    ground: ProjectView
+    view: ProjectView
     vetter: DraftChecker
     study: Study
     series: str
@@ -41,11 +41,11 @@ class _Checks:
         sound = [(c, c.question) for c in candidates if c.question and not c.outcome]
         parents = [
             parent.question
-            for topic in self.ground.topics
+            for topic in self.view.topics
             for parent in topic.parents
             if parent.id and not is_template(parent.question.hypothesis)
         ]
-        rulings = tasks.static_gate([*parents, *(q for _, q in sound)], self.ground.queue.templates)
+        rulings = tasks.static_gate([*parents, *(q for _, q in sound)], self.view.queue.templates)
         for candidate, _ in sound:
             if stop := rulings.by_id[candidate.id].stop:
                 candidate.refuse("rejected", stop.reason)
@@ -71,9 +71,9 @@ def ideate(
     with scratch() as work, ExitStack() as stack:
         stack.callback(caches.finish, series)
         stack.callback(study.dispatcher.stop)
-        ground = ProjectView(project, queue, study.hosts.pin)
-        checks = _Checks(ground, DraftChecker(ground, work, variants), study, series)
-        proposer = Proposer(Adviser(model, account, ground.secrets), ground, work, watcher.raise_if_cancelled)
+        view = ProjectView(project, queue, study.hosts.pin)
+        checks = _Checks(view, DraftChecker(view, work, variants), study, series)
+        proposer = Proposer(Adviser(model, account, view.secrets), view, work, watcher.raise_if_cancelled)
         at = f" at {model.base_url}" if model.base_url else ""
         say(f"Asking {model.name}{at} through {count(len(proposer.lenses), 'lens', 'lenses')}.")
         watcher.show(0, "Waiting for the model's proposals")
