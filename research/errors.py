@@ -28,11 +28,11 @@ class Rejected(ResearchError):
 
 
 class TransportError(ResearchError):
-    """The sandbox failed, rather than the command in it. Only this is ever retried."""
+    """The sandbox failed, rather than the command in it. No other error is ever retried."""
 
 
 class DiskFull(ResearchError):
-    """There is no room to write at a path, which is its argument."""
+    """The disk is full. The error's argument is the path that could not be written."""
 
     def __str__(self) -> str:
         return f"The disk that holds {self.args[0]} is full. Free some space, and the same command continues."

@@ -1,4 +1,4 @@
-"""How much input the harness takes. docs/limits.md says what each bounds, and what happens past it."""
+"""The limits on the harness's input. docs/limits.md says what each bounds, and what happens past it."""
 
 MIB = 2**20
 GIB = 2**30
@@ -7,7 +7,7 @@ GIB = 2**30
 QUEUE_BYTES = 256 * MIB
 YAML_BYTES = 8 * MIB
 JSON_VALUES = 10_000_000
-"""A parsed value takes some twenty times the memory of its text, so a limit on bytes is not enough."""
+"""The most values in a JSON file. Each takes some twenty times the memory of its text once parsed."""
 NESTING = 100
 
 # Sweeps.
@@ -17,13 +17,13 @@ ID_LENGTH = 100
 NAME_CHARS = 1_000
 NETWORK_HOSTS = 256
 DIMENSIONS = 256
-"""The sampler's tables grow with the square of this."""
+"""The most parameters in a space. The sampler's tables grow with the square of their number."""
 JOBS = 1_024
 WORKSPACE_FILES = 500_000
 WORKSPACE_BYTES = 8 * GIB
 GATED_FILE_BYTES = 16 * MIB
 PARSED_FILE_BYTES = MIB // 4
-"""Python's parser takes several hundred times the memory of its text."""
+"""The largest file to parse in this process. Python's parser takes several hundred times its size in memory."""
 PARSER_BYTES = 384 * MIB
 PARSER_SECONDS = 60
 COMPARED_FILE_BYTES = 16 * MIB
@@ -31,7 +31,7 @@ COMPARED_LINES = 1_000_000
 CHANGES_TABLE_BYTES = 16 * MIB
 WATCHED_FILES = 2_000
 PROPOSED_VALUE_CHARS = 10_000
-"""Linux starts no program with a variable over 128 KiB."""
+"""The longest value that a model may propose. Linux starts no program with a variable over 128 KiB."""
 
 # What a run gives back.
 KEPT_OUTPUT_BYTES = 8 * MIB
@@ -39,7 +39,7 @@ EXPORT_BYTES = 128 * MIB
 STORED_TAIL_CHARS = 4_000
 EXTRA_METRICS = 100
 MAGNITUDE = 1e150
-"""A larger number overflows when it is squared."""
+"""The bound on a metric's value. A larger number overflows when it is squared."""
 CONNECTIONS = 256
 HEAD_BYTES = 2**16
 REFUSALS = 100
@@ -63,7 +63,7 @@ TRACE_DEPTH = 50
 SCRIPT_CHARS = MIB
 SCRIPT_DEPTH = 24
 AUDIT_WORK = 16 * MIB
-"""In characters read or expanded, for one call."""
+"""The most characters that the audit reads or expands for one call."""
 
 # Searches and invariants.
 SOLUTION_BYTES = 16 * MIB
@@ -85,4 +85,4 @@ CONVERSATION_BYTES = 256 * MIB
 NOTE_CHARS = 1_000_000
 TOOL_FILE_BYTES = 64 * MIB
 COMMAND_BYTES = 120_000
-"""Linux takes 128 KiB in one argument."""
+"""The longest command of an agent. Linux takes 128 KiB in one argument."""

@@ -1,4 +1,4 @@
-"""Which hosts may be reached, and at which addresses."""
+"""The list of hosts that a sandbox or a tool may reach, and the addresses at which it may reach them."""
 
 import ipaddress
 import re
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from research.errors import ResearchError, UsageError
 
 _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*(?!(?:\d+|0x[0-9a-f]*)$)[a-z0-9_-]{1,63}")
-"""The last label is no number, since resolvers read `127.1` and `0x7f000001` as addresses."""
+"""A host name. Its last label is not a number, since resolvers read `127.1` and `0x7f000001` as addresses."""
 _PATTERN = re.compile(r"(\*\.)?(?:\[([^]]*:[^]]*)\]|([^:]+))(?::([0-9]{1,5}))?")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 _NAT64 = IPv6Network("64:ff9b::/96")
@@ -30,7 +30,7 @@ def _address(host: str) -> IPv4Address | IPv6Address | None:
 
 
 def _plain(host: str) -> str | None:
-    """The one spelling of a name or an address, if it is either."""
+    """Return the canonical spelling of a name or an address, or `None` if the text is neither."""
     if (address := _address(host)) is not None:
         return str(address)
     name = host.lower().removesuffix(".")
@@ -44,7 +44,7 @@ def _plain(host: str) -> str | None:
 
 
 def is_public(address: str) -> bool:
-    """Whether it belongs to the open internet, as does any IPv4 address that it wraps."""
+    """True if the address, and any IPv4 address that it wraps, belongs to the public internet."""
     found = _address(address)
     if isinstance(found, IPv6Address):
         if found in _NAT64:
@@ -59,9 +59,9 @@ def is_public(address: str) -> bool:
 class Pattern(NamedTuple):
     host: str
     port: int | None = None
-    """`None` means any."""
+    """The port, or `None` for any port."""
     below: bool = False
-    """It stands for the names at any depth below `host`, and not for `host` itself."""
+    """True if the pattern matches the subdomains of `host` at any depth, and not `host` itself."""
 
     @classmethod
     def parse(cls, text: str) -> "Pattern":
@@ -89,7 +89,7 @@ class Pattern(NamedTuple):
 
 
 class AllowList:
-    """Patterns such as `example.org`, `*.example.org`, `example.org:8443`, `10.0.0.5` and `[::1]:8000`."""
+    """A list of patterns such as `example.org`, `*.example.org`, `example.org:8443`, `10.0.0.5` and `[::1]:8000`."""
 
     def __init__(self, patterns: str | Iterable[str]) -> None:
         texts = [patterns] if isinstance(patterns, str) else patterns
@@ -102,7 +102,10 @@ class AllowList:
         return any(pattern.matches(host, port) for pattern in self.patterns)
 
     def allows_address(self, host: str, port: int, address: str) -> bool:
-        """Whoever owns a name can point it at your own network, so an address there must be listed itself."""
+        """True if the host may be reached at this address.
+
+        Whoever owns a name can point it at a private network, so a private address must be listed itself.
+        """
         if not self.allows(host, port):
             return False
         if _plain(host) == "localhost":
@@ -110,7 +113,7 @@ class AllowList:
         return is_public(address) or self.allows(address, port)
 
     def resolve(self, host: str, port: int) -> list[str]:
-        """The addresses to try. Connect to these and never to the name, whose next answer may differ."""
+        """Return the addresses to connect to. Never connect to the name, which may resolve differently next time."""
         if not self.allows(host, port):  # Before the look-up, which would itself carry the name out.
             raise HostRefused(f"{host[:300]!r}, port {port}, is not allowed. Allowed: {str(self) or 'none'}.")
         name = _plain(host)

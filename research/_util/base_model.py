@@ -14,10 +14,10 @@ class Frozen(BaseModel):
 
 
 def canonical(value: object) -> str:
-    """JSON with sorted keys and no spaces, in ASCII."""
+    """Return the value as ASCII JSON, with sorted keys and no spaces."""
     return _ENCODER.encode(value)
 
 
 def digest(value: object) -> str:
-    """Seals and cache keys are made of this."""
+    """Return the SHA-256 of the value's canonical JSON. Seals and cache keys are made of these."""
     return hashlib.sha256(canonical(value).encode()).hexdigest()

@@ -17,7 +17,7 @@ from research._util.home import state_dir
 def write_atomically(
     path: Path, data: bytes | Iterable[bytes], *, mode: int | None = None, durable: bool = True
 ) -> None:
-    """Readers see the old content or the new. If `durable`, also after a power cut."""
+    """Write a file so that readers see the old content or the new, even after a power cut if `durable`."""
     draft = path.with_name(f".{uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
@@ -44,7 +44,7 @@ def remove_tree(path: Path) -> None:
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """A temporary folder on the caches' file system. `remove_abandoned_scratch` removes it after a kill."""
+    """Yield a temporary folder on the caches' file system. `remove_abandoned_scratch` removes it after a kill."""
     path = Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=state_dir("scratch")))
     try:
         yield path
@@ -69,7 +69,7 @@ def remove_abandoned_scratch() -> None:
 
 
 def try_lock(path: Path) -> FileLock | None:
-    """The lock, now held, or `None` if another holds it."""
+    """Acquire the lock and return it, or return `None` if it is already held."""
     lock = FileLock(path, thread_local=False)
     try:
         lock.acquire(blocking=False)

@@ -1,4 +1,4 @@
-"""Where the harness keeps its own state."""
+"""The home folder, in which the harness keeps its own state."""
 
 import os
 from functools import lru_cache
@@ -20,7 +20,7 @@ def home() -> Path:
 
 
 def state_dir(*parts: str) -> Path:
-    """A folder under the home, made on demand. It holds source code and a password, so it is private."""
+    """Return a folder under the home, made on demand. It is private, since it holds code and a password."""
     path = home().joinpath(*parts)
     if not path.is_dir():
         (home() / parts[0]).mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Keeping secrets out of results and prompts."""
+"""Masks secrets, to keep them out of results and prompts."""
 
 import base64
 import html.entities
@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 _PIECE_BYTES = 8
-"""Less of a secret than this gives little away, and occurs by chance."""
+"""The shortest part of a secret that is masked. A shorter one reveals little, and occurs by chance."""
 _SHORTEST_BASE64 = 4
 _BEFORE_A_TAIL = (b"\n", b": ")
 _AFTER_A_HEAD = ("…".encode(),)
@@ -27,13 +27,13 @@ _ESCAPED = {
     "\r": [rb"\\{1,8}r"],
     "\t": [rb"\\{1,8}t"],
 }
-"""Spellings in forms, shells, SQL, CSV and string literals, besides those that every character has."""
+"""The escapes of forms, shells, SQL, CSV and string literals, beyond those that every character has."""
 _IN_BASE64 = {
     b"": (b"\n", b"\r", rb"\n", rb"\r"),
     b"+": (b"-", b"%2B", b"%2b", rb"\u002B", rb"\u002b"),
     b"/": (b"_", b"%2F", b"%2f", rb"\/"),
 }
-"""What stands for nothing, and for each of its two signs, once Base64 is wrapped or put into a URL or JSON."""
+"""The line breaks, and the spellings of `+` and `/`, in Base64 that is wrapped or put into a URL or JSON."""
 
 
 class Masker:
@@ -67,7 +67,7 @@ class Masker:
         return output
 
     def __call__(self, output: bytes) -> str:
-        """Also what is left of a secret where the text was shortened."""
+        """Return the output as masked text. Parts of a secret that truncation left behind are masked too."""
         output, after = self.raw(output), tuple(mark[::-1] for mark in _AFTER_A_HEAD)
         if self._parts and (plain := _COLOUR.sub(b"", output)) != output:
             # Colours inside a secret hide it here, and are removed before the text is stored.
@@ -85,7 +85,7 @@ class Masker:
         return self(text.encode(errors="replace"))
 
     def data(self, value: Any) -> Any:
-        """All the text in a JSON value."""
+        """Mask every string in a JSON value."""
         if isinstance(value, dict):
             return {self.data(key): self.data(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -98,7 +98,7 @@ def _replaced(pattern: re.Pattern[bytes], mask: bytes, output: bytes) -> bytes:
 
 
 def _parts(value: str) -> list[str]:
-    """A secret, and what of it is sent by itself: a line of a key, or the login in a URL."""
+    """Return a secret and those of its parts that are sent alone: a line of a key, or the login in a URL."""
     logins = _URL_LOGIN.findall(value)
     inner = (
         part for part in (*value.splitlines(), *logins, *map(unquote, logins)) if len(part) >= _PIECE_BYTES
@@ -107,14 +107,14 @@ def _parts(value: str) -> list[str]:
 
 
 def _spellings(part: str) -> list[bytes]:
-    """The commonest whole spellings, which may then be cut short or encoded in Base64."""
+    """Return the commonest whole spellings, which may then be cut short or encoded in Base64."""
     raw = os.fsencode(part)
     texts = (json.dumps(part)[1:-1], repr(part)[1:-1], quote(raw), quote(raw, safe=""), quote_plus(raw))
     return list(dict.fromkeys([raw, *map(os.fsencode, texts)]))
 
 
 def _base64(part: str) -> Iterator[bytes]:
-    """Within a longer text, such as `user:secret`, a secret starts at any of three places in a group of bytes."""
+    """Yield the secret's Base64 forms at each of the three offsets that it can have in text like `user:secret`."""
     for raw in _spellings(part):
         yield base64.b64encode(raw).rstrip(b"=")
         for shift in range(3):
@@ -136,7 +136,7 @@ def _base64_pattern(form: bytes) -> re.Pattern[bytes]:
 
 @lru_cache(maxsize=1024)
 def _pattern(part: str) -> re.Pattern[bytes]:
-    """Encoders differ on which characters they escape, so each character may have any of its spellings."""
+    """Return a pattern that matches each character in any spelling, since encoders escape different ones."""
     pieces = []
     for character, run in groupby(part):
         n = len(list(run))
@@ -165,7 +165,7 @@ def _escapes(character: str) -> bytes:
 
 
 def _without_ends(output: bytes, form: bytes, mask: bytes, cuts: tuple[bytes, ...]) -> bytes:
-    """Masks each end of `form` that starts the output, or follows one of `cuts`."""
+    """Mask each end of `form` that starts the output, or follows one of `cuts`."""
     rest, end = form[:-_PIECE_BYTES], form[-_PIECE_BYTES:]
     *parts, last = output.split(end)
     for number, part in enumerate(parts):

@@ -1,4 +1,4 @@
-"""What the terminal shows while a flow runs. All of it goes to stderr."""
+"""Progress messages and the status line of a running flow. All of them go to stderr."""
 
 import logging
 import time
@@ -11,14 +11,14 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from research._util.text import printable
 
 journal = logging.getLogger("research.progress")
-"""Gets each message too. Flows forward it to the Prefect UI."""
+"""The logger that also receives each message. Flows forward it to the Prefect UI."""
 journal.setLevel(logging.INFO)
 journal.propagate = False
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Rich would exit. A flow goes on when nobody reads its progress any more."""
+        """Fall silent where Rich would exit, so that a flow continues when nobody reads its progress."""
         self.quiet = True
 
 
@@ -35,7 +35,7 @@ def say(message: str) -> None:
 
 @contextmanager
 def activity() -> Iterator[Callable[[str], None]]:
-    """A status line that updates in place on a terminal, and is an occasional line in a log."""
+    """Yield a function that sets the status line. A terminal updates it in place, and a log prints it at times."""
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     live = _console.is_terminal
     # Redrawing takes CPU time from the runs being timed, so it is rare.

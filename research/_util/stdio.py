@@ -1,4 +1,4 @@
-"""The command's stdout and stderr. A sweep goes on when nobody reads them any more."""
+"""Reopens stdout and stderr so that a study continues when nobody reads them any more."""
 
 import io
 import os
@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 
 class _LossyFile(io.FileIO):
-    """A file that drops what it cannot write for one reason."""
+    """A file that drops a write which fails with the `ignored` error."""
 
     def __init__(self, descriptor: int, ignored: type[OSError]) -> None:
         super().__init__(descriptor, "w", closefd=False)
@@ -32,6 +32,6 @@ def _reopened(stream: TextIO | None, descriptor: int, ignored: type[OSError]) ->
 
 
 def outlive_readers() -> None:
-    """Progress may be lost for any reason. Results may be lost only if their reader has left."""
+    """Make stderr ignore every write error, and stdout, which holds results, only a closed pipe."""
     sys.stdout = _reopened(sys.stdout, 1, BrokenPipeError)
     sys.stderr = _reopened(sys.stderr, 2, OSError)

@@ -1,4 +1,4 @@
-"""Users' and programs' text, made safe to show."""
+"""Makes the text of users and programs safe to show."""
 
 import re
 from collections.abc import Iterable
@@ -8,12 +8,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def printable(text: str) -> str:
-    """Without anything that a terminal would obey."""
+    """Return the text without the control characters and escape sequences that a terminal would obey."""
     return _CONTROL.sub("\ufffd", _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def brief(text: str, limit: int = 160) -> str:
-    """One printable line."""
+    """Return the text as one printable line of at most `limit` characters."""
     line = " ".join(printable(text[: limit * 8]).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
@@ -40,6 +40,6 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def markdown(text: str) -> str:
-    """Text that stays text in a Markdown table cell: no markup, link, mention or line break."""
+    """Escape text for a Markdown table cell, so that it forms no markup, link, mention or line break."""
     escaped = re.sub(r"([\\`*_\[\]<>|~&$#])", r"\\\1", " ".join(printable(text).split()))
     return re.sub(r"(@|:(?=//)|(?<=www)\.)", "\\1\u200b", escaped)

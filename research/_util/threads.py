@@ -1,4 +1,4 @@
-"""Waiting for several slow calls at once, in a way that Ctrl-C can end."""
+"""Runs several slow calls at once, in a way that Ctrl-C can interrupt."""
 
 import threading
 from collections import deque
@@ -19,7 +19,7 @@ def concurrently(
     most: int = 4,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> list[R]:
-    """`meanwhile` is called often, and may raise. Unlike an executor's, these threads do not hold up an exit."""
+    """Map the items in threads that do not delay an exit. `meanwhile` is called often, and may raise."""
     futures: list[Future[R]] = [Future() for _ in items]
     waiting = deque(zip(items, futures, strict=True))
 

@@ -1,4 +1,4 @@
-"""The user's own Python objects, by `module:attribute` or `file.py:attribute`. They run on the host."""
+"""Loads the user's own Python objects, by `module:attribute` or `file.py:attribute`. They run on the host."""
 
 import sys
 import traceback
@@ -15,11 +15,11 @@ from research._util.base_model import digest
 from research.errors import ResearchError, UsageError
 
 _NAMES: dict[str, str] = {}
-"""What the user called each file that was loaded."""
+"""The name that the user gave for each loaded file, by its path."""
 
 
 def is_reference(text: str, root: Path) -> bool:
-    """Unlike a model's name, such as llama3:latest."""
+    """True if the text refers to a Python object, and is not a model's name such as `llama3:latest`."""
     module, _, attribute = text.rpartition(":")
     if not attribute.isidentifier() or not module:
         return False
@@ -29,7 +29,7 @@ def is_reference(text: str, root: Path) -> bool:
 
 
 def module_at(name: str, root: Path) -> ModuleType:
-    """As when Python runs a script, its folder can be imported from."""
+    """Import a module or a file. As when Python runs a script, the file's folder joins `sys.path`."""
     files = (p.resolve() for p in (Path(name), root / name) if name.endswith(".py") and p.is_file())
     path = next(files, None)
     if name.endswith(".py") and path is None:
@@ -64,7 +64,7 @@ def _place(error: Exception) -> str | None:
 
 @contextmanager
 def placing_errors() -> Iterator[None]:
-    """An error in a file that was loaded here names its line, in place of a traceback through Prefect."""
+    """Report an error in a user's file by its line, instead of by a traceback through Prefect."""
     try:
         yield
     except Exception as error:
@@ -77,7 +77,7 @@ def placing_errors() -> Iterator[None]:
 
 
 def load(reference: str, root: Path, kind: type | None = None) -> Any:
-    """Without an attribute, the module's one instance of `kind`."""
+    """Return the named object or, if the reference has no attribute, the module's one instance of `kind`."""
     name, _, attribute = reference.rpartition(":") if ":" in reference else (reference, "", "")
     module = module_at(name, root)
     if attribute and not hasattr(module, attribute):

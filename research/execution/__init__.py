@@ -1,1 +1,1 @@
-"""One run: a spec goes in, a sandbox opens and closes in an executor process, and a result comes out."""
+"""Executes one run: an executor process takes a spec, opens and closes a sandbox, and returns a result."""

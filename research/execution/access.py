@@ -1,4 +1,4 @@
-"""Finding out which files a sandbox's commands read, from their access times.
+"""Finds out which files a sandbox's commands read, from their access times.
 
 That needs no tracer, so it works for any language, in any sandbox, and does not slow the command.
 """
@@ -26,7 +26,7 @@ _SECONDS = 600
 def watch(
     sandbox: Sandbox, workspace: Workspace, paths: Sequence[str]
 ) -> Callable[[], tuple[str, ...] | None]:
-    """Start to watch. The function that is returned gives the paths read since, or `None` if it cannot tell."""
+    """Start watching. The returned function gives the paths read since, or `None` if it cannot tell."""
     present = [path for path in paths if workspace.entry(path) != trees.DELETED]
     if not present:
         return lambda: () if paths else None
@@ -53,7 +53,7 @@ def watch(
 
 
 def _copied(sandbox: Sandbox, workspace: Workspace, paths: set[str]) -> set[str]:
-    """Those of the files whose text is now in another file too.
+    """Return the files whose text is now in another file too.
 
     `cp` and `cat` have the kernel copy a file within an overlay, and that leaves its access time alone.
     """
@@ -72,7 +72,7 @@ def _copied(sandbox: Sandbox, workspace: Workspace, paths: set[str]) -> set[str]
 
 
 def _sample(workspace: Workspace, path: str) -> str:
-    """The longest stretch of plain text near the file's start. It has no braces, which `find` would fill."""
+    """Return the longest plain text near the file's start. It has no braces, which `find` would replace."""
     if workspace.entry(path).startswith("link"):
         return ""
     with (trees.folder(workspace.tree_with(path)) / path).open("rb") as file:

@@ -1,4 +1,4 @@
-"""Freeing what the harness keeps under its home. All of it can be made again, and none of it is a result."""
+"""Frees the caches under the harness's home. They can all be rebuilt, and hold no results."""
 
 import os
 import time
@@ -15,18 +15,18 @@ from research.sandbox import backends
 
 DAY = 86_400
 KEPT_FOR = 14 * DAY
-"""A sweep frees what has gone unused for this long."""
+"""A study frees the cache entries that have been unused for this long."""
 _FOLDERS = ("trees", "etc", "setups", "notes", "locks", "arriving", "tasks/*")
 
 
 def tasks() -> Path:
-    """Prefect's task cache."""
+    """Return the folder of Prefect's task cache."""
     return state_dir("cache", "tasks")
 
 
 @contextmanager
 def in_use() -> Iterator[None]:
-    """Keeps `collect` from removing anything meanwhile."""
+    """Prevent `collect` from removing anything during the block."""
     remove_abandoned_scratch()
     _collect_if_due()
     with scratch() as work:
@@ -36,7 +36,7 @@ def in_use() -> Iterator[None]:
 
 
 def finish(series: str) -> None:
-    """A finished sweep's runs are all in the store, so the task cache can drop them."""
+    """Drop a finished study's runs from the task cache, since the store now has them all."""
     remove_tree(tasks() / series)
 
 
@@ -47,7 +47,7 @@ def _collect_if_due() -> None:
 
 
 def collect(unused_for: float) -> int | None:
-    """How many bytes it freed under the home, or `None` if a sweep is using the caches."""
+    """Remove old cache entries and return the bytes freed, or `None` if a study is using the caches."""
     if (lock := try_lock(state_dir("cache") / "collecting.lock")) is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Carrying out a run spec: set-up once, then its procedure."""
+"""Executes a run spec: its set-up once, and then its procedure."""
 
 import json
 import os
@@ -27,7 +27,7 @@ from research.spec.hypothesis import HARNESS_METRICS, Setup
 
 
 def execute(spec: RunSpec, box: SandboxSpec) -> SandboxResult:
-    """Raises `TransportError` if the sandbox fails, or if the command says that its own transport did."""
+    """Execute one run. Raise `TransportError` if the sandbox fails, or the command reports a transport failure."""
     machine.require_disk()
     secrets = {name: os.environ.get(name, "") for name in spec.secrets}
     if unset := [name for name, value in secrets.items() if not value]:
@@ -39,7 +39,7 @@ def execute(spec: RunSpec, box: SandboxSpec) -> SandboxResult:
         read: tuple[str, ...] | None = ()
         if spec.setup:
             inputs = [box.runtime, box.workspace, box.mounts, box.replaced, spec.data, spec.watched]
-            # What a set-up downloads can change, so all arms fetch it in the same sweep.
+            # What a set-up downloads can change, so all arms fetch it in the same study.
             fetched_in = spec.slot.series if spec.setup.network or spec.network else None
             key = digest([*inputs, spec.setup, spec.env, spec.secrets, fetched_in])
             prepared = _set_up(box, spec.setup, spec.watched, env, key, mask)
@@ -68,7 +68,7 @@ def execute(spec: RunSpec, box: SandboxSpec) -> SandboxResult:
 
 
 def _either(one: bool | tuple[str, ...], other: bool | tuple[str, ...]) -> bool | tuple[str, ...]:
-    """The network that both ask for."""
+    """Return the network access that satisfies both requests."""
     if isinstance(one, tuple) and isinstance(other, tuple):
         return tuple(sorted({*one, *other}))
     return one is True or other is True or one or other
@@ -77,9 +77,9 @@ def _either(one: bool | tuple[str, ...], other: bool | tuple[str, ...]) -> bool 
 def _set_up(
     box: SandboxSpec, setup: Setup, watched: Sequence[str], env: Mapping[str, str], key: str, mask: Masker
 ) -> SandboxResult | tuple[str, ...] | None:
-    """Make the checkpoint unless it exists, and give the watched files that its commands read, if known.
+    """Make the checkpoint unless it exists, and return the watched files that its commands read, if known.
 
-    A failure is returned, and not kept.
+    A failed set-up is returned as a result, and is not cached.
     """
     sandboxes, note = backend(box.runtime.backend), cache_note(["read", key])
     with cache_lock(key):
@@ -133,7 +133,7 @@ def _result(
 
 
 def _error_line(output: str) -> str:
-    """The last line that names an error, since tools often end on a hint or a warning."""
+    """Return the last line that names an error, since tools often end on a hint or a warning."""
     lines = [line for line in reversed(output.split("\n")) if line.strip()]
     errors = (line for line in lines if re.search(r"(?i:error|exception|fatal)\b.*:|^FAILED ", line))
     return brief(next(errors, lines[0] if lines else ""))
@@ -155,7 +155,7 @@ def _describe(outcome: Outcome, allowed: Limits, timeout: float, error_line: str
 
 @contextmanager
 def _gpus(count: int) -> Iterator[tuple[int, ...]]:
-    """Wait for this many GPUs. Locks keep each to one run, across all of this user's sweeps."""
+    """Wait for this many GPUs. Locks keep each to one run, across all of this user's studies."""
     present = machine.gpus() if count else {}
     if count > len(present):
         raise TransportError(f"The run needs {count} NVIDIA GPU(s), and this machine has {len(present)}.")

@@ -1,4 +1,4 @@
-"""A process that carries out runs, one at a time, for the harness that started it.
+"""The executor process, which executes runs one at a time for the harness that started it.
 
 Runs are timed here because the harness's own threads would hold up the clock by milliseconds. And since this
 process sees its stdin close when the harness dies, it can still remove the sandbox after a `kill -9`.

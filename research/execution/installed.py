@@ -1,4 +1,4 @@
-"""Making a sandbox's Python import the arm's code, where its environment has an installed copy of the project.
+"""Makes a sandbox's Python import the arm's code, where its environment has an installed copy of the project.
 
 The copy's `__init__.py` is replaced by a stub that loads the workspace's package, as an editable install would.
 A set-up that installs the project again replaces the stub in turn.
@@ -38,14 +38,14 @@ class InstalledFile(Frozen):
     path: str
     sha256: str
     is_own: bool
-    """Its distribution has the project's name. Otherwise only its module's name suggests that it is a copy."""
+    """True if its distribution has the project's name. Otherwise only the module's name suggests a copy."""
 
 
 _copies: dict[tuple[str, str], dict[str, str]] = {}
 
 
 def stubs(box: SandboxSpec) -> dict[str, str]:
-    """The content to give each installed file that stands for a module or package of the workspace."""
+    """Return the stub for each installed file that stands for a module or package of the workspace."""
     tree = box.workspace.base
     if not _sources(tree):
         return {}
@@ -73,12 +73,12 @@ def _stub(place: str, workdir: str, source: str, deleted: Collection[str]) -> st
 
 @lru_cache(maxsize=8)
 def _sources(tree: str) -> list[str]:
-    """The Python files that an installation could hold."""
+    """Return the Python files that an installation could hold."""
     return [path for path in trees.listing(tree) if path.endswith(".py") and not _NOT_SOURCE.match_file(path)]
 
 
 def _installed(box: SandboxSpec) -> Mapping[str, InstalledFile]:
-    """By their paths in a wheel. The sandbox's own Python is asked, once for each state of its environment."""
+    """Return the installed files by their paths in a wheel. The sandbox's Python is asked once per environment."""
     tree = box.workspace.base
     named = (path for path in trees.listing(tree) if posixpath.basename(path) in _MANIFESTS)
     manifests = [path for path in named if not _NOT_SOURCE.match_file(path)]
@@ -99,7 +99,7 @@ def _installed(box: SandboxSpec) -> Mapping[str, InstalledFile]:
 
 
 def _stale(installed: Mapping[str, InstalledFile], tree: str) -> Iterator[tuple[str, str]]:
-    """Each installed file to replace, with its source. A copy that equals its source in every arm stays."""
+    """Yield each installed file to replace, with its source. A copy that equals its source in every arm stays."""
     listing, changed = trees.listing(tree), dates.changed_in(tree)
     found: dict[str, dict[str, str]] = defaultdict(dict)
     differs: set[str] = set()
@@ -117,7 +117,7 @@ def _stale(installed: Mapping[str, InstalledFile], tree: str) -> Iterator[tuple[
 
 
 def _pairs(installed: Mapping[str, InstalledFile], tree: str) -> Iterator[tuple[str, str]]:
-    """Each installed package or lone module, and its source, unless its parent's source holds that."""
+    """Yield each installed package or lone module, and its source, unless its parent's source holds that."""
     sources = set(_sources(tree))
     packages: dict[str, str] = {}
     for name in sorted((name for name in installed if name.endswith(".py")), key=lambda n: n.count("/")):
@@ -135,19 +135,19 @@ def _pairs(installed: Mapping[str, InstalledFile], tree: str) -> Iterator[tuple[
 def _source(
     name: str, installed: Mapping[str, InstalledFile], sources: Collection[str], tree: str
 ) -> str | None:
-    """The workspace's file that was installed under this name. A build can rename a package's folder."""
+    """Return the workspace's file that was installed under this name. A build can rename a package's folder."""
     own, is_package = installed[name], name.endswith(f"/{_INIT}")
     folder = name.removesuffix(_INIT)
     members = [n.removeprefix(folder) for n in installed if n.startswith(folder) and n.endswith(".py")]
 
     def likeness(path: str) -> tuple[int, int]:
-        """How many of the installed modules it has by name, and how many with the same content."""
+        """Count the installed modules that it matches by name, and by content."""
         shared = [m for m in members if path.removesuffix(_INIT) + m in trees.listing(tree)]
         entries = ((trees.listing(tree)[path.removesuffix(_INIT) + m], m) for m in shared)
         return len(shared), sum(entry.endswith(installed[folder + m].sha256) for entry, m in entries)
 
     def is_root(path: str) -> bool:
-        """Whether what comes before the installed name is a folder that is no package."""
+        """True if the path is the installed name below a folder that is not a package."""
         return f"/{path}".endswith(f"/{name}") and path.removesuffix(name) + _INIT not in sources
 
     candidates = list(filter(is_root, sources))

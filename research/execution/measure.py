@@ -1,4 +1,4 @@
-"""The usual procedure: one command in a fresh sandbox, and its metrics."""
+"""The default procedure, which runs one command in a fresh sandbox and reads its metrics."""
 
 from research._util.masker import Masker
 from research.execution import access

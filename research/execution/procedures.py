@@ -1,4 +1,4 @@
-"""What happens inside a run. A run spec names its procedure, so that `sandbox-rep` is the same in every flow."""
+"""The input and output of a procedure: the function, named in a run spec, that does a run's work in its sandbox."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -17,33 +17,33 @@ from research.sandbox.contract import Outcome, Sandbox, SandboxSpec
 class RunContext:
     spec: RunSpec
     box: SandboxSpec
-    """After the set-up, if there is one."""
+    """The sandbox's spec. It starts from the set-up's checkpoint, if there is a set-up."""
     env: Mapping[str, str]
-    """With the secrets and `RESEARCH_SEED`."""
+    """The command's variables, including the secrets and `RESEARCH_SEED`."""
     mask: Masker
     watched: Sequence[str] = ()
-    """The files of which it is still to be found out whether they are read."""
+    """The files whose reads the procedure should watch for."""
 
     def open(self, **changes: object) -> AbstractContextManager[Sandbox]:
         return backend(self.box.runtime.backend).open(self.box.model_copy(update=changes))
 
     def command(self, sandbox: Sandbox) -> Outcome:
-        """Run the scenario's."""
+        """Run the scenario's command."""
         return run_in(sandbox, self.spec.scenario.command, self.spec.scenario.timeout, self.env)
 
 
 @dataclass(frozen=True)
 class Done:
     outcome: Outcome
-    """Of the command that decides whether the run failed."""
+    """The outcome of the command that decides whether the run failed."""
     found: Readings = field(default_factory=Readings)
     files: Mapping[str, bytes] = field(default_factory=dict)
     notes: Mapping[str, Any] = field(default_factory=dict)
-    """JSON. Secrets are masked later, in these and in the files."""
+    """Any further results, as JSON. Secrets in them and in the files are masked later."""
     spent: tuple[float | None, int | None] | None = None
-    """Dollars and tokens, each `None` if unknown. Without it, the command's `cost_usd` counts."""
+    """The dollars and tokens spent, each `None` if unknown. If absent, the command's `cost_usd` counts."""
     read: tuple[str, ...] | None = None
-    """Which of the watched files the command read, if that is known."""
+    """The watched files that the command read, if that is known."""
     transport_error: str | None = None
     """A transport failure that has had its one retry inside the run."""
 

@@ -1,4 +1,4 @@
-"""What a cluster's worker does for a sweep. It needs no disk in common with the sweep's machine."""
+"""The functions that a cluster's worker runs for a study. They need no disk in common with its machine."""
 
 import asyncio
 import threading
@@ -15,7 +15,7 @@ from research.sandbox.contract import Runtime
 from research.workspace import trees
 
 LEASE_SECONDS = 20
-"""A worker that hears nothing from a sweep for this long ends that sweep's runs."""
+"""A worker that hears nothing from a study for this long ends that study's runs."""
 _leases: dict[str, threading.Event] = {}
 
 
@@ -58,7 +58,7 @@ def _incoming(transfer: str) -> Path:
 
 
 def receive(transfer: str, pieces: Sequence[tuple[str, bytes]]) -> None:
-    """Add to the contents with these hashes. A large one comes in several pieces."""
+    """Append pieces to the file contents with these hashes. A large file arrives in several pieces."""
     for content_hash, piece in pieces:
         with (_incoming(transfer) / content_hash).open("ab") as file:
             file.write(piece)
@@ -79,5 +79,5 @@ def assemble(transfer: str, listing: trees.Listing, times: Mapping[str, int]) ->
 
 
 async def in_a_thread(function: Callable[..., object], *arguments: object) -> object:
-    """Dask runs a plain function in the worker's event loop, where a slow one would stop its heartbeat."""
+    """Call a function in a thread. Dask would run it in the worker's event loop, and delay the heartbeat."""
     return await asyncio.to_thread(function, *arguments)

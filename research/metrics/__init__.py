@@ -1,1 +1,1 @@
-"""Reading metrics from what a command printed or wrote."""
+"""Reads metrics from what a command printed or wrote. `readers` has a module for each format."""

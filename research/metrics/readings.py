@@ -23,11 +23,11 @@ class Readings(Frozen):
 
     metrics: dict[str, float] = Field(default_factory=dict)
     cases: dict[str, dict[str, float]] = Field(default_factory=dict)
-    """By metric, then case."""
+    """The scores, by metric and then by case."""
     benchmarks: dict[str, dict[str, float]] = Field(default_factory=dict)
-    """By benchmark, then metric."""
+    """The values, by benchmark and then by metric."""
     unreadable: dict[str, str] = Field(default_factory=dict)
-    """Why a wanted metric has no value."""
+    """The reason for each wanted metric that has no value."""
     integers: dict[str, str] = Field(default_factory=dict)
     """The digits of each whole number that is too large for a float to hold exactly."""
 
@@ -39,7 +39,7 @@ def finite(value: object) -> float | None:
 
 
 def exact_integers(values: Mapping[str, Any]) -> dict[str, str]:
-    """The digits of the whole numbers that a float would round."""
+    """Return the digits of the whole numbers that a float would round."""
     return {name: str(value) for name, value in values.items() if float(value) != value}
 
 

@@ -27,7 +27,7 @@ SECONDS = {
 _BYTES = {"B": 1, "byte": 1, "bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40}
 _PREFIXES = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 _UNCLEAR_BYTES = re.compile(r"[kmgt]b|[kmgt]bytes?", re.IGNORECASE)
-"""Programs differ on whether these step by 1000 or by 1024, so none converts to another."""
+"""The units that programs scale by either 1000 or 1024. None of them converts to another."""
 _COUNTED = re.compile(r"([kKMGT]?)(|bps|bits?|Hz|cycles|elem|ops?|req|it|tok|tokens|(?i:flops?))")
 
 
@@ -56,12 +56,12 @@ def _size(unit: str) -> _Size:
 
 
 def is_unit(word: str) -> bool:
-    """Whether a word that follows a number is its unit, and not just the next word."""
+    """True if a word that follows a number is its unit, and not just the next word."""
     return bool(word) and any(part and _simple(part) for part in word.split("/", 1))
 
 
 def convert(value: float, unit: str, target: str) -> float | None:
-    """The value in the target unit, or `None` if the two do not convert. No unit is the empty string."""
+    """Return the value in the target unit, or `None` if the two do not convert. No unit is the empty string."""
     if unit == target:
         return value
     have, want = _size(unit), _size(target)
@@ -73,7 +73,7 @@ def convert(value: float, unit: str, target: str) -> float | None:
 
 
 def smallest(units: Iterable[str]) -> str:
-    """The smallest unit of the first one's kind."""
+    """Return the smallest of the units that measure the same quantity as the first."""
     sizes = {unit: _size(unit) for unit in dict.fromkeys(units)}
     kind = next(iter(sizes.values()), _size(""))[1:]
     return min((u for u in sizes if sizes[u][1:] == kind), key=lambda unit: sizes[unit].factor, default="")
@@ -84,6 +84,6 @@ def labelled(metric: str, unit: str) -> str:
 
 
 def unit_of(metric: str, names: Iterable[str]) -> str:
-    """The unit that `labelled` gave the metric among these names."""
+    """Return the unit that `labelled` gave the metric among these names."""
     start = f"{metric} ["
     return next((name[len(start) : -1] for name in names if name.startswith(start)), "")

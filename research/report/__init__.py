@@ -1,1 +1,1 @@
-"""Results as people read them: tables and the HTML report."""
+"""The tables, plots and page frame that every flow's report uses."""

@@ -1,4 +1,4 @@
-"""What a measured hypothesis changed, read from the results alone."""
+"""Reads what a measured hypothesis changed, from the stored results alone."""
 
 import json
 from collections import defaultdict
@@ -25,18 +25,18 @@ class StoredQuestion:
     """A row of questions.parquet."""
 
     id: str
-    """As it was then: a kept verdict may have been renamed since."""
+    """The hypothesis's id when it was measured. A kept verdict may have been renamed since."""
     seal: str
     group: str
     attempt: int
     origin: str
     sweeps: tuple[str, ...]
-    """Those that may hold its runs."""
+    """The sweeps that may hold its runs."""
     repository_prefix: str
     workspace: str
     description: str
     metrics: tuple[str, ...]
-    """The first one decides."""
+    """The names of the metrics, of which the first decides."""
     commands: Mapping[str, list[str]]
     guardrails: Mapping[str, float | str]
     baseline_env: Mapping[str, str]
@@ -69,7 +69,7 @@ class StoredQuestion:
 
 @dataclass(frozen=True)
 class FileChange(Generic[FileT]):
-    """A row of changes.parquet. `None` is a file that is not there."""
+    """A row of changes.parquet. A file that does not exist is `None`."""
 
     path: str
     original: FileT | None
@@ -87,12 +87,12 @@ class Changes:
         self._changed_in = lru_cache(_OPEN_TABLES)(self._read_changes)
 
     def asked(self, verdict: Verdict) -> StoredQuestion | None:
-        """`None` if it was stopped before any run, or the sweep that decided it has been deleted."""
+        """Return the verdict's question, or `None` if it never ran or the deciding sweep has been deleted."""
         seal = verdict.provenance.seal
         return self.asked_in(verdict.provenance.run_id).get(seal) if seal else None
 
     def files(self, asked: StoredQuestion) -> list[FileChange[FileContent]] | None:
-        """`None` if their record, in the sweep in which the attempt began, has been deleted."""
+        """Return the changed files, or `None` if the sweep that recorded them has been deleted."""
         if asked.origin not in self._present:
             return None
         table, places = self._changed_in(asked.origin)

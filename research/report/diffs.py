@@ -1,4 +1,4 @@
-"""What sets a treatment apart from its baseline, as lines to read. `patch` makes the diff to apply."""
+"""The difference between a treatment and its baseline, as lines to read. `patch` makes the diff to apply."""
 
 import difflib
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ MOST_LINES = 300
 LONGEST_LINE = 400
 _CONTEXT = 3
 _MOST_COMPARED = 3000
-"""Lines between the first difference and the last. The matcher takes quadratic time."""
+"""The most lines compared between the first difference and the last. The matcher takes quadratic time."""
 _KINDS = {"file": "plain file", "exec": "executable", "link": "symbolic link"}
 
 

@@ -1,4 +1,4 @@
-"""What every report shares: the page's frame, its style, and templates in which text stays text."""
+"""Renders a report inside the frame and style that all reports share. Templates escape all text."""
 
 import re
 import shlex
@@ -18,7 +18,7 @@ def _shown(value: object) -> object:
 
 
 def _with_code(sentence: str) -> Markup:
-    """The harness's own sentences put commands between backticks."""
+    """Escape one of the harness's own sentences, and show the text between backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text.printable(sentence)))))
 
 
@@ -48,5 +48,5 @@ def _environment(package: str) -> Environment:
 
 
 def render(package: str, template: str, manifest: object = None, **context: object) -> str:
-    """Render a template of this package. It extends frame.html, which wants a `title` and the `manifest`."""
+    """Render a template of this package. It extends frame.html, which needs a `title` and the `manifest`."""
     return _environment(package).get_template(template).render(context, manifest=manifest)

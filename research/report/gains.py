@@ -1,4 +1,4 @@
-"""Stored effects as changes, which know their own words."""
+"""Converts stored effects to `Change` objects, which put them into words."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def _ends(lower: float | None, upper: float | None) -> tuple[float, float]:
 
 
 def _change(scale: ScaleName, values: Sequence[float], factor: float, of: Sequence[MetricEffect]) -> Change:
-    """`values` are the estimate and its ends, and `factor` turns them into gains."""
+    """Build a change from an estimate and its two bounds. `factor` turns these values into gains."""
     value, *ends = (factor * value + 0.0 for value in values)
     speed = all(is_speed(effect.metric, higher_is_better=_sign(effect) > 0) for effect in of)
     return Change(scale, value, min(ends), max(ends), _sign(of[0]), speed)
@@ -63,7 +63,7 @@ def of_effect(effect: MetricEffect) -> Change | None:
 
 
 def of_verdict(verdict: Verdict) -> Change | None:
-    """The change that decided, if its numbers can be trusted."""
+    """Return the change that decided, if its numbers can be trusted."""
     effects = deciding(verdict)
     if verdict.gain is None or verdict.mean_diff is None or not effects:
         return None
@@ -82,7 +82,7 @@ def of_verdict(verdict: Verdict) -> Change | None:
 
 
 def unit(verdict: Verdict) -> float:
-    """What the verdict's `gain` is a fraction of."""
+    """Return the quantity that the verdict's `gain` is a fraction of."""
     if verdict.gain and verdict.mean_diff:
         return abs(verdict.mean_diff / verdict.gain)
     return abs(verdict.mean_baseline or 0) or 1.0
@@ -102,7 +102,7 @@ def interval(verdict: Verdict) -> str:
 
 
 def words(verdict: Verdict) -> str:
-    """For a table's cell. A tilde marks a screening estimate."""
+    """Describe the verdict's change for a table cell. A tilde marks a screening estimate."""
     change = of_verdict(verdict)
     if change is None:
         return ""

@@ -1,4 +1,4 @@
-"""A hypothesis's change as a patch for `git apply`."""
+"""Exports a hypothesis's change as a patch for `git apply`."""
 
 import os
 import posixpath
@@ -23,14 +23,14 @@ from research.workspace.file_content import PIECE_BYTES, FileContent
 class Patch:
     verdict: Verdict
     notes: Sequence[str]
-    """What someone who applies it must know."""
+    """The notes for the person who applies the patch."""
     variables: Sequence[str]
-    """Shell lines that give the treatment's environment."""
+    """The shell lines that set the treatment's environment."""
     diff: Callable[[], Iterable[bytes]] | None
-    """Gives the diff in pieces. `None` if no file changes."""
+    """A function that yields the diff in pieces, or `None` if no file changes."""
 
     def pieces(self) -> Iterator[bytes]:
-        """Nothing is given until all is made, since git would apply the first half of a patch."""
+        """Yield the patch, but only once all of it is made, since git would apply the first half alone."""
         try:
             with tempfile.TemporaryFile() as file:
                 file.write(self._comment())
@@ -45,7 +45,7 @@ class Patch:
             ) from None
 
     def _comment(self) -> bytes:
-        """Git skips the comment. Each of its lines is marked, so that none can pass for part of the diff."""
+        """Return the header, which git skips. Each line is marked, so that none can pass for part of the diff."""
         verdict = self.verdict
         lines = [
             f"{verdict.hypothesis_id}: {verdict.description}",
@@ -64,7 +64,7 @@ class Patch:
 
 
 def export(results: Results, hypothesis_id: str, run_id: str | None = None, *, force: bool = False) -> Patch:
-    """Without `run_id`, from the newest sweep that has a verdict for it."""
+    """Return a hypothesis's patch from the sweep `run_id`, or else from the newest that has its verdict."""
     verdict = _verdict(results, hypothesis_id, run_id)
     if verdict.provenance.seal is None:
         raise ResearchError(
@@ -112,7 +112,7 @@ def _verdict(results: Results, hypothesis_id: str, run_id: str | None) -> Verdic
 
 
 def _place(asked: StoredQuestion, verdict: Verdict) -> tuple[str, str]:
-    """What paths start with, and the folder in which they are right."""
+    """Return the prefix of the patch's paths, and a description of the folder in which to apply it."""
     if asked.repository_prefix or verdict.provenance.git_commit:
         return asked.repository_prefix, "at the top of the repository"
     workspace = posixpath.normpath(asked.workspace)
@@ -138,7 +138,7 @@ def _notes(verdict: Verdict, files: Sequence[FileChange[FileContent]], place: st
 
 
 def _variables(asked: StoredQuestion) -> list[str]:
-    """All of the treatment's, since it was never measured without those that the baseline has too."""
+    """List all the treatment's variables, since it was never measured without those it shares with the baseline."""
     return [
         *(f"export {name}={_quoted(value)}" for name, value in sorted(asked.treatment_env.items())),
         *(f"unset {name}" for name in sorted(asked.baseline_env.keys() - asked.treatment_env.keys())),

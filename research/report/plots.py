@@ -22,7 +22,7 @@ from matplotlib.transforms import Bbox, BboxTransform
 Point: TypeAlias = tuple[float, float]
 _SIDE = 1000
 _LARGEST = 1e300
-"""Leaves room to compute with an axis's length."""
+"""The largest value to plot, which leaves room to compute with an axis's length."""
 _MARKS = re.compile(r'<g id="marks-(\d+)">\s*<path d="([^"]*)"')
 _SETTINGS: Any = {
     "path.simplify": False,
@@ -32,12 +32,12 @@ _SETTINGS: Any = {
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
 }
-"""Whatever the user's matplotlibrc says."""
+"""The settings that override the user's matplotlibrc."""
 
 
 class Tick(NamedTuple):
     place: float
-    """In percent of the axis."""
+    """The position, in percent of the axis."""
     label: str
 
 
@@ -78,11 +78,11 @@ class Plot:
         self._layers: dict[str, list[Point]] = {}
 
     def line(self, style: str, *points: Point) -> None:
-        """`style` holds CSS classes. Styles are stacked in the order of their first use."""
+        """Draw a line with the CSS classes in `style`. Styles are stacked in the order of their first use."""
         self._layers.setdefault(style, []).extend([*points, (math.nan, math.nan)])
 
     def dot(self, style: str, point: Point, *, hollow: bool = False) -> None:
-        """A line of no length with round ends, which stays round when the plot is stretched."""
+        """Draw a dot as a line of no length with round ends, which stays round when the plot is stretched."""
         self.line(f"dot {style}", point, point)
         if hollow:
             self.line(f"hole {style}", point, point)

@@ -27,7 +27,7 @@ _STYLES = {
 
 @dataclass(frozen=True)
 class Table:
-    """The last column is prose, and the only one that wraps."""
+    """A table of text. Its last column is prose, and is the only one that wraps."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]

@@ -1,4 +1,4 @@
-"""Times, numbers and commits, as people write them."""
+"""Formats times, numbers and commits as people write them."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ def tally(counts: Mapping[str, int]) -> str:
 
 
 def tick_labels(values: Sequence[float]) -> list[str]:
-    """Short labels for evenly spaced values, with enough digits to tell them apart."""
+    """Return short labels for evenly spaced values, with enough digits to tell them apart."""
     largest = max(map(abs, values), default=0.0)
     step = values[1] - values[0] if len(values) > 1 else largest
     if not step:

@@ -1,1 +1,1 @@
-"""Running commands where they can do no harm. `contract` says what every backend promises."""
+"""Runs commands in isolation. Each backend is a package here that implements `contract`, as `docker` does."""

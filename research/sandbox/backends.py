@@ -1,4 +1,4 @@
-"""Finding backends, and choosing one."""
+"""Finds the backends that are registered as entry points, and chooses one."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -33,7 +33,7 @@ def backend(name: str) -> Backend:
 
 
 def choose(override: str | None, image: str | None) -> Backend:
-    """The user's choice; else Docker for an image; else bubblewrap where it works; else Docker."""
+    """Return the user's choice, else Docker for an image, else bubblewrap if it works, else Docker."""
     if override or image:
         return backend(override or "docker")
     problems = []
@@ -48,7 +48,7 @@ def choose(override: str | None, image: str | None) -> Backend:
 
 
 def pin(override: str | None, request: RuntimeRequest) -> Runtime:
-    """The runtime on this machine. Its GPUs are part of the fingerprint if runs are to use them."""
+    """Pin the runtime on this machine. Its GPUs are part of the fingerprint if runs will use them."""
     if request.gpus > len(machine.gpus()):
         raise TransportError(
             f"`resources.gpus` asks for {request.gpus}, and this machine has {len(machine.gpus())} NVIDIA GPUs."

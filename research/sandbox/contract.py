@@ -1,4 +1,4 @@
-"""What a sandbox promises. `tests/sandbox/test_contract.py` holds every backend to it."""
+"""The interface and the guarantees of a sandbox. `tests/sandbox/test_contract.py` holds every backend to it."""
 
 import io
 import tarfile
@@ -25,7 +25,7 @@ class RuntimeRequest(Frozen):
     workspace: Path
     """The folder of which `tree` is a snapshot."""
     tree: str
-    """Empty unless the image is built from it."""
+    """The workspace's tree, which is empty unless the image is built from it."""
     gpus: int = 0
     private: tuple[Path, ...] = ()
     """Host folders that no sandbox may see, wherever they lie."""
@@ -37,18 +37,18 @@ class Runtime(Frozen):
     backend: str
     label: str
     fingerprint: str
-    """Changes whenever what commands see of the system changes. It is sealed."""
+    """A hash that changes whenever the system that commands see changes. It is sealed."""
     parts: dict[str, str] = Field(default_factory=dict)
-    """A fingerprint of each part of the system, by a name for people, to say which of them has changed."""
+    """A fingerprint of each part of the system, under a readable name, to say which part has changed."""
     image_digest: str | None = None
     site_packages: tuple[str, ...] = ()
     """The host's folders from which the sandbox's Python imports, if any."""
     details: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
-    """Whatever else the backend needs to open a sandbox."""
+    """Anything else that the backend needs to open a sandbox."""
 
 
 class Limits(Frozen):
-    """Sizes are bytes. Threads count as processes."""
+    """The limits of a sandbox. Sizes are in bytes, and threads count as processes."""
 
     memory: int
     shared_memory: int
@@ -58,7 +58,7 @@ class Limits(Frozen):
 
     @property
     def process_ceiling(self) -> int:
-        """Where the kernel refuses to fork. It lies above the limit so that a watchdog sees the breach."""
+        """The count at which the kernel refuses to fork. It is above the limit, so the watchdog sees a breach."""
         return self.processes + max(16, self.processes // 4)
 
 
@@ -67,25 +67,25 @@ class SandboxSpec(Frozen):
     workspace: Workspace
     limits: Limits
     network: bool | tuple[str, ...] = False
-    """All of it, none, or only the hosts that match these patterns, through an HTTP proxy."""
+    """The network access: all, none, or only the hosts that match these patterns, through an HTTP proxy."""
     mounts: dict[str, Path] = Field(default_factory=dict)
     """Read-only host paths, by their place in the sandbox: absolute, or relative to the workspace."""
     replaced: dict[str, str] = Field(default_factory=dict)
     """New content for files outside the workspace, by absolute path. A set-up may replace them in turn."""
     checkpoint: str | None = None
-    """Start from what `Sandbox.checkpoint` kept under this key."""
+    """The key of the `Sandbox.checkpoint` to start from."""
     for_setup: bool = False
-    """It is to become a checkpoint, so package managers should be able to install."""
+    """True if the sandbox will become a checkpoint, so that package managers should be able to install."""
     cpus: tuple[int, ...] = ()
-    """The cores to stay on. Empty means all."""
+    """The cores to run on, or all cores if this is empty."""
     gpus: tuple[int, ...] = ()
 
 
 class Outcome(Frozen):
-    """How a command ended. Time and memory are those of the command, not of the sandbox's start."""
+    """The result of one command. Time and memory are those of the command, not of the sandbox's start."""
 
     exit_code: int | None
-    """128 + n after signal n, and 127 for a missing program. `None` if the sandbox had to stop it."""
+    """The exit code: 128 + n after signal n, 127 for a missing program, `None` if the sandbox stopped it."""
     exceeded: Limit | None = None
     stdout: bytes = b""
     stderr: bytes = b""
@@ -93,9 +93,9 @@ class Outcome(Frozen):
     cpu_s: float | None = None
     max_rss_mb: float | None = None
     refused: tuple[str, ...] = ()
-    """Each `host:port` that it asked the proxy for in vain, once, in order. Printable, and bounded in size."""
+    """Each `host:port` that the proxy refused, once and in order. The entries are printable and bounded."""
     left_running: int = 0
-    """How many of its processes were still there when it ended, and were killed."""
+    """The number of processes that were still running when the command ended, and were killed."""
 
     @property
     def ok(self) -> bool:
@@ -132,7 +132,7 @@ class Sandbox(ABC):
         """Keep the workspace, the home and what was installed for later sandboxes. This one can then only be closed."""
 
     def export(self, *paths: str) -> dict[str, bytes]:
-        """The regular files at or below these paths, up to `limits.EXPORT_BYTES` in all.
+        """Return the regular files at or below these paths, up to `limits.EXPORT_BYTES` in all.
 
         They are packed inside the sandbox, so a link that a command planted cannot lead to the host.
         """
@@ -149,14 +149,14 @@ class Sandbox(ABC):
 
 
 class Layout(Frozen):
-    """What a benchmark's task needs beyond a `SandboxSpec`."""
+    """The settings that a benchmark's task needs beyond a `SandboxSpec`."""
 
     workdir: str
     folders: tuple[str, ...]
-    """Further places that must be writable, where not the whole system is."""
+    """Further folders that must be writable, in a sandbox whose system is read-only."""
     cpus: float | None = None
     hidden: tuple[Path, ...] = ()
-    """Host folders that must not show, where some of the host does."""
+    """Host folders that must stay hidden, in a sandbox that shows part of the host."""
 
 
 class TaskSandbox(Sandbox):
@@ -169,14 +169,14 @@ class TaskSandbox(Sandbox):
 
     @abstractmethod
     def act_as(self, user: str | None = None, hosts: Sequence[str] = ()) -> None:
-        """For the commands that follow. `None` is the most privileged user. The spec's network has the hosts."""
+        """Set the user (`None` is the most privileged) and hosts of later commands. The spec must list the hosts."""
 
     @abstractmethod
     def feed(self, command: Sequence[str], data: bytes) -> Outcome:
         """Run one of the harness's own commands as the most privileged user, with this input, which it must read."""
 
     def status_of(self, path: str) -> str | None:
-        """A file's size, mode and time as seen from outside, or `None` if no command can change the programs."""
+        """Return a file's size, mode and time as seen from outside, or `None` if commands cannot change programs."""
         return None
 
 
@@ -187,11 +187,11 @@ class Backend(ABC):
 
     @abstractmethod
     def check(self) -> str:
-        """Its version if it works here. Otherwise raise `TransportError`, saying how to get it."""
+        """Return the backend's version, or raise a `TransportError` that says how to make it work here."""
 
     @abstractmethod
     def pin(self, request: RuntimeRequest) -> Runtime:
-        """Fix what commands will run on, fetching or building it if need be."""
+        """Pin the system that commands will run on, fetching or building it if necessary."""
 
     @abstractmethod
     def open(self, spec: SandboxSpec) -> AbstractContextManager[Sandbox]: ...

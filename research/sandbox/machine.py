@@ -1,4 +1,4 @@
-"""What this machine has to give to runs."""
+"""The cores, GPUs, memory and disk that this machine offers to runs."""
 
 import os
 import platform
@@ -28,13 +28,13 @@ def _read(path: str) -> str:
 
 
 def name() -> str:
-    """Runs are compared only under one name. Two homes count as two hosts, since they share no caches."""
+    """Return the host name under which runs are compared. Two homes share no caches, so count as two hosts."""
     return f"{socket.gethostname()}:{digest(str(home()))[:6]}"
 
 
 @cache
 def cpus() -> tuple[int, ...]:
-    """Those that this process may use, with the hardware threads of one core next to each other."""
+    """Return the CPUs that this process may use, with the hardware threads of one core next to each other."""
     usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
 
     def first_sibling(cpu: int) -> tuple[int, int]:
@@ -46,7 +46,7 @@ def cpus() -> tuple[int, ...]:
 
 @cache
 def gpus() -> dict[int, str]:
-    """The model of each NVIDIA GPU, by device number."""
+    """Return the model of each NVIDIA GPU, by device number."""
     found = {}
     for path in sorted(Path("/proc/driver/nvidia/gpus").glob("*/information")):
         facts = dict(re.findall(r"^([^:\n]+):\s*(.*)$", _read(str(path)), re.MULTILINE))
@@ -70,7 +70,7 @@ def hardware() -> dict[str, str]:
 
 
 def parts() -> dict[str, str]:
-    """The machine's share of `Runtime.parts`."""
+    """Return the entries of `Runtime.parts` that describe the machine."""
     facts = hardware()
     return {"the kernel": facts["system"], "the processor": f"{facts['cpu']}, {facts['cores']} cores"}
 
@@ -80,14 +80,14 @@ def free_disk() -> int:
 
 
 def require_disk() -> None:
-    """On a full disk any command can fail, and that must not count against it."""
+    """Raise `TransportError` if the disk is full, since a command that fails then is not at fault."""
     if free_disk() < 32 * MIB:
         raise TransportError(f"The disk that holds {home()} is full. Free some space, as with `research gc`.")
 
 
 @contextmanager
 def naming_a_full_disk() -> Iterator[None]:
-    """Git, SQLite and Prefect each fail in their own words when the disk is full, and none of them names it."""
+    """Turn any error on a full disk into `DiskFull`. Git, SQLite and Prefect do not name that cause."""
     try:
         yield
     except (DiskFull, Cancelled, OverBudget):
@@ -106,7 +106,7 @@ def _full_folder() -> Path | None:
 
 
 def limits_for(resources: Resources) -> Limits:
-    """What the user set, and for the rest a share of the machine that a runaway run cannot take it down with.
+    """Return the user's limits, with shares of the machine as defaults so that no run can take it down.
 
     The shares do not depend on `--jobs`, which is not sealed and so must not decide whether a run fails.
     """

@@ -29,22 +29,22 @@ class Channel(ABC):
 
     poll_seconds: ClassVar[float]
     key = "-"
-    """A secret one guards the supervisor against its commands, and lets it outlast one that times out."""
+    """The supervisor's key. A secret key guards it against its commands, and lets it survive their timeouts."""
 
     @abstractmethod
     def send(self, data: bytes) -> None: ...
 
     @abstractmethod
     def chunks(self) -> Iterator[tuple[int, bytes]]:
-        """Output as it arrives, by stream, until the supervisor ends."""
+        """Yield output as it arrives, with its stream's number, until the supervisor ends."""
 
     @abstractmethod
     def exceeded(self) -> Limit | None:
-        """Look at the sandbox now. Called from another thread."""
+        """Return the limit that the sandbox now exceeds, if any. Another thread calls this."""
 
     @abstractmethod
     def kill(self) -> None:
-        """End every process in the sandbox, and with them `chunks`. Called from any thread."""
+        """End every process in the sandbox, which also ends `chunks`. Any thread may call this."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Report:
     outcome: Outcome
     before: Mapping[str, int]
     after: Mapping[str, int]
-    """Counters by `file` or `file key`, such as `cpu.stat usage_usec`."""
+    """The counters before and after the command, by `file` or `file key`, such as `cpu.stat usage_usec`."""
 
 
 class _Stream:
@@ -72,7 +72,7 @@ class _Stream:
         self.total += len(chunk)
 
     def cut(self, marker: bytes) -> bytes | None:
-        """What came before the marker, once it has come. What follows it stays."""
+        """Return the data before the marker, once that has arrived. The data after it stays buffered."""
         found = self.data.find(marker, self._searched)
         if found < 0:
             self._searched = max(0, len(self.data) - len(marker))
@@ -87,7 +87,7 @@ class _Stream:
 
 
 class _Watchdog(threading.Thread):
-    """Polls in its own thread, so that looking at the sandbox never delays seeing the command end."""
+    """A thread that polls the limits, so that a slow poll never delays seeing the command end."""
 
     def __init__(self, channel: Channel) -> None:
         super().__init__(daemon=True)

@@ -1,1 +1,1 @@
-"""What users write: the queue, `research.toml` and options."""
+"""The formats that users write: the queue, `research.toml` and options."""

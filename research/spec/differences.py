@@ -1,4 +1,4 @@
-"""Where two sealed records differ."""
+"""Finds the differences between two sealed records."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,7 @@ from research._util.text import brief
 
 class Difference(NamedTuple):
     path: str
-    """Keys, joined by dots."""
+    """The keys that lead to the value, joined by dots."""
     old: Any
     new: Any
 
@@ -35,5 +35,5 @@ def _walk(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Difference]:
 
 
 def between(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Difference]:
-    """Both are plain JSON. A missing key equals `None`."""
+    """Return the differences between two JSON objects. A missing key equals `None`."""
     return list(_walk(old, new, ()))

@@ -91,7 +91,7 @@ def _variable(name: str) -> str:
 
 
 def words(line: str) -> list[str]:
-    """The argument vector that does what a shell would do with this line."""
+    """Return the argument vector that does what a shell would do with this line."""
     return ["sh", "-c", line] if re.search(r"[|&;<>$*`\n]|^\w+=", line) else shlex.split(line)
 
 
@@ -106,7 +106,7 @@ def folded(value: object) -> object:
 
 
 def _amount(value: object) -> float | str:
-    """A number stays a number, and a percentage becomes text in one spelling."""
+    """Parse an amount. A number stays a number, and a percentage becomes text in one spelling."""
     text = str(value).strip()
     try:
         number = float(text.removesuffix("%"))
@@ -118,7 +118,7 @@ def _amount(value: object) -> float | str:
 
 
 def seconds(value: object) -> float:
-    """`90`, `"90s"`, `"20m"` or `"1h30m"`."""
+    """Parse a duration such as `90`, `"90s"`, `"20m"` or `"1h30m"`."""
     text = f"{value:.6f}" if isinstance(value, float) else str(value).strip().lower()
     part = r"(\d+(?:\.\d+)?) *(h|min|m|s|$) *"
     units = {"h": 3600, "min": 60, "m": 60, "s": 1, "": 1}
@@ -139,7 +139,7 @@ def _listed(value: object) -> object:
 
 
 def is_loopback(pattern: Pattern) -> bool:
-    """Whether, in a sandbox, it would lead to the sandbox itself."""
+    """True if the pattern, inside a sandbox, would lead to the sandbox itself."""
     return not pattern.below and bool(re.fullmatch(r"localhost|127[.0-9]+|::1|0\.0\.0\.0", pattern.host))
 
 
@@ -164,7 +164,7 @@ def _host(text: str) -> str:
 
 
 def _network(value: object) -> bool | tuple[str, ...]:
-    """A list gets one spelling and one order, since it is sealed."""
+    """Parse a network setting. A list of hosts gets one spelling and one order, since it is sealed."""
     if isinstance(value, bool):
         return value
     hosts = [value] if isinstance(value, str) else value
@@ -196,7 +196,7 @@ Network = Annotated[
         {"type": ["boolean", "string", "array"], "items": {"type": "string"}, "maxItems": NETWORK_HOSTS}
     ),
 ]
-"""All of it, none, or these hosts. A list is truthy too, so test for an open network with `is True`."""
+"""Network access: all, none, or these hosts. A list is truthy too, so test for all with `is True`."""
 Seconds = Annotated[float, BeforeValidator(seconds), _schema("string", "number")]
 Size = Annotated[
     ByteSize,

@@ -27,7 +27,7 @@ def plain(value: object) -> Any:
 
 
 def seal_of(flow: str, sealed: Mapping[str, Any]) -> str:
-    """A queue's is the one that its sweep's manifest has."""
+    """Return the seal of a frozen file. A queue's seal equals the one in its sweep's manifest."""
     return digest(sorted(map(digest, sealed.values()))) if flow == "sweep" else digest(sealed)
 
 
@@ -93,7 +93,7 @@ def provenance_path(path: Path) -> Path:
 
 
 def provenance(path: Path, seal: str) -> dict[str, Any]:
-    """It is not sealed, and a run does without it."""
+    """Return the provenance beside a frozen file, if there is any. It is optional, and is not sealed."""
     with suppress(ResearchError):
         facts = parse_json(read_text(provenance_path(path)), path)
         return facts if isinstance(facts, dict) and facts.get("seal") == seal else {}

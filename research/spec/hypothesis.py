@@ -40,18 +40,18 @@ Count = Annotated[StrictInt, Field(gt=0)]
 
 
 class Arm(Section):
-    """The workspace (or `gitRef`), then `patch`, then `files`, run with `env`."""
+    """One side of a comparison: the workspace (or `gitRef`), then `patch`, then `files`, run with `env`."""
 
     description: StrictStr = ""
     files: dict[Name, StrictStr] = {}
     env: dict[Variable, Word | None] = {}
-    """`None` unsets an inherited variable."""
+    """The arm's variables. `None` unsets an inherited one."""
     patch: Name | None = None
     git_ref: Name | None = None
 
 
 class MetricsFrom(Section):
-    """Where a scenario's metrics are, if not on the last line of stdout."""
+    """The place of a scenario's metrics, if that is not the last line of stdout."""
 
     format: Literal["json", "regex", "pytest-benchmark", "criterion", "hyperfine"]
     file: Name | None = None
@@ -159,7 +159,7 @@ class Setup(Section):
 
 
 class Resources(Section):
-    """Limits of one run. Those left out are shares of the machine."""
+    """The limits of one run. Those left out are shares of the machine."""
 
     cores: Count | None = None
     memory: Size | None = None
@@ -171,7 +171,7 @@ class Resources(Section):
 
 
 class Range(Section):
-    """Whole numbers if `min`, `max` and `step` are whole."""
+    """A range of a parameter. It holds whole numbers if `min`, `max` and `step` are whole."""
 
     min: StrictInt | float
     max: StrictInt | float
@@ -193,7 +193,7 @@ class Range(Section):
 
 
 class Dimension(Section):
-    """An array of values, or a range."""
+    """One parameter of a space: an array of values, or a range."""
 
     values: tuple[Word, ...] = ()
     range: Range | None = None
@@ -215,7 +215,7 @@ class Dimension(Section):
 
 
 class Shared(Section):
-    """What a hypothesis can take from its `parent` or from `research.toml`."""
+    """The settings that a hypothesis can take from its `parent` or from `research.toml`."""
 
     sandbox_image: Name | None = None
     baseline: Arm = Arm()
@@ -261,7 +261,7 @@ class Hypothesis(Shared):
     parent: Id | None = None
     proposed_by: Literal["person", "space", "model"] = "person"
     has_project_baseline: SkipJsonSchema[bool] = False
-    """The baseline comes from `research.toml`, so the treatment is a change on top of it."""
+    """True if the baseline comes from `research.toml`, so that the treatment is a change on top of it."""
 
     @field_validator("space")
     @classmethod
@@ -283,7 +283,7 @@ class Hypothesis(Shared):
 
 
 def is_dockerfile(image: str) -> bool:
-    """Whether a `sandboxImage` is a file to build. An image's own name has no capitals before its tag."""
+    """True if a `sandboxImage` is a file to build. An image's own name has no capitals before its tag."""
     name = PurePosixPath(image).name
     is_named_so = "Dockerfile" in name or "Containerfile" in name or name.endswith(".dockerfile")
     return is_named_so and ":" not in name

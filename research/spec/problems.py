@@ -30,7 +30,7 @@ _TOO_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+(?:[\w-]++|{_STRING}|'[^']*+')[ \t]*+)
 
 
 class _Repeated:
-    """Stands for the value of a key that is given twice, so that only its own entry fails validation."""
+    """A marker for the value of a key that is given twice, so that only its own entry fails validation."""
 
 
 def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def read_text(path: Path, most: int = limits.QUEUE_BYTES) -> str:
 
 
 def load_toml(text: str) -> dict[str, Any]:
-    """Raises only `ValueError`. The library's time and memory grow with the square of a dotted key's length."""
+    """Parse TOML, raising only `ValueError`. Long dotted keys are refused, since they take quadratic time."""
     if _TOO_DEEP_KEY.search(text):
         raise ValueError(f"a key nests too deeply, over {limits.NESTING} levels")
     try:
@@ -102,7 +102,7 @@ def _explain_json(error: json.JSONDecodeError) -> str:
 
 
 def explain(error: ValidationError) -> str:
-    """Such as `scenarios[0].command: must be an array`."""
+    """Describe a validation error, as in `scenarios[0].command: must be an array`."""
     details = error.errors(include_url=False)
     # A list whose only item is wrong is also reported as empty, which would mislead.
     causes = [d for d in details if d["type"] != "too_short" or not d["input"] or len(details) == 1]

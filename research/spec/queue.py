@@ -1,4 +1,4 @@
-"""Reading the queue, and appending to it."""
+"""Reads the queue, and appends to it."""
 
 import json
 import stat
@@ -36,12 +36,12 @@ class Entry(Frozen):
 @dataclass(frozen=True)
 class Queue:
     elements: Sequence[Any]
-    """As they are written."""
+    """The queue's elements, as they are written in the file."""
     entries: Sequence[Entry]
 
     @classmethod
     def read(cls, project: Project) -> Self:
-        """A project that research.toml describes whole needs no queue file until something is proposed."""
+        """Read the queue. If research.toml describes the whole project, the file need not exist yet."""
         is_unwritten = "scenarios" in project.defaults and not project.queue.exists()
         is_empty = is_unwritten and project.queue == project.root / QUEUE
         return cls.of([] if is_empty else read_raw(project.queue), project)
@@ -65,7 +65,7 @@ class Queue:
 
     @property
     def unexpanded(self) -> list[Hypothesis]:
-        """Those with a space that `propose` has not yet appended variants of."""
+        """The hypotheses with a space whose variants `propose` has not yet appended."""
         expanded = {h.parent for h in self.hypotheses if h.proposed_by == "space"}
         return [h for h in self.hypotheses if h.space and h.id not in expanded]
 
@@ -73,7 +73,7 @@ class Queue:
         return [variant.element(self._by_id[variant.parent]) for variant in variants]
 
     def hypothesis(self, element: Mapping[str, Any], project: Project) -> Hypothesis:
-        """What this element would be if it were appended. Raises `ValueError`."""
+        """Return the hypothesis that this element would be if it were appended, or raise `ValueError`."""
         return _hypothesis(dict(element), self._by_id, project.defaults)
 
     @cached_property
@@ -81,7 +81,7 @@ class Queue:
         return {entry.id: self.elements[entry.position - 1] for entry in self.entries if entry.hypothesis}
 
     def extended(self, variants: Sequence[Variant], project: Project) -> Self:
-        """With these variants, while the file stays as it is."""
+        """Return the queue with these variants added. The file does not change."""
         return self.of([*self.elements, *self.elements_for(variants)], project) if variants else self
 
 
@@ -105,7 +105,7 @@ def _elements(text: str, path: Path) -> list[Any]:
 
 
 def _validate(elements: Sequence[Any], project: Project) -> tuple[Entry, ...]:
-    """An entry for each element. One that is wrong never hides the others."""
+    """Return an entry for each element, so that an invalid one never hides the others."""
     first: dict[str, tuple[int, dict[str, Any]]] = {}
     for position, element in enumerate(elements, 1):
         if isinstance(element, dict) and isinstance(element.get("id"), str):

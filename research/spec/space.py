@@ -29,7 +29,7 @@ class Variant(Frozen):
     treatment: Arm
 
     def element(self, parent: Mapping[str, Any]) -> dict[str, Any]:
-        """The queue element: the parent's as it was written, with this treatment."""
+        """Return the variant's queue element, which is the parent's as written, with this treatment."""
         kept = {key: value for key, value in parent.items() if key not in ("space", "proposed_by")}
         treatment = self.treatment.model_dump(by_alias=True, exclude_defaults=True)
         own = {"id": self.id, "description": self.description, "treatment": treatment}
@@ -39,11 +39,11 @@ class Variant(Frozen):
 class Variants(Frozen):
     items: tuple[Variant, ...]
     refused: int
-    """Points passed over because they are the baseline, or are in the queue already."""
+    """The number of points that were skipped because they equal the baseline or are already queued."""
 
 
 def is_template(hypothesis: Hypothesis) -> bool:
-    """Whether only its variants can be measured: it has blanks to fill, or no change of its own."""
+    """True if only the hypothesis's variants can be measured: it has placeholders, or no change of its own."""
     if not hypothesis.space:
         return False
     blanks = _placeholders(hypothesis.treatment) & hypothesis.space.keys()
@@ -54,7 +54,7 @@ def is_template(hypothesis: Hypothesis) -> bool:
 def expand(
     parents: Sequence[Hypothesis], queue: Sequence[Hypothesis], *, n: int | None, seed: int
 ) -> Variants:
-    """Up to `n` variants that the queue lacks, taken from the parents in turn."""
+    """Return up to `n` variants that the queue lacks, taken from the parents in turn."""
     taken = {_identity(h, h.treatment) for h in queue if not is_template(h)}
     taken |= {_identity(parent, parent.baseline) for parent in parents}
     ids = {h.id for h in queue}
@@ -134,7 +134,7 @@ def is_whole(span: Range) -> bool:
 
 
 def _as_written(span: Range) -> tuple[Fraction, Fraction, Fraction]:
-    """The ends and the step as decimals, since -0.3 + 3 * 0.1 is not 0 in floats."""
+    """Return the ends and the step as decimals, since -0.3 + 3 * 0.1 is not 0 in floats."""
     return Fraction(str(span.min)), Fraction(str(span.max)), Fraction(str(span.step or 1))
 
 
@@ -183,7 +183,7 @@ def quantile(dimension: Dimension, share: float) -> str:
 
 
 def _points(space: Mapping[str, Dimension], n: int | None, seed: int) -> Iterator[dict[str, str]]:
-    """Distinct points. Fewer than the whole grid are spread over it, not taken from one corner."""
+    """Yield distinct points. If fewer than the whole grid are wanted, they are spread over it."""
     size = _size(space)
     if size <= (n or GRID_POINTS):
         axes = [[_level(axis, i) for i in range(int(_levels(axis)))] for axis in space.values()]

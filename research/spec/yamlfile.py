@@ -22,7 +22,7 @@ _SCALARS = {
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML 1.2's scalars. Aliases are refused, since a few of them can stand for gigabytes."""
+    """A loader with YAML 1.2's scalars. Aliases are refused, since a few of them can stand for gigabytes."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {
         None: [
@@ -86,7 +86,7 @@ def read(path: Path, kind: type[M]) -> M:
 
 
 class _Dumper(yaml.SafeDumper):
-    """It quotes what YAML 1.1 or the loader would take for something else."""
+    """A dumper that quotes any text which YAML 1.1 or the loader would read as another type."""
 
     yaml_implicit_resolvers = yaml.SafeDumper.yaml_implicit_resolvers | _Loader.yaml_implicit_resolvers
 

@@ -1,4 +1,4 @@
-"""A change and its interval in words. Every sentence, table and plot takes them from here.
+"""Puts a change and its interval into words. Every sentence, table and plot takes them from here.
 
 No size has a sign, since a minus is good news for a time and bad news for a score. Each says which way it goes.
 """
@@ -17,18 +17,18 @@ def _digits(value: float, significant: int) -> str:
 
 
 def exp(power: float) -> float:
-    """The exponential, which is infinite where it would overflow."""
+    """Return the exponential, which is infinite where it would overflow."""
     return math.exp(power) if power < 700 else math.inf
 
 
 def share_of(log_gain: float, sign: int) -> float:
-    """A log ratio as a fraction of the baseline. Both are positive when better."""
+    """Convert a log ratio to a fraction of the baseline. Both are positive when better."""
     return sign * (math.expm1(sign * log_gain) if sign * log_gain < 700 else math.inf)
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """Gains are positive when better. An end is infinite where the runs do not bound it.
+    """A gain, positive when better, and its interval. An end is infinite where the runs do not bound it.
 
     A `ratio` holds logarithms, a `share` fractions of the baseline, and the others the metric's unit.
     """
@@ -38,14 +38,14 @@ class Change:
     low: float = -math.inf
     high: float = math.inf
     sign: int = 1
-    """1 if higher is better, and -1 if lower is."""
+    """The direction: 1 if higher is better, and -1 if lower is."""
     is_speed: bool = False
 
     def _is_factor(self, gain: float) -> bool:
         return self.scale == "ratio" and max(abs(gain), abs(self.value)) >= LARGE
 
     def size(self, gain: float, extra_digits: int = 0) -> str:
-        """How large a gain or a loss is, without its direction."""
+        """Describe the size of a gain or a loss, without its direction."""
         significant = 2 + extra_digits
         if self._is_factor(gain):
             factor = exp(abs(gain))

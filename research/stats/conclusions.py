@@ -1,4 +1,4 @@
-"""The full account of each candidate: its verdict in the metrics' own units, with the reason."""
+"""Builds each candidate's conclusion: its verdict, its effects in the metrics' own units, and the reason."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def _finite(value: float) -> float | None:
 def _effects(
     measures: Sequence[Measure], summaries: Sequence[EffectSummary], seed: int
 ) -> tuple[Effect, ...]:
-    """The summaries are of the same rounds."""
+    """Return the effect for each summary. All the summaries must cover the same rounds."""
     pairs = list(zip(measures, summaries, strict=True))
     arms = [
         Series([m.sign * x for x in s.values.treatment], [m.sign * x for x in s.values.baseline])
@@ -97,7 +97,7 @@ def _conclusion(candidate: Candidate, verdict: CandidateVerdict, settings: Setti
 
 
 def conclude(candidates: Sequence[Candidate], settings: Settings, *, seed: int) -> dict[str, Conclusion]:
-    """Account for every candidate, finished or not. `seed` is the bootstrap's."""
+    """Return a conclusion for every candidate, finished or not. `seed` seeds the bootstrap."""
     return {
         candidate.id: _conclusion(candidate, verdict, settings, seed)
         for candidate, verdict in zip(candidates, verdicts(candidates, settings), strict=True)

@@ -1,4 +1,4 @@
-"""What a candidate's confirmation rounds show, and whether it needs another.
+"""Decides what a candidate's confirmation rounds show, and whether it needs another.
 
 The answer depends on the candidate's own observations alone, so it is the same after any restart. Giving
 up early can only lower the error rate, so the rules for it are tuned for cost and prove nothing.
@@ -31,9 +31,9 @@ SOUGHT = 1.1
 GIVE_UP = 2.0
 """The log odds against that gain at which a candidate is called neutral."""
 GIVE_UP_IF_SCREENED = 4.0
-"""Most candidates that screening promotes are real, so it takes more to give one up."""
+"""The log odds for a screened candidate. Most that screening promotes are real, so this is stricter."""
 _AT_THE_LIMIT = 1e-12
-"""Rounding must not break a guardrail whose tolerance is met exactly."""
+"""The slack that keeps rounding from breaking a guardrail whose tolerance is met exactly."""
 PATIENCE = 30
 """The most rounds for which a scenario that merely looks worse holds up a win."""
 
@@ -70,13 +70,13 @@ def _read(candidate: Candidate, contrast: Contrast, settings: Settings, among: i
 
 
 def read_measure(candidate: Candidate, index: int, settings: Settings, *, ratios: bool = True) -> Reading:
-    """The scenarios share the level, so that having many does not veto a real gain by chance."""
+    """Estimate one measure. Scenarios share the level, so that one of many does not veto a gain by chance."""
     among = len(primaries(candidate.measures)) if candidate.measures[index].primary else 1
     return _read(candidate, Contrast.of(candidate, [index], "confirm", ratios=ratios), settings, among)
 
 
 def read_guardrail(candidate: Candidate, index: int, settings: Settings) -> Reading:
-    """A tolerance in the metric's unit is about the difference, and a percentage about the ratio."""
+    """Estimate a guardrail's measure: as a difference for an absolute tolerance, and otherwise as a ratio."""
     tolerance = candidate.measures[index].guardrail
     return read_measure(candidate, index, settings, ratios=not tolerance or tolerance.relative)
 
@@ -93,7 +93,7 @@ def _without_spikes(gains: list[float]) -> list[float]:
 
 
 def _hopeless(overall: Reading, wanted: float | None, lead: float) -> bool:
-    """Whether more rounds are unlikely to show a difference, in the direction of `lead` if it has one."""
+    """True if more rounds are unlikely to show a difference, in the direction of `lead` if it has one."""
     gains, bounds = overall.series.gains, overall.estimate
     n = len(gains)
     if bounds.limited_by_cases or bounds.lower == bounds.upper:
@@ -107,13 +107,13 @@ def _hopeless(overall: Reading, wanted: float | None, lead: float) -> bool:
 
 
 def _suspicious(scenario: Reading, count: int) -> bool:
-    """Whether a scenario looks worse, so that a few more rounds may show it."""
+    """True if a scenario looks worse, so that a few more rounds may show it."""
     gains = scenario.series.gains
     return _effect_size(gains) * math.sqrt(len(gains)) < -t_quantile(0.35 / count, len(gains) - 1)
 
 
 def _guardrails(candidate: Candidate, settings: Settings) -> tuple[int | None, int | None]:
-    """A guardrail that is shown broken, and one that is not yet shown to hold."""
+    """Return the index of a guardrail that is shown broken, and of one that is not yet shown to hold."""
     broken = unproven = None
     for index, measure in enumerate(candidate.measures):
         if measure.guardrail is None:

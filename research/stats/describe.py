@@ -11,7 +11,7 @@ _AT_ONCE = 32
 
 
 def cohens_d(treatment: Sequence[float], baseline: Sequence[float]) -> float | None:
-    """The difference of the means in pooled standard deviations, or None if there is no spread."""
+    """Return the difference of the means in pooled standard deviations, or None if there is no spread."""
     samples = [[float(value) for value in sample] for sample in (treatment, baseline)]
     df = sum(map(len, samples)) - 2
     if df < 1 or not all(samples):
@@ -28,7 +28,7 @@ def bootstrap_mean_diff_ci(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> tuple[float, float]:
-    """SciPy's percentile bootstrap for treatment minus baseline. At five reps it covers about 86%."""
+    """Return SciPy's percentile bootstrap interval of treatment minus baseline. At five reps it covers about 86%."""
     if min(len(treatment), len(baseline)) < 2:
         raise ValueError(
             f"a bootstrap needs two values of each arm, not {len(treatment)} and {len(baseline)}"
@@ -45,7 +45,7 @@ def bootstrap_each(
     confidence: float = 0.95,
     seed: int,
 ) -> Iterator[tuple[float, float]]:
-    """The same for many pairs of one size, since a call to SciPy takes far longer than its resampling."""
+    """Yield the intervals of many pairs of one size. They are batched, since each SciPy call is slow."""
     from scipy.stats import bootstrap
 
     for start in range(0, len(treatments), _AT_ONCE):

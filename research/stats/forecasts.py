@@ -1,4 +1,4 @@
-"""What a queue will probably cost and be able to find, from simulated sweeps with the measured noise.
+"""Forecasts what a queue will cost and be able to find, from simulated sweeps with the measured noise.
 
 It assumes one shared baseline, changes that are as noisy as the baseline, and about one real gain in ten.
 A short queue is simulated, and each further candidate costs about what a useless one does.
@@ -29,13 +29,13 @@ class Forecast:
     detectable: float | None
     """The smallest gain that is named nine times in ten, in the metric's unit. None if no win is possible."""
     detectable_at_limit: float | None
-    """About the smallest that a `minEffect` can ask for within the limit of reps."""
+    """About the smallest gain that a `minEffect` can ask for within the limit of reps."""
     reps_low: int
-    """Reps of all arms, the baseline's included, with luck and no real gain."""
+    """The reps of all arms, including the baseline, in a lucky sweep with no real gain."""
     reps_typical: int
-    """With a few gains that are just detectable."""
+    """The reps in a typical sweep with a few gains that are just detectable."""
     reps_high: int
-    """Nine in ten such sweeps take no more."""
+    """The reps that nine in ten such sweeps stay within."""
 
 
 class _Pilot:

@@ -16,7 +16,7 @@ from research.stats.series import Series, mean, variance
 ROUNDING = 1e-13
 """Relative differences below this are floating-point error."""
 SPIKE_RANGES = 1.5
-"""A spike lies this many times the range of the other rounds beyond them."""
+"""A round is a spike if it lies beyond the other rounds by this many times their range."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,17 +29,17 @@ class Interval:
     tail: float = math.inf
     """The one-sided chance of a gain this far from zero, as a multiple of what the look allows."""
     constant: bool = False
-    """Each arm gave one value in all of its runs."""
+    """True if each arm gave one value in all of its runs."""
     limited_by_cases: bool = False
-    """More rounds cannot narrow it: only more cases can."""
+    """True if only more cases, and not more rounds, can narrow the interval."""
     stalled: bool = False
-    """A bad run that was seen, and could recur, is all that keeps the lower bound from a win."""
+    """True if the only thing that prevents a win is one bad run that could recur."""
 
     def within(self, least: float, most: float) -> "Interval":
         return replace(self, lower=max(self.lower, least), upper=min(self.upper, most))
 
     def including_zero(self) -> "Interval":
-        """For runs that may estimate a gain but not prove one."""
+        """Widen the interval to include zero, for runs that may estimate a gain but not prove one."""
         return Interval(gain=self.gain, lower=min(self.lower, 0.0), upper=max(self.upper, 0.0))
 
 
@@ -56,7 +56,7 @@ def t_tail(t: float, df: float) -> float:
 
 
 def look_level(level: float, n: int, *, only_look: bool = False) -> float:
-    """The one-sided level for round `n` that keeps the chance of ever crossing below `level`.
+    """Return the one-sided level for round `n` that keeps the chance of ever crossing below `level`.
 
     Successive looks overlap, and so do the paired and the unpaired interval, so the levels may sum to
     more than `level`. The constants come from simulation, over levels and ratios of variance.
@@ -66,7 +66,7 @@ def look_level(level: float, n: int, *, only_look: bool = False) -> float:
 
 
 def _t_margin(contrast: Contrast, gains: Sequence[float], tail: float) -> tuple[float, float]:
-    """The narrower of the paired and Welch's margin, with its degrees of freedom.
+    """Return the narrower of the paired and Welch's margin, with its degrees of freedom.
 
     Pairing cancels what a round's seed and moment do to both arms; without that it only halves the
     degrees of freedom.
@@ -82,7 +82,7 @@ def _t_margin(contrast: Contrast, gains: Sequence[float], tail: float) -> tuple[
 
 
 def grid_margin(step: float, n: int, level: float) -> float:
-    """How far off a coarse metric's mean gain can be although `n` rounds show no spread.
+    """Return how far off a coarse metric's mean gain can be although `n` rounds show no spread.
 
     Two arms that are alike show the same two values `n` times with a chance of at most 4**-n, and this
     margin is less than their difference exactly when that chance is below `level`.
@@ -91,7 +91,7 @@ def grid_margin(step: float, n: int, level: float) -> float:
 
 
 def case_margin(series: Series, round_variance: float, level: float) -> float:
-    """What other cases like these could change, beyond the noise that the rounds already show."""
+    """Return the margin for the choice of cases, beyond the noise that the rounds already show."""
     margin = 0.0
     for gains in series.cases:
         count = len(gains)
@@ -101,14 +101,14 @@ def case_margin(series: Series, round_variance: float, level: float) -> float:
 
 
 def _recurrence(n: int) -> float:
-    """How often something seen once in `n` rounds may happen: Clopper and Pearson's 95% bound."""
+    """Return the 95% Clopper-Pearson bound on the rate of an event that was seen once in `n` rounds."""
     from scipy.special import betaincinv
 
     return float(betaincinv(2, n - 1, 0.95))
 
 
 def _reach(contrast: Contrast, margin: float) -> tuple[float, float]:
-    """How far below and above the gain a t margin reaches.
+    """Return how far below and above the gain a t margin reaches.
 
     An arm's mean is uncertain by the same amount either way, and so its logarithm is not. Where one arm has
     all the noise, this makes the test that of the difference. Where both have their part, it changes nothing.
@@ -159,7 +159,7 @@ def _bounds(contrast: Contrast, level: float, tail: float) -> Interval:
 
 
 def _without_spikes_on(contrast: Contrast, side: int) -> Contrast | None:
-    """The contrast without up to three rounds whose gain lies far out on that side, if there are any."""
+    """Return the contrast without up to three rounds whose gain lies far out on that side, if there are any."""
     gains = [side * gain for gain in contrast.plain.gains]
     ordered = sorted(gains)
     for count in range(max(MIN_ROUNDS, len(gains) - 3), len(gains)):
@@ -170,7 +170,7 @@ def _without_spikes_on(contrast: Contrast, side: int) -> Contrast | None:
 
 
 def estimate(contrast: Contrast, level: float, *, only_look: bool = False) -> Interval:
-    """Each bound is wrong with a chance of at most `level`, whenever the rounds stop.
+    """Estimate the gain. Each bound is wrong with a chance of at most `level`, whenever the rounds stop.
 
     The earlier rounds, which selected the candidate, can only widen the interval. A spike in the
     baseline inflates the variance, but a gain that holds without that round holds with it, so each
@@ -199,7 +199,7 @@ def _surer(result: Interval, other: Interval, side: int) -> float:
 
 
 def p_value(series: Series) -> float | None:
-    """The two-sided paired t-test, adjusted for nothing."""
+    """Return the p-value of the two-sided paired t-test, without any adjustment."""
     gains = series.gains
     n, gain = len(gains), mean(gains)
     if n < 2:

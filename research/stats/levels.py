@@ -1,6 +1,6 @@
-"""How a sweep's error rate is shared among the candidates that reach confirmation.
+"""Shares a sweep's error rate among the candidates that reach confirmation.
 
-Confirmation uses fresh runs, so only those candidates need a share (Bonferroni), and a winner hands its
+Confirmation uses fresh runs, so only those candidates need a share (Bonferroni), and a winner passes its
 share to the others (Holm). Shares are stored with the runs, so a restart cannot renew them.
 """
 
@@ -9,23 +9,23 @@ from collections.abc import Collection, Mapping, Sequence
 from research.stats.model import Candidate
 
 SPARE = 0.1
-"""The part of alpha that is held back, so that a latecomer never finds it all spent."""
+"""The part of alpha that is held back, so that a late candidate never finds it all spent."""
 MOST_YIELDED = 0.5
 """The most of alpha that running confirmations leave to candidates that are new."""
 
 
 def attempt_factor(attempt: int) -> float:
-    """1, 1/4, 3/20, 1/10, ...: all later attempts together cost as much as the first."""
+    """Return the factor on an attempt's level: 1, 1/4, 3/20, 1/10, ... The later ones sum to the first."""
     return 1.0 if attempt <= 1 else 3 / ((attempt + 1) * (attempt + 2))
 
 
 def _level(candidate: Candidate, share: float, alpha: float) -> float:
-    """At most half of alpha, so that the two bounds of an interval together cover 1 - alpha."""
+    """Return the level for a share. It is at most alpha / 2, so that an interval's bounds cover 1 - alpha."""
     return min(share * attempt_factor(candidate.attempt), alpha / 2)
 
 
 def _own_share(candidate: Candidate) -> float:
-    """The share that it holds without what winners have handed to it."""
+    """Return the candidate's share of alpha, without what it inherited from winners."""
     levels = [seen.level for seen in candidate.observations if seen.level]
     return min(levels, default=0.0) / attempt_factor(candidate.attempt)
 
@@ -38,9 +38,9 @@ def admit(
     waiting: int,
     alpha: float,
 ) -> dict[str, float]:
-    """Levels for a first confirmation round: what is free, in proportion to `claims`.
+    """Return the levels for a first confirmation round: the free part of alpha, in proportion to `claims`.
 
-    Those that are still `waiting` for their turn keep their part, so a queue that takes many nights does
+    Candidates that are still `waiting` keep their part, so a queue that takes many nights does
     not get a whole alpha on each.
     """
     unconfirmed = sum(candidate.level is None for candidate in everyone)
@@ -56,7 +56,7 @@ def admit(
 def renew(
     running: Sequence[Candidate], winners: Collection[str], everyone: Sequence[Candidate], *, alpha: float
 ) -> dict[str, float]:
-    """Levels for a further round.
+    """Return the levels for a further round.
 
     Candidates that an earlier sweep left unfinished make room for those that are new in this one.
     """

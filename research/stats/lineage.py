@@ -1,4 +1,4 @@
-"""How good each program in a family tree really is, given noisy scores.
+"""Estimates the true score of each program in a family tree from noisy scores.
 
 A child's true score is taken to be its parent's plus a normal step, and each measurement adds normal noise. A node's
 estimate then draws on its parent's and its children's scores too, and a lucky score is shrunk. The size and mean of
@@ -19,7 +19,7 @@ _SIZES, _DRIFTS = (
 """The steps that are considered: their spread in units of the noise, and their mean in units of their spread."""
 _PRIOR = -((np.log(_SIZES / 0.7) / 0.7) ** 2 + ((_DRIFTS + 0.2) / 0.4) ** 2) / 2
 _JUMP = 5
-"""A step this many standard errors long is no ordinary one, and says nothing about the others."""
+"""A step of this many standard errors is an outlier, and says nothing about the other steps."""
 
 
 class Belief(NamedTuple):
@@ -30,18 +30,18 @@ class Belief(NamedTuple):
 class LineageStep(NamedTuple):
     mean: float
     sd: float
-    """Both in units of the noise."""
+    """The standard deviation of a step. Like the mean, it is in units of the noise."""
 
 
 def pooled_noise(scores: Sequence[Sequence[float]]) -> float:
-    """The standard deviation among the scores of one program."""
+    """Return the standard deviation among the scores of one program."""
     repeated = [[bounded(score) for score in own] for own in scores if len(own) > 1]
     freedom = sum(len(own) - 1 for own in repeated)
     return math.sqrt(sum(variance(own) * (len(own) - 1) for own in repeated) / (freedom or 1))
 
 
 class Lineage:
-    """`parents[i]` comes before `i`, or is `None`. Higher is better, and every node has a score."""
+    """A tree of scored programs, in which higher is better. `parents[i]` is less than `i`, or is `None`."""
 
     def __init__(self, parents: Sequence[int | None], scores: Sequence[Sequence[float]]) -> None:
         self.noise = pooled_noise(scores)
@@ -58,7 +58,7 @@ class Lineage:
         return abs(self._means[child] - self._means[parent]) > _JUMP * error
 
     def step(self) -> LineageStep:
-        """The posterior mean over a grid. The likelihood holds however the nodes to measure were chosen."""
+        """Return the posterior mean step. The likelihood holds however the nodes to measure were chosen."""
         means: list[float | np.ndarray] = list(self._means)
         variances: list[float | np.ndarray] = list(self._variances)
         drifts, spreads, log_odds = _DRIFTS * _SIZES, _SIZES**2, _PRIOR

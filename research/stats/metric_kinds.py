@@ -1,4 +1,4 @@
-"""What a metric's name and values say about the kind of quantity that it is."""
+"""Guesses a metric's kind (a speed, a cost or a pass rate) from its name and values."""
 
 import re
 from collections.abc import Collection
@@ -39,7 +39,7 @@ def sounds_like_a_cost(metric: str) -> bool:
 
 
 def full_marks(metric: str, values: Collection[float], *, by_case: bool = False) -> float | None:
-    """The value of a perfect score, 1 or 100, if the metric is a pass rate."""
+    """Return the value of a perfect score, 1 or 100, if the metric is a pass rate."""
     name = _words(metric)
     if not values or min(values) < 0 or max(values) > 100:
         return None

@@ -1,4 +1,4 @@
-"""What the decision procedure is given, and what it gives back."""
+"""The inputs and outputs of the decision procedure."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 Stage: TypeAlias = Literal["screen", "confirm"]
 Outcome: TypeAlias = Literal["winner", "loser", "neutral", "screened-out", "insufficient-data"]
 ScaleName: TypeAlias = Literal["ratio", "rate", "percent", "share", "difference"]
-"""How arms are compared: as a ratio; in points of a pass rate out of 1 or of 100; or by their difference, which
+"""Arms are compared as a ratio; in points of a pass rate out of 1 or of 100; or by their difference, which
 is shown as a share of the baseline unless that is about zero."""
 Value: TypeAlias = float | Mapping[str, float]
 """One number, or a score per case."""
@@ -42,7 +42,7 @@ class Measure:
 
     @property
     def sign(self) -> int:
-        """Turns a difference into a gain, and back."""
+        """The factor, 1 or -1, that turns a difference into a gain and back."""
         return 1 if self.higher_is_better else -1
 
 
@@ -55,7 +55,7 @@ class Observation:
     treatment: Sample
     baseline: tuple[Sample, ...]
     level: float | None = None
-    """What `Round.levels` gave the candidate. Stored, so that resuming cannot renew it."""
+    """The candidate's entry in `Round.levels`. It is stored, so that resuming cannot renew it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,14 +64,14 @@ class Candidate:
 
     id: str
     group: str
-    """Candidates of one group share baseline runs."""
+    """The name of its group. Candidates of one group share baseline runs."""
     measures: tuple[Measure, ...]
     observations: tuple[Observation, ...] = ()
     attempt: int = 1
     cost: int = 1
-    """Sandbox runs in one rep of an arm."""
+    """The number of runs in one rep of an arm."""
     stopped: bool = False
-    """It can take no more runs, for example after a crash. Its share of the error rate stays spent."""
+    """True if it can take no more runs, as after a crash. Its share of the error rate stays spent."""
 
     @property
     def level(self) -> float | None:
@@ -115,7 +115,7 @@ class Round:
     stage: Stage
     seed: int
     arms: tuple[str | None, ...]
-    """Candidate ids in run order. `None` is a rep of the baseline."""
+    """The candidates' ids in run order. `None` is a rep of the baseline."""
     levels: Mapping[str, float] = field(default_factory=dict)
 
 
@@ -135,21 +135,21 @@ class Effect:
     p_value: float | None
     scale: ScaleName
     ratio: float | None
-    """Treatment over baseline, on the scale `ratio`."""
+    """The ratio of treatment to baseline, if the scale is `ratio`."""
     ratio_lower: float | None
     ratio_upper: float | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Conclusion:
-    """The full account of one candidate."""
+    """The verdict, effects and reason of one candidate."""
 
     outcome: Outcome
     reason: str
     stage: Stage | None
-    """Whose rounds the estimates come from. A `screen` estimate confirms nothing."""
+    """The stage whose rounds give the estimates. A `screen` estimate confirms nothing."""
     overall: Effect | None
-    """What decided: the primary measure or, with several scenarios, their combination."""
+    """The effect that decided: the primary measure or, with several scenarios, their combination."""
     effects: tuple[Effect, ...]
     q_value: float | None
     gain: float | None
@@ -157,4 +157,4 @@ class Conclusion:
     guaranteed_gain: float | None
     """The least improvement that the interval allows, on the scale of `gain`."""
     promising: bool
-    """Screening would send it to confirmation, or has."""
+    """True if screening has sent the candidate to confirmation, or would."""

@@ -1,4 +1,4 @@
-"""What a baseline's runs against itself say about its noise.
+"""Assesses the noise of a baseline from its runs against itself.
 
 Each round has two runs with one seed. What they share comes from the seed or from the moment, and pairing
 removes it. What separates them is the noise that a verdict has to overcome.
@@ -23,23 +23,23 @@ SPIKE = 5.0
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Noise:
-    """All sizes are in the metric's unit."""
+    """The noise of one metric. All sizes are in the metric's unit."""
 
     n_rounds: int
     mean: float
     sd: float
-    """Of one run."""
+    """The standard deviation of one run."""
     paired_sd: float
-    """Of one run, without what its round shares. Zero if the seed fixes the result."""
+    """The same without what the round shares. It is zero if the seed fixes the result."""
     pairing_helps: bool
-    """Runs with one seed are clearly more alike than others, also after allowing for a trend."""
+    """True if runs with one seed are clearly more alike than others, also after allowing for a trend."""
     drift: float
     """The trend from the first round to the last."""
     drift_p_value: float
     spikes: tuple[float, ...]
-    """How far each spike lay from the usual value."""
+    """The distance of each spike from the usual value."""
     usual_sd: float
-    """`paired_sd` in the rounds without a spike."""
+    """The `paired_sd` of the rounds without a spike."""
 
     @property
     def constant(self) -> bool:
@@ -51,7 +51,7 @@ class Noise:
 
 
 def _trend(levels: Floats) -> tuple[float, float]:
-    """Theil and Sen's slope per round and the p-value of Spearman's correlation. A spike moves neither."""
+    """Return the Theil-Sen slope per round and Spearman's p-value. A spike moves neither."""
     if levels.min() == levels.max():
         return 0.0, 1.0
     n = len(levels)
@@ -65,7 +65,7 @@ def _trend(levels: Floats) -> tuple[float, float]:
 
 
 def _pairing_helps(values: Floats) -> bool:
-    """An F test of the variance between rounds against that within them."""
+    """True if an F test finds more variance between rounds than within them."""
     from scipy.special import fdtrc
 
     n = len(values)
@@ -74,7 +74,7 @@ def _pairing_helps(values: Floats) -> bool:
 
 
 def assess_noise(pairs: Sequence[tuple[float, float]]) -> Noise:
-    """`pairs` are the rounds in time order."""
+    """Assess the noise from the two runs of each round, in time order."""
     if len(pairs) < MIN_PAIRS:
         raise ValueError(f"assessing noise takes at least {MIN_PAIRS} pairs of runs, not {len(pairs)}")
     values = np.array(pairs, dtype=np.float64)

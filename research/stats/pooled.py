@@ -1,7 +1,7 @@
-"""Each candidate's gain and the noise, from all the screening runs of candidates that share a baseline.
+"""Estimates each candidate's gain and the noise, from all screening runs of candidates that share a baseline.
 
-Most changes do nothing, so the crowd tells what a round was like far better than its one or two baseline
-reps. Those reps check that the crowd really is like the baseline. This model borrows one variance for
+Most changes do nothing, so their pooled runs estimate a round's level far better than its one or two baseline
+reps. Those reps test the assumption that the pool is like the baseline. This model borrows one variance for
 all, so it only chooses who is confirmed, and never names a winner.
 """
 
@@ -22,7 +22,7 @@ CLIP = 3.5
 OUTLIER_ODDS = 0.003
 """The prior odds that a run is a spike, or that an arm is far noisier than the rest."""
 TRIMMED = 1.03
-"""Makes up for the normal tails that lose weight with the spikes."""
+"""The factor that corrects for the normal tails, which lose weight along with the spikes."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,19 +39,19 @@ class Runs:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fit:
     gains: Floats
-    """One for each treatment run."""
+    """The gain of each treatment run."""
     reference_variance: Floats
     """For each treatment run, the variance of what it was compared with, in units of `sd` squared."""
     sd: float
     df: float
     repeats: int
-    """How many runs repeat an arm. Without them, noise cannot be told from real differences."""
+    """The number of runs that repeat an arm. Without any, noise cannot be told from real differences."""
     doubt: float
-    """The chance that the crowd is better than the baseline, which only more baseline reps can settle."""
+    """The chance that the pool is better than the baseline, which only more baseline reps can settle."""
 
 
 def _medians(values: Floats, groups: Ints, size: int) -> Floats:
-    """The median of each group. That of an empty group is arbitrary."""
+    """Return the median of each group. That of an empty group is arbitrary."""
     ordered = values[np.lexsort((values, groups))]
     counts = np.bincount(groups, minlength=size)
     starts = np.minimum(np.cumsum(counts) - counts, len(values) - 1)
@@ -61,7 +61,7 @@ def _medians(values: Floats, groups: Ints, size: int) -> Floats:
 
 
 def _spread(deviations: Floats) -> float:
-    """A robust standard deviation, or the plain one for a coarse metric that often ties."""
+    """Return a robust standard deviation, or the plain one for a coarse metric that often ties."""
     sizes = np.sort(np.abs(deviations))
     if sizes[len(sizes) // 4]:
         return MAD_TO_SD * float(sizes[len(sizes) // 2])
@@ -69,12 +69,12 @@ def _spread(deviations: Floats) -> float:
 
 
 def _ordinary(z: Floats, odds: float) -> Floats:
-    """The chance that an arm `z` standard errors out is no different, given prior `odds` that it is."""
+    """Return the chance that an arm `z` standard errors out is no different, given prior `odds` that it is."""
     return 1 / (1 + odds * np.exp(np.minimum(0.45 * z * z, 700)))
 
 
 def _repeat_deviations(runs: Runs, anchor: Floats, first: NDArray[np.bool_]) -> Floats:
-    """Differences between runs of one arm, scaled to the noise of one run. No real effect is in them."""
+    """Return the differences between runs of one arm, scaled to one run's noise. They hold no real effect."""
     counts = np.bincount(runs.baseline_rounds)
     gains, noise = runs.values - anchor[runs.rounds], 1 + 1 / counts[runs.rounds]
     treatments = ((gains[1:] - gains[:-1]) / np.sqrt(noise[1:] + noise[:-1]))[~first[1:]]
@@ -83,7 +83,7 @@ def _repeat_deviations(runs: Runs, anchor: Floats, first: NDArray[np.bool_]) -> 
 
 
 def _baseline_offset(deviations: Floats) -> float:
-    """The median, and of two middle values the one nearer zero: one spike among two reps moves nothing."""
+    """Return the median, or the middle value nearer zero, so that one spike among two reps moves nothing."""
     ordered = np.sort(deviations)
     low, high = float(ordered[(len(ordered) - 1) // 2]), float(ordered[len(ordered) // 2])
     return min(max(0.0, low), high)
@@ -100,7 +100,7 @@ def fit(runs: Runs) -> Fit:
     sd = _spread(deviations)
     alike = bool(is_pooled.any())
     if len(repeats):
-        # The crowd is wider than the noise when most changes do something.
+        # The pool is wider than the noise when most changes do something.
         repeat_sd = _spread(repeats)
         alike = alike and 0 < sd <= repeat_sd * (1.6 + 15 / len(repeats) ** 1.5)
         sd = sd if alike else repeat_sd
@@ -147,7 +147,7 @@ def _against_pool(runs: Runs, typical: NDArray[np.bool_], sd: float, repeats: in
     offsets = (runs.baseline - level[runs.baseline_rounds]) / sd
     distances = np.abs(offsets - _baseline_offset(offsets))
     offset = float(np.mean(offsets[distances <= max(CLIP, distances.min())]))
-    # A rep that sets its round's level alone says nothing about the crowd.
+    # A rep that sets its round's level alone says nothing about the pool.
     evidence = float(np.sum((1 - 1 / np.maximum(weight, 1))[runs.baseline_rounds]))
     apart = 1 - float(_ordinary(np.array([offset * math.sqrt(evidence)]), 0.1 if offset < 0 else 0.01)[0])
     # Each run is compared with the others in its round, not with itself.

@@ -1,4 +1,4 @@
-"""Pass rates of one query, whose attempts are independent, and exact tests on counts."""
+"""Estimates and exact tests for pass rates whose attempts are independent."""
 
 import math
 from collections.abc import Sequence
@@ -19,12 +19,12 @@ def wilson(passes: int, n: int, alpha: float) -> tuple[float, float]:
 
 @lru_cache(maxsize=4096)
 def pass_at_k(passes: int, n: int, k: int) -> float:
-    """The share of all choices of `k` of the `n` attempts that hold a pass, which is unbiased."""
+    """Return the unbiased pass@k: the share of all choices of `k` of the `n` attempts that hold a pass."""
     return (math.comb(n, k) - math.comb(n - passes, k)) / math.comb(n, k)
 
 
 def mcnemar(better: int, worse: int) -> float:
-    """The exact, two-sided p-value of the discordant pairs."""
+    """Return the exact, two-sided p-value of the discordant pairs."""
     return min(1.0, 2 * float(bdtr(min(better, worse), better + worse, 0.5))) if better != worse else 1.0
 
 
@@ -36,7 +36,7 @@ def fisher(passes_a: int, n_a: int, passes_b: int, n_b: int) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false finding is at most alpha, however the tests depend."""
+    """Adjust p-values so that the chance of any false finding is at most alpha, however the tests depend."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))

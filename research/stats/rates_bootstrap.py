@@ -26,14 +26,14 @@ RESAMPLES = 19_999
 class Resampled:
     lows: Floats
     highs: Floats
-    """Sorted from the outside in, as `lows` is."""
+    """The draws of the upper end. Like `lows`, they are sorted from the outside in."""
 
     def interval(self, alpha: float) -> tuple[float, float]:
         rank = int(alpha / 2 * (len(self.lows) + 1)) - 1
         return float(self.lows[rank]), float(self.highs[rank])
 
     def p_value(self, null: float) -> float:
-        """Two-sided. It is at most alpha exactly when the interval leaves `null` out."""
+        """Return the two-sided p-value. It is at most alpha exactly when the interval excludes `null`."""
         beyond = min(np.count_nonzero(self.lows <= null), np.count_nonzero(self.highs >= null))
         return min(1.0, 2 * (int(beyond) + 1) / (len(self.lows) + 1))
 
@@ -45,13 +45,13 @@ def stratified_mean(datasets: Datasets) -> float:
 def resample(
     at_least: Datasets, at_most: Datasets, *, floor: float = 0.0, seed: int = 0, resamples: int = RESAMPLES
 ) -> Resampled:
-    """Each task's value lies between `floor` and 1. `at_least` and `at_most` differ where it is unknown."""
+    """Resample task values between `floor` and 1. `at_least` and `at_most` differ where a value is unknown."""
     mirrored = [[-value for value in values] for values in at_most]
     return Resampled(_lows(at_least, floor, seed, resamples), 0.0 - _lows(mirrored, -1.0, seed, resamples))
 
 
 def strata_of(datasets: Sequence[Sequence[T]]) -> list[tuple[float, Floats]]:
-    """With their shares of the total. Datasets of one task show no spread, so they are taken together."""
+    """Return each stratum's share and values. Datasets of one task show no spread, so they form one stratum."""
     alone = [values[0] for values in datasets if len(values) == 1]
     strata = [(1, values) for values in datasets if len(values) > 1]
     if alone:
@@ -60,14 +60,16 @@ def strata_of(datasets: Sequence[Sequence[T]]) -> list[tuple[float, Floats]]:
 
 
 def stretch(n: int, n_tasks: int) -> float:
-    """Reweighting `n` tasks understates a variance by (n - 1) / (n + 1). The unseen task makes up for that
-    once, not once for each dataset.
+    """Return the factor that restores the spread of `n` reweighted tasks.
+
+    Reweighting understates a variance by (n - 1) / (n + 1). The unseen task makes up for that once, not once for each
+    dataset.
     """
     return math.sqrt((n + 1) / (n - 1) * (n_tasks - 1) / (n_tasks + 1)) if n > 1 else 1.0
 
 
 def _reweighted_means(values: Floats, rng: np.random.Generator, resamples: int) -> Floats:
-    """Equal tasks share one draw, so the work grows with the number of distinct values."""
+    """Draw weighted means. Equal tasks share one draw, so the work grows with the number of distinct values."""
     distinct, counts = np.unique(values, return_counts=True)
     sums, weights = np.zeros(resamples), np.zeros(resamples)
     for value, count in zip(distinct, counts, strict=True):

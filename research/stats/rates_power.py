@@ -1,6 +1,6 @@
-"""The smallest difference between two runs that the test of `rates_bootstrap` would find.
+"""The smallest difference between two benchmarks that the test of `rates_bootstrap` would find.
 
-Power depends on how a gain is spread over tasks. This takes the hardest way: the second run solves a random
+Power depends on how a gain is spread over tasks. This takes the hardest way: the second agent solves a random
 share of the tasks outright, and on the rest the two differ by as much as they were seen to, in either
 direction. A gain of the same size that is spread more evenly is found more often.
 """
@@ -16,12 +16,12 @@ from research.stats.pooled import Floats
 from research.stats.rates_bootstrap import strata_of, stretch
 
 Pairs: TypeAlias = Sequence[Sequence[tuple[float, float]]]
-"""For each dataset, each task's pass rate in both runs."""
+"""For each dataset, each task's pass rate in both benchmarks."""
 POWER = 0.8
 _SIMULATIONS = 2_000
 _FEWEST_SIMULATIONS = 200
 _DRAWS = 1_000_000
-"""For one estimate of power, unless that leaves too few samples."""
+"""The number of draws for one estimate of power, unless that leaves too few simulations."""
 _HALVINGS = 12
 
 
@@ -40,7 +40,7 @@ class _EqualDatasets:
         self.draws = self.copies * len(values)
 
     def cumulants(self, solved: float, samples: int, rng: np.random.Generator) -> Floats:
-        """The first three, of the reweighted mean of each dataset in each simulated pair of runs."""
+        """Return the first three cumulants of each dataset's reweighted mean, in each simulation."""
         chances = (1 - solved) * self._unchanged + solved * self._solved
         mean, squares, cubes = (rng.multinomial(self.n, chances, (samples, self.copies)) @ self._powers).T
         second, third = squares - mean**2, cubes - 3 * mean * squares + 2 * mean**3
@@ -48,8 +48,10 @@ class _EqualDatasets:
 
 
 def _power(groups: Sequence[_EqualDatasets], solved: float, alpha: float, seed: int) -> float:
-    """The interval's lower end is taken from three cumulants of what `rates_bootstrap` would draw
-    (Cornish-Fisher), which spares a bootstrap in each simulated pair of runs.
+    """Estimate the power.
+
+    The interval's lower end comes from three cumulants of what `rates_bootstrap` would draw (Cornish-Fisher), which
+    saves a bootstrap in each simulation.
     """
     rng, z = np.random.default_rng(seed), float(ndtri(alpha / 2))
     samples = min(_SIMULATIONS, max(_FEWEST_SIMULATIONS, _DRAWS // sum(group.draws for group in groups)))
@@ -74,7 +76,7 @@ def _power(groups: Sequence[_EqualDatasets], solved: float, alpha: float, seed: 
 
 
 def detectable_gain(datasets: Pairs, alpha: float, *, seed: int = 0) -> float | None:
-    """`None` if even solving every task would be found too seldom."""
+    """Return the smallest detectable gain, or `None` if even solving every task would be found too seldom."""
     by_size: dict[tuple[float, int], list[Floats]] = defaultdict(list)
     for share, pairs in strata_of(datasets):
         by_size[share, len(pairs)].append(pairs)

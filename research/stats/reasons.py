@@ -93,7 +93,7 @@ def reason(
     each: Sequence[EffectSummary],
     settings: Settings,
 ) -> str:
-    """`each` has one entry for each measure."""
+    """Explain a verdict. `each` has one summary for each measure."""
     basis = verdict.basis
     if overall is None:
         if basis == "passed-over":

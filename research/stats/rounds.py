@@ -17,7 +17,7 @@ def _number(*parts: object) -> int:
 
 
 def round_seed(seed: int, index: int) -> int:
-    """Each step permutes the range, so no two rounds of a sweep have the same seed.
+    """Return a round's seed. Each step permutes the range, so no two rounds of a sweep get the same one.
 
     The shifts matter: seeds in arithmetic progression make patterned noise in a workload that uses them directly.
     """
@@ -28,7 +28,7 @@ def round_seed(seed: int, index: int) -> int:
 
 
 def _blocks(candidates: Sequence[Candidate]) -> Iterator[Sequence[Candidate]]:
-    """Blocks of even size, each from one group."""
+    """Yield blocks of even size, each from one group."""
     groups: dict[str, list[Candidate]] = {}
     for candidate in candidates:
         groups.setdefault(candidate.group, []).append(candidate)
@@ -47,7 +47,7 @@ class RoundLayout:
         self._first_index = first_index
 
     def screen(self, candidates: Sequence[Candidate], anchored: Collection[str] = ()) -> None:
-        """One more run of each, mixed so that every block is a fair sample of the queue.
+        """Add one more run of each candidate, mixed so that every block is a fair sample of the queue.
 
         The blocks of `anchored` groups get enough baseline reps to be judged by those alone.
         """
@@ -62,7 +62,7 @@ class RoundLayout:
                 self._add("screen", block[0].group, chosen, {})
 
     def confirm(self, counts: Sequence[tuple[Candidate, int]], levels: Mapping[str, float]) -> None:
-        """The given number of further rounds for each candidate.
+        """Add the given number of further rounds for each candidate.
 
         A round has one baseline rep: against the mean of several, skewed noise would favour the
         treatment. Three random orders are followed by their mirror images, so that drift and the cost of

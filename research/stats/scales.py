@@ -16,21 +16,21 @@ from research.stats.model import Candidate, Measure, ScaleName, Stage, Threshold
 from research.stats.series import Series, combine, mean, series_of, weights
 
 _LEAST_RATIO = 1e-6
-"""Stands in for zero, where a setting asks for all of a time to be saved."""
+"""The ratio that replaces zero, where a setting asks for all of a time to be saved."""
 
 
 def log_ratio(top: float, bottom: float) -> float:
-    """The logarithm of a ratio, which keeps its digits near one."""
+    """Return the logarithm of a ratio, without losing digits near one."""
     return math.log1p((top - bottom) / bottom) if top / bottom > 0.5 else math.log(top / bottom)
 
 
 def log_gain(measure: Measure, gain: float, baseline: float) -> float:
-    """A gain in the metric's unit, as the log ratio that it amounts to."""
+    """Convert a gain in the metric's unit to a log ratio."""
     return measure.sign * math.log(max(_LEAST_RATIO, 1 + measure.sign * gain / abs(baseline)))
 
 
 def grid_step(arms: Sequence[Sequence[float]]) -> float:
-    """The resolution of a metric that repeats its values, or else zero."""
+    """Return the resolution of a metric that repeats its values, or else zero."""
     if all(len(set(arm)) == len(arm) for arm in arms):
         return 0.0
     values = sorted({value for arm in arms for value in arm})
@@ -38,7 +38,7 @@ def grid_step(arms: Sequence[Sequence[float]]) -> float:
 
 
 def marks_of(measure: Measure, ours: Collection[float], theirs: Collection[float]) -> float | None:
-    """The perfect score of a pass rate. Passes and failures may also be set against one stated rate."""
+    """Return the perfect score, if this is a pass rate. The baseline may state a fixed rate instead of trials."""
     if not measure.higher_is_better and len(set(ours)) == len(set(theirs)) == 1:
         return None  # A cost that is always 1 or 0 is more likely a count.
     is_stated = measure.higher_is_better and len(set(theirs)) == 1 and 0 < max(theirs) < 1
@@ -57,7 +57,7 @@ class Contrast:
     factors: Sequence[float]
     """The weights of the scenarios, where the scale is no ratio."""
     is_unsigned: bool
-    """No value was negative."""
+    """True if no value was negative."""
 
     @classmethod
     def of(cls, candidate: Candidate, indices: Sequence[int], stage: Stage, *, ratios: bool = True) -> Self:
@@ -86,7 +86,7 @@ class Contrast:
         return cls(measures, parts, earlier, scale, factors, is_unsigned)
 
     def only(self, rounds: Sequence[int]) -> Self | None:
-        """These rounds alone, or None if they have no ratio."""
+        """Return the contrast of these rounds alone, or `None` if they have no ratio."""
         parts = [
             replace(p, treatment=[p.treatment[i] for i in rounds], baseline=[p.baseline[i] for i in rounds])
             for p in self.parts
@@ -103,7 +103,7 @@ class Contrast:
 
     @cached_property
     def _weights(self) -> Sequence[float]:
-        """For ratios, what turns each scenario's difference of means into its part of the mean log ratio."""
+        """The weight of each scenario. For ratios, it turns a difference of means into a part of the mean log ratio."""
         if self.scale != "ratio":
             return self.factors
         slopes = [log_ratio(t, b) / (t - b) if t != b else 1 / b if b else 0.0 for t, b in self.means]
@@ -111,7 +111,7 @@ class Contrast:
 
     @cached_property
     def plain(self) -> Series:
-        """The values as they were, weighted. Spikes and a metric's resolution show here."""
+        """The weighted raw values, which still show spikes and a metric's resolution."""
         return combine(self.parts, self._weights)
 
     @cached_property
@@ -124,7 +124,7 @@ class Contrast:
         return self._linearised(self.parts) if self.scale == "ratio" else self.plain
 
     def _linearised(self, parts: Sequence[Series]) -> Series:
-        """The delta method: each value counts by its distance from its own arm's mean, relative to that mean."""
+        """Linearise ratios by the delta method: each value counts by its relative distance from its arm's mean."""
         relative = []
         for part, (ours, theirs) in zip(parts, self.means, strict=True):
             if not ours:
@@ -172,7 +172,7 @@ class Contrast:
         )
 
     def recurring(self, rate: float) -> tuple[float, float]:
-        """The gain if the worst round, or else the best, made up this share of all rounds."""
+        """Return the gain if the worst round, or else the best, made up this share of all rounds."""
         gain = mean(self.series.gains)
         if self.scale != "ratio":
             seen = self.series.gains + self.plain_earlier.gains
@@ -203,7 +203,7 @@ class Contrast:
         return -size if size and signs == {1} else -math.inf, size if size and signs == {-1} else math.inf
 
     def gain_of(self, amount: Threshold, place: int = 0, *, loss: bool = False) -> float:
-        """On this scale, a gain or loss of `amount` that every scenario has like the one at `place`."""
+        """Convert `amount` to this scale, as if every scenario gained or lost like the one at `place`."""
         baseline = self.means[place][1]
         gain = -amount.absolute(baseline) if loss else amount.absolute(baseline)
         if self.scale != "ratio":
@@ -212,13 +212,13 @@ class Contrast:
 
     @property
     def min_effect(self) -> float | None:
-        """The gain that matters."""
+        """The smallest gain that matters to the user, on this scale."""
         sizes = [self.gain_of(m.min_effect, place) for place, m in enumerate(self.measures) if m.min_effect]
         return (mean(sizes) or None) if sizes else None
 
 
 def _have_ratios(parts: Sequence[Series]) -> bool:
-    """A zero among other values does no harm, and a scenario that is zero in both arms is unchanged."""
+    """True if each scenario has a ratio or is zero in both arms, and at least one has a ratio."""
     nonzero = [(any(part.treatment), any(part.baseline)) for part in parts]
     return all(ours == theirs for ours, theirs in nonzero) and any(ours for ours, _ in nonzero)
 

@@ -1,4 +1,4 @@
-"""What to run next: finish what is being confirmed, then screen, then confirm the promising.
+"""Chooses the next rounds: first those of open confirmations, then screening, then new confirmations.
 
 Nothing is kept between calls. Everything follows from the candidates' observations.
 """
@@ -16,13 +16,13 @@ from research.stats.rounds import RoundLayout
 from research.stats.screen import ScreeningState, standings
 
 MOST_HARMFUL = 10
-"""How many candidates that screening finds clearly worse get the runs to prove it."""
+"""The most candidates that screening finds clearly worse and that get the runs to prove it."""
 HARMFUL_CLAIM = 0.3
-"""Their claim on the error rate, against 1 for a promising one."""
+"""The claim of such a candidate on the error rate, where a promising one claims 1."""
 TYPICAL_ROUNDS = 8
-"""What a budget sets aside for a confirmation."""
+"""The rounds that a budget reserves for one confirmation."""
 RUNS_PER_IDEA = 3.0
-"""What it sets aside to screen a candidate, with its part in the confirmations that follow."""
+"""The runs that a budget reserves to screen a candidate, including its part of later confirmations."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +32,12 @@ class Waiting:
     unstarted: list[Candidate]
     undecided: list[Candidate]
     chosen: list[Candidate]
-    """For confirmation, best first."""
+    """The candidates to confirm, best first."""
     harmful: list[Candidate]
     passed_over: list[Candidate]
-    """They would be chosen but for `top_k`."""
+    """The candidates that only `top_k` keeps from being chosen."""
     places: int
-    """How many more may be confirmed."""
+    """The number of further candidates that may be confirmed."""
 
 
 def waiting(
@@ -75,7 +75,7 @@ def waiting(
 
 
 def _rounds_at_once(done: int, settings: Settings) -> int:
-    """Rounds before the next look. Late looks are spaced out, which costs few runs and saves many calls."""
+    """Return the rounds until the next look. Late looks are spaced out, which costs few runs and saves calls."""
     wanted = (settings.reps or 0) - done if settings.reps else max(MIN_ROUNDS - done, 1 + done // 16)
     return min(wanted, settings.last_round - done)
 
@@ -92,7 +92,7 @@ def _continue(candidates: Sequence[Candidate], settings: Settings, layout: Round
 
 
 def _confirmation_costs(candidates: Sequence[Candidate], settings: Settings) -> list[int]:
-    """What confirming the first one, two, ... of them will probably take."""
+    """Return the likely cost of confirming the first candidate, the first two, and so on."""
     rounds = settings.reps or min(TYPICAL_ROUNDS, settings.max_reps)
     costs, groups = [0], set()
     for candidate in candidates:
@@ -125,7 +125,7 @@ def _least_costs(candidates: Sequence[Candidate], settings: Settings) -> int:
 
 
 def _intake(unstarted: Sequence[Candidate], settings: Settings, left: float) -> list[Candidate]:
-    """As many new candidates as the budget can both screen and confirm."""
+    """Return as many new candidates as the budget can both screen and confirm."""
     if math.isinf(left):
         return list(unstarted)
     if settings.confirming:
@@ -147,7 +147,7 @@ def next_rounds(
     first_index: int,
     runs_left: int | None = None,
 ) -> list[Round]:
-    """The rounds that can run now, in any order, for at most `runs_left` sandbox runs.
+    """Return the rounds that can run now, in any order, for at most `runs_left` sandbox runs.
 
     There are none when every candidate is decided, or when the budget allows nothing useful.
     """

@@ -1,4 +1,4 @@
-"""Who is worth confirming: a sequential likelihood-ratio test of "gains what we seek" against "does nothing".
+"""Chooses the candidates to confirm, by a sequential likelihood-ratio test of the sought gain against none.
 
 It assumes roughly normal noise of one size for all candidates on a baseline. Where that is wrong it costs
 runs or misses a gain, but cannot cause a false win. A standing is worked out afresh from all the runs, so
@@ -25,13 +25,13 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 SOUGHT = 2.0
 """The gain that screening looks for when no smaller `minEffect` is given, in standard deviations."""
 SOUGHT_IF_COARSE = 1.0
-"""A pass rate cannot move by two standard deviations, and one failure says little."""
+"""The gain sought in a coarse metric. A pass rate cannot move by two standard deviations."""
 DROP = 1.6
 """The log odds against the sought gain at which a candidate is dropped."""
 SINK = 0.1
-"""How fast the log odds needed for promotion sink from the log of the number of candidates."""
+"""The rate at which the log odds needed for promotion fall from the log of the number of candidates."""
 DOUBT = 0.25
-"""The chance that the crowd beats the baseline at which more baseline reps are bought."""
+"""More baseline reps are run once the chance that the pool beats the baseline is above this."""
 SMALL_QUEUE = 16
 """Up to this many candidates, runs are cheap enough to be more patient and to prove milder harm."""
 MOST_ZEROS = 0.25
@@ -40,7 +40,7 @@ MOST_ZEROS = 0.25
 
 @dataclass(frozen=True, slots=True)
 class Weighting:
-    """How a pool's scenarios are put on one scale. Each list has an entry for each scenario."""
+    """The weights that put a pool's scenarios on one scale. Each list has an entry for each scenario."""
 
     factors: list[float]
     baselines: list[float]
@@ -61,7 +61,7 @@ class Weighting:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScreeningPool:
-    """What the screened candidates with one baseline and the same deciding measures have in common."""
+    """The estimates shared by the screened candidates with one baseline and the same deciding measures."""
 
     weighting: Weighting
     sd: float
@@ -69,9 +69,9 @@ class ScreeningPool:
     step: float
     """The resolution of a coarse metric, or zero."""
     needs_baseline: bool
-    """The crowd may not stand in for the baseline."""
+    """True if the pooled runs may not be a fair substitute for the baseline."""
     settled: bool
-    """The noise is known well enough that a dropped candidate should not come back."""
+    """True if the noise is known well enough that a dropped candidate should not come back."""
 
 
 class ScreeningState(NamedTuple):
@@ -79,9 +79,9 @@ class ScreeningState(NamedTuple):
     score: float
     """The mean gain in standard deviations of the noise, for ranking."""
     gain: float
-    """The mean gain against the crowd."""
+    """The mean gain against the pool."""
     error: float
-    """Its standard error, in standard deviations of the noise."""
+    """The gain's standard error, in standard deviations of the noise."""
     pool: ScreeningPool
 
 
@@ -98,7 +98,7 @@ def _pools(candidates: Sequence[Candidate]) -> Iterable[list[Candidate]]:
 
 
 def _weighting(member: Candidate, ours: Floats, theirs: Floats) -> Weighting:
-    """`ours` and `theirs` have a row for each scenario."""
+    """Choose a pool's weighting. `ours` and `theirs` have a row for each scenario."""
     values, baselines = np.hstack([ours, theirs]), theirs.mean(axis=1)
     alike = [1 / len(values)] * len(values)
     marks = set()
@@ -117,7 +117,7 @@ def _weighting(member: Candidate, ours: Floats, theirs: Floats) -> Weighting:
 
 
 def _logarithms(ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
-    """A zero counts as half of the scenario's least other value."""
+    """Return log values relative to the baseline. A zero counts as half of the scenario's least other value."""
     values = np.hstack([ours, theirs])
     floor = np.where(values > 0, values, np.inf).min(axis=1, keepdims=True) / 2
     typical = theirs.mean(axis=1, keepdims=True)
@@ -125,7 +125,7 @@ def _logarithms(ours: Floats, theirs: Floats) -> tuple[Floats, Floats]:
 
 
 def _gather(members: Sequence[Candidate]) -> tuple[Runs, Weighting]:
-    """The pool's runs on one scale."""
+    """Return the pool's runs on one scale."""
     values: list[float] = []
     owners, rounds = [], []
     baselines: list[list[list[float]]] = []
@@ -162,7 +162,7 @@ def _gather(members: Sequence[Candidate]) -> tuple[Runs, Weighting]:
 
 
 def _sought(members: Sequence[Candidate], model: Fit, step: float, weighting: Weighting) -> Floats:
-    """The gain to look for in each candidate, in standard deviations."""
+    """Return the gain to look for in each candidate, in standard deviations."""
     if not model.sd:
         return np.full(len(members), SOUGHT)
     usual = SOUGHT_IF_COARSE if step > 1.8 * model.sd else SOUGHT
@@ -177,7 +177,7 @@ def _sought(members: Sequence[Candidate], model: Fit, step: float, weighting: We
 
 
 def _fewest_runs(size: int, model: Fit, *, is_pass_fail: bool) -> int:
-    """Before a candidate can be dropped."""
+    """Return the fewest runs after which a candidate can be dropped."""
     if size < MIN_POOLED or (not model.sd and is_pass_fail):
         return 3
     return 2 if size < 2 * MIN_POOLED or not model.sd else 1
@@ -235,7 +235,7 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, Sc
 
 
 def standings(candidates: Sequence[Candidate], settings: Settings) -> dict[str, ScreeningState]:
-    """For each candidate that has been screened."""
+    """Return the state of each candidate that has been screened."""
     result: dict[str, ScreeningState] = {}
     for members in _pools(candidates):
         result |= _standings(members, settings)

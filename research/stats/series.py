@@ -1,4 +1,4 @@
-"""From reported values to two series of numbers, one entry a round, in which higher is better.
+"""Turns reported values into two series of numbers, one entry a round, in which higher is better.
 
 Scores per case are paired by case and split between the stages. Scenarios are combined by weight, round
 by round, and never pooled into one sample.
@@ -18,7 +18,7 @@ from research.stats.model import Candidate, Measure, Observation, Stage, Value
 
 MIN_CASES_TO_SPLIT = 6
 LARGEST = 1e60
-"""Values beyond this count as this, and those below its inverse as zero, so that squared ratios exist."""
+"""The bound on values. Those below its inverse count as zero, so that squared ratios stay finite."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class Series:
 
 
 def mean(values: Sequence[float]) -> float:
-    """Exact for a constant, which summing and dividing is not."""
+    """Return the mean. Unlike a sum divided by a count, it is exact for a constant."""
     first = values[0]
     return first + sum([value - first for value in values]) / len(values)
 
@@ -55,7 +55,7 @@ def primaries(measures: Sequence[Measure]) -> list[int]:
 
 @lru_cache(maxsize=64)
 def _split(cases: frozenset[str]) -> Mapping[Stage, list[str]]:
-    """A third screens and the rest confirms. Names alone decide, so a new seed cannot move a case."""
+    """Give a third of the cases to screening and the rest to confirmation, by name alone and not by seed."""
     ordered = sorted(cases, key=lambda case: hashlib.sha256(case.encode(errors="replace")).digest())
     if len(ordered) < MIN_CASES_TO_SPLIT:
         return {"screen": ordered, "confirm": ordered}
@@ -72,7 +72,7 @@ def shared_cases(values: Sequence[Value], stage: Stage | None) -> list[str]:
 
 
 def score_in(value: Value, stage: Stage | None) -> float:
-    """One number, from the cases of this stage or else from all."""
+    """Return a value as one number, from the cases of this stage or else from all."""
     return _scores([value], stage).arms[0]
 
 
@@ -91,7 +91,7 @@ class _Scores(NamedTuple):
 
 
 def _means(table: NDArray[np.float64]) -> NDArray[np.float64]:
-    """As `mean`, of each row."""
+    """Return the `mean` of each row."""
     means: NDArray[np.float64] = table[:, 0] + (table - table[:, :1]).mean(axis=1)
     return means
 
@@ -114,12 +114,12 @@ def _round(seen: Observation, index: int, stage: Stage | None) -> _Scores:
 
 
 def reps(seen: Observation, index: int, stage: Stage | None) -> list[float]:
-    """The treatment's value and then the baseline's, on the cases of `stage` (all if None)."""
+    """Return the treatment's value and then the baseline's, on the cases of `stage` (all if None)."""
     return _round(seen, index, stage).arms
 
 
 def _by_case(rounds: Iterable[_Scores], sign: int) -> tuple[list[float], list[float]]:
-    """Each case's mean gain, and its baseline's mean."""
+    """Return each case's mean gain, and its baseline's mean."""
     tables = [(r.cases, r.table[0], _means(r.table[1:].T)) for r in rounds if r.table is not None]
     gains = _case_means([(cases, sign * (ours - theirs)) for cases, ours, theirs in tables])
     return gains, _case_means([(cases, sign * theirs) for cases, _, theirs in tables])
@@ -137,7 +137,7 @@ def _case_means(rows: Sequence[tuple[Sequence[str], NDArray[np.float64]]]) -> li
 
 
 def series_of(candidate: Candidate, index: int, stage: Stage) -> Series:
-    """One measure over the rounds of one stage. A candidate that was never screened keeps every case."""
+    """Return one measure's series in one stage. A candidate that was never screened keeps every case."""
     rounds = candidate.rounds(stage)
     sign = candidate.measures[index].sign
     part = stage if rounds and candidate.observations[0].stage == "screen" else None
@@ -155,7 +155,7 @@ def series_of(candidate: Candidate, index: int, stage: Stage) -> Series:
 
 
 def weights(scenarios: Sequence[tuple[Sequence[float], Sequence[float]]]) -> list[float]:
-    """What makes each scenario's two arms scale-free, and their sum an average, where they have no ratio.
+    """Return the weights that make scenarios without a ratio scale-free, and their sum an average.
 
     The scale is the mean magnitude of the larger arm: swapping the arms leaves it alone, so it cannot favour
     one, and it exists for a baseline whose mean is zero.

@@ -17,7 +17,7 @@ Draw: TypeAlias = Callable[[int | None, int], Value]
 class Simulation:
     verdicts: list[str]
     intervals: list[tuple[float, float]]
-    """For each candidate's gain, in the unit of the values. Infinite for one that was never run."""
+    """The interval of each candidate's gain, in the values' unit. It is infinite for one that never ran."""
     ratios: list[tuple[float, float] | None]
     """The interval of its mean over the baseline's, for each candidate that was judged as a ratio."""
     runs: int
@@ -34,7 +34,7 @@ def drive(
     first_index: int = 0,
     max_runs: int | None = None,
 ) -> tuple[list[Candidate], int]:
-    """Do what a flow does until nothing is left to run. Returns the candidates and the runs spent."""
+    """Run rounds as a flow does until none is left. Return the candidates and the number of runs spent."""
     state = {candidate.id: candidate for candidate in candidates}
     index, runs = first_index, 0
     while rounds := next_rounds(

@@ -1,4 +1,4 @@
-"""What is reported of a reading: the change in words, its ratio, and its difference in the metric's unit."""
+"""Summarises a reading for the report: the change in words, its ratio, and its difference in the metric's unit."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from research.stats.series import Series, mean, primaries, variance
 class EffectSummary:
     reading: Reading
     difference: Interval
-    """The gain in the unit of `values`. It excludes zero just when the reading does."""
+    """The gain in the unit of `values`. It excludes zero exactly when the reading does."""
 
     @property
     def values(self) -> Series:
@@ -55,7 +55,7 @@ class EffectSummary:
 
     @property
     def ratios(self) -> tuple[float, float, float] | None:
-        """Treatment over baseline, and the ends of its interval."""
+        """The ratio of treatment to baseline, and the ends of its interval."""
         contrast, bounds = self.reading.contrast, self.reading.estimate
         if contrast.scale != "ratio":
             return None
@@ -72,7 +72,7 @@ class EffectSummary:
 
 
 def _without_width(reading: Reading, *, decides: bool) -> Reading:
-    """A value that never varied is reported as it is, once its rounds have shown that.
+    """Collapse the interval of a value that never varied, once its rounds have shown that.
 
     The margin for coarse metrics only says how many rounds that takes. It stays for a pass rate that the verdict
     is about, since five passes in a row are no surprise.
@@ -88,7 +88,7 @@ def _without_width(reading: Reading, *, decides: bool) -> Reading:
 
 
 def _scaled(reading: Reading, size: float) -> Interval:
-    """A ratio's interval as gains over a baseline of this size."""
+    """Convert a ratio's interval to gains over a baseline of this size."""
     bounds, sign = reading.estimate, reading.contrast.measures[0].sign
     gain, lower, upper = (size * share_of(end, sign) for end in (bounds.gain, bounds.lower, bounds.upper))
     return Interval(gain=gain, lower=lower, upper=upper)
@@ -97,7 +97,7 @@ def _scaled(reading: Reading, size: float) -> Interval:
 def _difference(
     candidate: Candidate, index: int, reading: Reading, stage: Stage, settings: Settings
 ) -> Interval:
-    """The interval of one measure's difference, which also depends on how well the baseline's size is known."""
+    """Return the interval of one measure's difference, allowing for uncertainty in the baseline's size."""
     contrast, bounds = reading.contrast, reading.estimate
     if contrast.scale != "ratio":
         return bounds
@@ -118,7 +118,7 @@ def _difference(
 
 
 def summarise(candidate: Candidate, index: int, stage: Stage, settings: Settings) -> EffectSummary:
-    """One measure that does not decide alone."""
+    """Summarise one measure that does not decide alone."""
     if stage == "screen":
         contrast = Contrast.of(candidate, [index], stage)
         reading = Reading(contrast, estimate(contrast, settings.alpha / 2).including_zero())
@@ -130,7 +130,7 @@ def summarise(candidate: Candidate, index: int, stage: Stage, settings: Settings
 def summarise_overall(
     candidate: Candidate, reading: Reading, stage: Stage, settings: Settings
 ) -> EffectSummary:
-    """The reading that decided."""
+    """Summarise the reading that decided."""
     reading = _without_width(reading, decides=True)
     if len(reading.contrast.parts) == 1:
         [index] = primaries(candidate.measures)

@@ -28,7 +28,7 @@ OUTCOMES: dict[Finding, Outcome] = {
 class CandidateVerdict:
     outcome: Outcome
     basis: Decision | ScreeningStep
-    """What confirmation found or, without it, how far the candidate came."""
+    """The decision of confirmation or, without one, how far the candidate came in screening."""
     overall: Reading | None
     promising: bool = False
 
@@ -38,7 +38,7 @@ class CandidateVerdict:
 
 
 def _screening_reading(candidate: Candidate, standing: ScreeningState, alpha: float) -> Reading:
-    """The interval is wide, because a candidate is dropped or promoted just when its luck is extreme."""
+    """Estimate a gain from screening. The interval is wide, since extreme luck is what ends a screening."""
     pool, weighting = standing.pool, standing.pool.weighting
     contrast = Contrast.of(candidate, primaries(candidate.measures), "screen", ratios=weighting.is_log)
     if not weighting.is_log and not contrast.is_rate:

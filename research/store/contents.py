@@ -21,7 +21,7 @@ def _name(sha256: str, number: int) -> str:
 
 
 def packed(file: FileContent) -> Iterator[tuple[str, bytes]]:
-    """The files to write in the sweep's folder. Joined in order of name, they are one Zstandard file."""
+    """Yield the files to write in the sweep's folder. Joined in order of name, they are one Zstandard file."""
     for number, piece in enumerate(file.pieces()):
         yield _name(file.sha256, number), pa.compress(piece, "zstd", asbytes=True)
 
@@ -31,7 +31,7 @@ def reference(file: FileContent) -> dict[str, Any]:
 
 
 def stream(folder: Folder, run_id: str, stored: Mapping[str, Any]) -> FileContent:
-    """The file that a cell of the table holds or refers to."""
+    """Return the file that a cell of the table holds or refers to."""
     if stored["content"] is not None:
         return FileContent.holding(File(**stored))
     try:
@@ -57,7 +57,7 @@ def stream(folder: Folder, run_id: str, stored: Mapping[str, Any]) -> FileConten
 
 
 def filled(folder: Folder, run_id: str, changes: pa.Table) -> pa.Table:
-    """The table of changes with every content in it."""
+    """Return the table of changes with every content in it."""
     rows = [
         row | {arm: row[arm] and stream(folder, run_id, row[arm]).read() for arm in ARMS}
         for row in changes.to_pylist()

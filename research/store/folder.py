@@ -29,7 +29,7 @@ def _bucket(name: str, endpoint: str | None) -> fs.FileSystem:
 
 class Folder:
     def __init__(self, root: Path | str) -> None:
-        """`root` is what `spec.project.location` gives."""
+        """Open the folder at `root`, a path or an S3 URL from `spec.project.location`."""
         self.root = root
         self._base = str(root).removeprefix("s3://")
         with self._doing("reach", ""):
@@ -38,7 +38,7 @@ class Folder:
             self._fs = fs.LocalFileSystem() if isinstance(root, Path) else _bucket(bucket, endpoint)
 
     def place(self, name: str) -> str:
-        """As people would name it."""
+        """Return a file's full path or URL, for messages."""
         return f"{self.root}/{name}".rstrip("/")
 
     @contextmanager
@@ -56,7 +56,7 @@ class Folder:
             return bool(self._fs.get_file_info(f"{self._base}/{name}").type != fs.FileType.NotFound)
 
     def sizes(self, name: str) -> dict[str, int | None]:
-        """What a folder holds, in order of name, without unfinished writes."""
+        """Return the size of each entry in a folder, in order of name and without unfinished writes."""
         with self._doing("read", name):
             found = self._fs.get_file_info(fs.FileSelector(f"{self._base}/{name}", allow_not_found=True))
         return dict(sorted((f.base_name, f.size) for f in found if not f.base_name.startswith(".")))
@@ -66,7 +66,7 @@ class Folder:
             return bytes(stream.read())
 
     def write(self, name: str, data: bytes | pa.Buffer, *, durable: bool = True) -> None:
-        """`durable` also waits for the disk. Files that can be rebuilt from the record do without."""
+        """Write a file atomically. `durable` also waits for the disk, which a file that can be rebuilt need not."""
         with self._doing("write", name):
             if isinstance(self.root, Path):
                 (self.root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ class Folder:
 
     @contextmanager
     def keeping_room(self, place: str) -> Iterator[None]:
-        """Holds some of the disk meanwhile, so that a run that fills it can still record how it ended."""
+        """Reserve some disk space during the block, so that a study that fills the disk can record how it ended."""
         if isinstance(self.root, str):
             yield
             return
@@ -100,7 +100,7 @@ class Folder:
             return file.read(columns, use_threads=False)
 
     def read_rows(self, name: str, key: str, value: str) -> pa.Table:
-        """Those with this value in a column. Only the row groups that hold one are read whole."""
+        """Read the rows with this value in a column. Only the row groups that hold one are read whole."""
         with self._parquet(name) as file:
             values = file.read([key], use_threads=False)[key].to_pylist()
             found, start = [], 0

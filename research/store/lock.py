@@ -1,4 +1,4 @@
-"""One sweep at a time uses a results folder, so that no attempt goes uncounted. Other flows lock only their run.
+"""Locks a results folder for one sweep at a time, so that every attempt is counted. Other studies lock their own.
 
 A folder has a file lock. S3 has no locks, so there a machine holds a lease, which it renews, beside a file lock
 in its own home.
@@ -25,7 +25,7 @@ from research.store.folder import RUNS, Folder
 
 _LEASE_SECONDS = 120
 _SETTLING_SECONDS = 1
-"""Of two machines that claim a lease at once, the later write has landed by then."""
+"""The time within which the later of two simultaneous claims to a lease has been written."""
 
 
 def _lock_file(folder: Folder, run_id: str) -> Path:
@@ -40,6 +40,7 @@ def _lease(run_id: str) -> str:
 
 @contextmanager
 def exclusive(folder: Folder, run_id: str = "") -> Iterator[None]:
+    """Hold the lock of the whole folder, or of the study `run_id`, after waiting for any other holder."""
     path = _lock_file(folder, run_id)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Git's binary patch of one file, written a piece at a time. Git itself holds several copies of the file."""
+"""Writes git's binary patch of one file a piece at a time. Git itself holds several copies of the file."""
 
 import base64
 import hashlib
@@ -10,14 +10,14 @@ from research.workspace.file_content import FileContent
 
 _LINE_BYTES = 52
 _LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
-"""A line starts with the letter that says how many bytes it holds."""
+"""The letters that start a line and say how many bytes it holds."""
 _DIGITS = (
     string.digits + string.ascii_uppercase + string.ascii_lowercase + "!#$%&()*+-;<=>?@^_`{|}~"
 ).encode()
 
 
 def body(before: FileContent | None, after: FileContent | None) -> Iterator[bytes]:
-    """What follows the lines that name the file and its modes. The second hunk lets git reverse the patch."""
+    """Yield the patch after the lines with the file's name and modes. The second hunk lets git reverse it."""
     yield f"index {_object_id(before)}..{_object_id(after)}\nGIT binary patch\n".encode()
     yield from _hunk(after)
     yield from _hunk(before)
@@ -48,7 +48,7 @@ def _hunk(file: FileContent | None) -> Iterator[bytes]:
 
 
 def _full_lines(data: bytes) -> bytes:
-    """As `base64.b85encode` gives them, which loops in Python."""
+    """Encode whole lines like `base64.b85encode`, but without its slow Python loop."""
     import numpy as np  # Slow to import, and only a large file needs it.
 
     words = np.frombuffer(data, ">u4").astype(np.uint32).reshape(-1, _LINE_BYTES // 4)

@@ -21,11 +21,11 @@ from research.limits import GIB, MIB
 from research.workspace.trees import UNPRIVILEGED
 
 _READ_DATA_BYTES = 8 * GIB
-"""Larger data is not read."""
+"""The most data that is fingerprinted by content. Larger data is fingerprinted by its times."""
 _READ_SOFTWARE_BYTES = MIB // 4
-"""Of a larger program or library only the ends are read, where its build id or its checksums are."""
+"""The most bytes read of a program or library: its two ends, which hold its build id or checksums."""
 SETTLED_NS = 2 * 10**9
-"""Within one tick of a file system's clock, a file can change again and keep its times."""
+"""The age from which a file's times are trusted. Within one clock tick it can change and keep them."""
 
 _ROOTS_SANDBOX = UNPRIVILEGED, {UNPRIVILEGED}
 """The user and the groups of runs that root starts."""
@@ -34,7 +34,7 @@ _File = tuple[str, os.stat_result]
 
 
 def fingerprint(path: Path) -> str:
-    """The fingerprint of a data file or folder: its names, modes, links and content."""
+    """Return the fingerprint of a data file or folder: its names, modes, links and content."""
     files = list(_walk(str(path), ()))
     if sum(status.st_size for _, status in files if stat.S_ISREG(status.st_mode)) > _READ_DATA_BYTES:
         return _combined(path, files, _times)
@@ -42,12 +42,12 @@ def fingerprint(path: Path) -> str:
 
 
 def software(path: Path, without: Collection[str] = ()) -> str:
-    """The fingerprint of installed files, apart from those at the paths in `without`."""
+    """Return the fingerprint of installed files, apart from those at the paths in `without`."""
     return _combined(path, _walk(str(path), without), _sample)
 
 
 def outline(root: Path, without: Collection[str] = ()) -> str:
-    """The fingerprint of a tree in which there are too many files to look at each one every time.
+    """Return the fingerprint of a tree that has too many files to check each one every time.
 
     A folder is looked into only after a file was added to it, removed or replaced, so a write in place is missed.
     """
@@ -66,7 +66,7 @@ def outline(root: Path, without: Collection[str] = ()) -> str:
 
 
 def _summary(folder: str, without: Collection[str]) -> list[Any]:
-    """A hash of a folder's files, and the names of its folders."""
+    """Return a hash of a folder's files, and the names of its folders."""
     entries = _entries(folder, without)
     files = [(path, status) for path, status in entries if not stat.S_ISDIR(status.st_mode)]
     stamps = [(path.removeprefix(folder), s.st_mode, s.st_size, s.st_mtime_ns) for path, s in files]
@@ -75,7 +75,7 @@ def _summary(folder: str, without: Collection[str]) -> list[Any]:
 
 
 def _entries(folder: str, without: Collection[str]) -> list[_File]:
-    """Python writes `__pycache__` whenever it likes, and follows the sources."""
+    """List a folder without `__pycache__`, which Python rewrites at any time from the sources."""
     found = []
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
@@ -88,7 +88,7 @@ def _entries(folder: str, without: Collection[str]) -> list[_File]:
 
 
 def _walk(root: str, without: Collection[str]) -> Iterator[_File]:
-    """A link to a file is followed by that file. A folder that a link leads to shows only if it is mounted too."""
+    """Yield every entry, with a linked file after its link. Links to folders are not followed."""
     pending = [(root, Path(root).stat())]
     while pending:
         path, status = file = pending.pop()
@@ -149,7 +149,7 @@ def _is_settled(status: os.stat_result) -> bool:
 
 @contextmanager
 def _notes(kind: str, root: Path, *more: object) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """What was noted about a tree the last time, and a place for what is to be noted now. Notes only save time."""
+    """Yield a tree's cached notes, and a dict to fill with the new ones. The notes only save time."""
     path = cache_note([kind, os.fsdecode(root), more])
     known: dict[str, Any] = {}
     seen: dict[str, Any] = {}

@@ -18,7 +18,7 @@ _OUTPUT = re.compile(
 
 
 def is_output(tree: str, path: str) -> bool:
-    """Whether a build has probably made this file: it is compiled, or lies in a folder such as `build`."""
+    """True if a build has probably made this file: it is compiled, or lies in a folder such as `build`."""
     if _OUTPUT.search(path):
         return True
     if not trees.listing(tree)[path].startswith("exec"):
@@ -28,17 +28,17 @@ def is_output(tree: str, path: str) -> bool:
 
 
 def of_changed(tree: str, path: str) -> int:
-    """The time of a file that an arm changes."""
+    """Return the time of a file that an arm changes."""
     return CHANGED - DAY if is_output(tree, path) else CHANGED
 
 
 def changed_in(tree: str) -> list[str]:
-    """The files that some arm changes, from a dated tree. They include those that only other arms have."""
+    """Return the files of a dated tree that any arm changes, including those that only other arms have."""
     return [path for path, time in trees.dates(tree).items() if time > trees.MTIME]
 
 
 def dated(tree: str, *, changed: Collection[str], untracked: Collection[str]) -> str:
-    """A tree with the same files, and the times for a run."""
+    """Return a tree with the same files, dated for a run."""
 
     def time(path: str) -> int:
         if path in changed:

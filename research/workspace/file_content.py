@@ -1,4 +1,4 @@
-"""Files that are read a piece at a time, since one may be larger than the memory."""
+"""The content of a file, read a piece at a time since it may be larger than memory."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +14,7 @@ PIECE_BYTES = 8 * limits.MIB
 
 @dataclass(frozen=True)
 class FileContent:
-    """Two streams are equal if their files are."""
+    """A file's kind, hash and size, with a function that reads it. Two are equal if their files are."""
 
     kind: str
     sha256: str
@@ -32,7 +32,7 @@ class FileContent:
         return File(self.kind, b"".join(self.pieces()))
 
     def is_comparable(self) -> bool:
-        """Whether it is small enough to be compared line by line, which takes memory for each line."""
+        """True if the file is small enough to be compared line by line, which takes memory for each line."""
         if self.size <= limits.COMPARED_LINES or self.size > limits.COMPARED_FILE_BYTES:
             return self.size <= limits.COMPARED_LINES
         ends = (max(piece.count(b"\n"), piece.count(b"\r")) for piece in self.pieces())

@@ -1,4 +1,4 @@
-"""The few things that the harness asks of git. None of them writes to the user's repository."""
+"""The git commands that the harness uses. None of them writes to the user's repository."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ def git(
     ok: int = 0,
     env: Mapping[str, str] | None = None,
 ) -> bytes:
-    """Git's output, or `Rejected` with its reason. `ok` is a further exit code that means success."""
+    """Return git's output, or raise `Rejected` with its reason. `ok` is another exit code that means success."""
     if shutil.which("git") is None:
         raise Rejected("git is not installed")
     # A hook or a CI job may export GIT_DIR and its kin, which would point git at another repository.
@@ -58,7 +58,7 @@ def top(folder: Path) -> Path:
 
 
 def prefix(folder: Path) -> str:
-    """The folder's path within its repository, with a closing slash; empty at the top or outside one."""
+    """Return the folder's path within its repository, with a closing slash; empty at the top or outside one."""
     try:
         return line(folder, "rev-parse", "--show-prefix")
     except Rejected:
@@ -66,7 +66,7 @@ def prefix(folder: Path) -> str:
 
 
 def outside_any_repository(folder: Path) -> dict[str, str]:
-    """Variables under which git treats the folder as plain files, whatever the user has configured."""
+    """Return the variables under which git treats the folder as plain files, whatever the user has configured."""
     return {
         "GIT_CEILING_DIRECTORIES": str(folder.parent),
         "GIT_CONFIG_GLOBAL": os.devnull,

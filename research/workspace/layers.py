@@ -24,7 +24,7 @@ class File(NamedTuple):
 
 
 class Workspace(Frozen):
-    """Names a run's files by content. A layer lists only what really differs from its base."""
+    """A run's files, named by content. The layer lists only what really differs from the base."""
 
     base: str
     layer: str
@@ -54,7 +54,7 @@ def file_in(tree: str, path: str) -> File | None:
 
 
 def inside(path: str) -> str:
-    """The path in its plain form, if it stays in the workspace."""
+    """Return the normalised path, or raise `Rejected` if it does not name a file in the workspace."""
     plain = posixpath.normpath(path.replace("\\", "/"))
     parts = PurePosixPath(plain).parts
     if not parts or path.endswith("/"):
@@ -75,7 +75,7 @@ def lay(base: str, *, files: Mapping[str, str], patch: bytes | None = None, pref
 def over(
     below: Workspace, *, files: Mapping[str, str], patch: bytes | None = None, prefix: str = ""
 ) -> Workspace:
-    """`prefix` is the workspace's folder in its repository, with which git starts the paths in a patch."""
+    """Apply a patch and then files. `prefix` is the workspace's folder in its repository, as in a patch's paths."""
     if patch is None and not files:
         return below
     layer = below.layer
@@ -91,7 +91,7 @@ def patched(workspace: Workspace, patch: bytes, prefix: str = "") -> Workspace:
 
 
 def changed(workspace: Workspace, contents: Mapping[str, bytes]) -> Workspace:
-    """An executable stays executable."""
+    """Return the workspace with these file contents. An executable stays executable."""
     kinds = {name: workspace.entry(inside(name)).partition(":")[0] for name in contents}
     files = {inside(n): File("exec" if kinds[n] == "exec" else "file", data) for n, data in contents.items()}
     return with_files(workspace, files)
@@ -110,7 +110,7 @@ def copy_to(workspace: Workspace, folder: Path) -> None:
 
 
 def readable(workspace: Workspace, work: Path) -> Path:
-    """A folder that shows the workspace. It shares its files with the cache, so nothing may write to it."""
+    """Return a folder that shows the workspace. It shares files with the cache, so nothing may write to it."""
     if not trees.listing(workspace.layer):
         return trees.folder(workspace.base)
     if not (folder := work / digest(workspace)).exists():
@@ -156,7 +156,7 @@ def _store(base: str, changes: Mapping[str, File | None]) -> str:
 
 
 def _apply_as_saved(workspace: Workspace, patch: bytes, prefix: str) -> dict[str, File | None]:
-    """Editors drop a patch's last line end and convert the others, but the files themselves may have CRLF."""
+    """Apply a patch that an editor may have saved with other line ends, to files that may have CRLF."""
     saved = patch.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n") + b"\n"
     plain = saved.replace(b"\r\n", b"\n")
     # Git never ends its own header lines with CRLF.

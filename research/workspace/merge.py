@@ -13,7 +13,7 @@ from research.workspace.snapshot import tree_of
 
 
 def merged(ours: Workspace, *, base: str, theirs: str) -> str:
-    """The tree that is `ours` with the changes from `base` to `theirs`. A conflict raises `Rejected`."""
+    """Return the tree that is `ours` with the changes from `base` to `theirs`. A conflict raises `Rejected`."""
     return trees.remembered(["merge", ours, base, theirs], lambda: _merged(ours, base, theirs))
 
 
@@ -35,7 +35,7 @@ def _merged(ours: Workspace, base: str, theirs: str) -> str:
 
 
 def _by_git(ours: Workspace, base: str, theirs: str, paths: Collection[str]) -> str:
-    """The tree of only these paths, merged."""
+    """Merge only these paths with git, and return their tree."""
     own = trees.compose({path: ours.tree_with(path) for path in paths if ours.entry(path) != trees.DELETED})
     with scratch() as work:
         env = git.outside_any_repository(work) | {"GIT_DIR": str(work / "git")}

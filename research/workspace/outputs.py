@@ -1,4 +1,4 @@
-"""Files that hold the harness's own output. `research sweep > out.json` must not change the workspace."""
+"""Tracks the files that hold the harness's own output, so that `research sweep > out.json` changes no workspace."""
 
 import os
 import stat
@@ -25,7 +25,7 @@ def remember_redirections() -> None:
 
 
 def known() -> set[Path]:
-    """A file stops being one of them when it is removed or replaced."""
+    """Return the output files that have not been removed or replaced since they were recorded."""
     found = set()
     for note in state_dir("outputs").iterdir():
         with suppress(OSError):

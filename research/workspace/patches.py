@@ -1,4 +1,4 @@
-"""The difference between two sets of files, as `git apply` takes it."""
+"""Writes the difference between two sets of files as a patch for `git apply`."""
 
 import os
 import tempfile
@@ -23,7 +23,7 @@ def octal(data: bytes) -> str:
 
 
 def _commit(branch: str, files: Mapping[str, File | None], prefix: str) -> bytes:
-    """In the format of git fast-import, which stores bytes as they are: no filter or line-end rule applies."""
+    """Return a commit for git fast-import, which stores bytes without any filter or line-end rule."""
     parts = [f"commit refs/heads/{branch}\ncommitter research <> 0 +0000\ndata 0\n".encode()]
     for path, file in files.items():
         if file:
@@ -63,7 +63,7 @@ def _binary(path: str, before: FileContent | None, after: FileContent | None) ->
 
 
 def pieces(changes: Iterable[FilePair], prefix: str = "") -> Iterator[bytes]:
-    """The patch, a few files at a time. Files that are too large to compare by line come last."""
+    """Yield the patch a few files at a time. Files that are too large to compare by line come last."""
     old: dict[str, File | None] = {}
     new: dict[str, File | None] = {}
     large: list[FilePair] = []
@@ -97,7 +97,7 @@ def between(before: Workspace, after: Workspace, prefix: str = "") -> bytes:
 
 
 def beginning(before: Workspace, after: Workspace) -> str:
-    """The start of the patch, for a prompt."""
+    """Return the start of the patch, for a prompt."""
     text = b""
     for piece in pieces(_changes(before, after)):
         if len(text := text + piece) > _SHOWN_BYTES:

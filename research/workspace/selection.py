@@ -1,4 +1,4 @@
-"""Which of a folder's files belong in its snapshot."""
+"""Selects the files of a folder that belong in its snapshot."""
 
 import os
 import re
@@ -44,7 +44,7 @@ class _Listed(NamedTuple):
 
 
 def select(root: Path, left_out: Collection[Path], *, builds: bool = True) -> SelectedFiles:
-    """What git tracks or does not ignore. Outside a repository, what `.gitignore` does not ignore.
+    """Select what git tracks or does not ignore or, outside a repository, what `.gitignore` does not ignore.
 
     Without `builds`, it leaves out the untracked folders that a build tool made.
     """
@@ -93,7 +93,7 @@ def keep(paths: Iterable[str], skipped: Collection[str]) -> list[str]:
 
 
 class _LinkedFolders(dict[str, bool]):
-    """Whether a folder that git still lists has become a link, behind which lie files from elsewhere."""
+    """Maps each folder that git lists to whether it has become a link, and so leads to files elsewhere."""
 
     def __init__(self, root: Path) -> None:
         super().__init__({"": False})

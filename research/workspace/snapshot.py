@@ -30,7 +30,7 @@ class Snapshot(NamedTuple):
 def snapshot(
     root: Path, left_out: Collection[Path] = (), *, builds: bool = True, hidden_edits: bool = True
 ) -> Snapshot:
-    """The folder as it is now, with the files that a sparse checkout lacks.
+    """Snapshot the folder as it is now, with the files that a sparse checkout lacks.
 
     Without `builds`, it lacks the untracked folders that a build tool made. Without `hidden_edits`, a file
     whose edits git was told to ignore is as git has it.
@@ -51,7 +51,7 @@ def snapshot(
 
 
 def _copied(root: Path, statuses: Mapping[str, os.stat_result]) -> str:
-    """The tree of these files. Only those that changed since the last snapshot are read."""
+    """Return the tree of these files. Only those that changed since the last snapshot are read."""
     note = cache_note(["snapshot", str(root)])
     last = json.loads(note.read_bytes()) if note.exists() else {"tree": None, "files": {}}
     settled = time.time_ns() - SETTLED_NS
@@ -86,7 +86,7 @@ def _copied(root: Path, statuses: Mapping[str, os.stat_result]) -> str:
 
 
 def _with_staged(tree: str, root: Path, paths: Collection[str]) -> str:
-    """The tree with these files as git's index has them."""
+    """Return the tree with these files as git's index has them."""
     prefix, wanted = git.prefix(root), set(paths)
     listed = git.paths(git.git(root, "ls-files", "-z", "--stage", "--full-name"))
     entries = [entry for entry in listed if entry.partition("\t")[2].removeprefix(prefix) in wanted]
@@ -104,7 +104,7 @@ def _with_staged(tree: str, root: Path, paths: Collection[str]) -> str:
 
 
 def snapshot_commit(root: Path, commit: str, left_out: Collection[Path] = ()) -> str:
-    """The folder as it was in a commit, with the submodules that are checked out now."""
+    """Snapshot the folder as it was in a commit, with the submodules that are checked out now."""
     skipped = selection.relative(root, left_out)
     prefix = git.prefix(root)
 
@@ -132,7 +132,7 @@ def _check_out(repository: Path, commit: str, target: Path, work: Path) -> None:
 
 
 def tree_of(folder: Path, choose: Callable[[Iterable[str]], Iterable[str]] = list) -> str:
-    """The tree of a folder that the harness itself has filled."""
+    """Return the tree of a folder that the harness itself has filled."""
     found = listing_of(folder)
     entries = {path: found[path] for path in choose(found)}
     return trees.store(entries, lambda path, place: trees.copy(folder / path, place))

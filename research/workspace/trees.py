@@ -19,7 +19,7 @@ from research._util.files import scratch, write_atomically
 from research._util.home import cache_note, state_dir
 
 Listing: TypeAlias = Mapping[str, str]
-"""Path to `kind:sha256`, where the kind is `file`, `exec` or `link`; or to `DELETED`."""
+"""Maps each path to `kind:sha256`, where the kind is `file`, `exec` or `link`, or to `DELETED`."""
 DELETED = "deleted"
 UNPRIVILEGED = 65534
 """Under root, sandboxed commands run as this user, who must own the files that they are to change."""
@@ -62,13 +62,13 @@ def differences(one: str, other: str) -> set[str]:
 
 @lru_cache(maxsize=16)
 def dates(tree: str) -> Mapping[str, int]:
-    """The time of each file whose time is not `MTIME`."""
+    """Return the time of each file whose time is not `MTIME`."""
     note = location(tree) / "dates.json"
     return json.loads(note.read_bytes()) if note.exists() else {}
 
 
 def read(tree: str, path: str) -> bytes:
-    """A file's content or a link's target. Links are never followed, since they may point at the host."""
+    """Return a file's content or a link's target. Links are never followed, since they may point at the host."""
     place = folder(tree) / path
     return os.fsencode(place.readlink()) if place.is_symlink() else place.read_bytes()
 
@@ -125,7 +125,7 @@ def store(
 
 
 def compose(sources: Mapping[str, str], times: Mapping[str, int] | None = None) -> str:
-    """The tree that takes each path from the tree that `sources` names for it."""
+    """Return the tree that takes each path from the tree that `sources` names for it."""
 
     def write(path: str, place: Path) -> None:
         source = sources[path]
@@ -151,7 +151,7 @@ def give_to_sandbox_user(root: Path, mtime: Callable[[str], int] | None = None) 
 
 
 def remembered(key: object, make: Callable[[], str]) -> str:
-    """The tree that `make` gave for this key before, or else gives now."""
+    """Return the tree that `make` gave for this key before, or else call `make` and cache its tree."""
     note = cache_note(key)
     if note.exists() and touch(tree := note.read_text()):
         os.utime(note)
@@ -162,7 +162,7 @@ def remembered(key: object, make: Callable[[], str]) -> str:
 
 
 def in_pieces(tree: str, size: int) -> Iterator[list[tuple[str, bytes]]]:
-    """Each distinct content once, by its hash, in messages of about this many bytes."""
+    """Yield each distinct content once, by its hash, in messages of about this many bytes."""
     paths = {entry.partition(":")[2]: path for path, entry in listing(tree).items() if entry != DELETED}
     message: list[tuple[str, bytes]] = []
     total = 0
@@ -178,7 +178,7 @@ def in_pieces(tree: str, size: int) -> Iterator[list[tuple[str, bytes]]]:
 
 
 def _pieces(tree: str, path: str, size: int) -> Iterator[bytes]:
-    """A file's content in at least one piece."""
+    """Yield a file's content in at least one piece."""
     place = folder(tree) / path
     if place.lstat().st_size <= size or place.is_symlink():
         yield read(tree, path)

@@ -25,7 +25,7 @@ _BENCHMARK_READERS = {
 def read(
     scenario: Scenario, wanted: Sequence[str], *, stdout: str, stderr: str, file: str | None
 ) -> Readings:
-    """`file` is the content of the scenario's metrics file, if it has one and the run wrote it."""
+    """Read the wanted metrics. `file` is the content of the scenario's metrics file, if the run wrote one."""
     wanted = [name for name in wanted if name not in HARNESS_METRICS]
     source = scenario.metrics_from
     try:
@@ -46,7 +46,7 @@ def read(
 
 
 def cost(scenario: Scenario, found: Readings, stdout: bytes) -> float | None:
-    """`cost_usd` counts whether or not it is one of the metrics, and also when the run then fails."""
+    """Return the `cost_usd` that the run reports, even if it is not a wanted metric or the run failed."""
     value = _total_cost(found)
     patterns = [p for p in (scenario.metrics_from.regex if scenario.metrics_from else ()) if f"<{COST}>" in p]
     if value is None and (patterns or COST.encode() in stdout[-_COST_TAIL:]):

@@ -30,7 +30,7 @@ def benchmarks(text: str) -> Benchmarks:
 
 
 def _time(benchmark: str, digits: str, unit: str) -> dict[str, float]:
-    """In seconds. A custom measurement, such as cycles, keeps its unit."""
+    """Return a benchmark's time in seconds. A custom measurement, such as cycles, keeps its unit."""
     if (value := finite(number(digits))) is None:
         raise Unreadable(f"the time of the benchmark {brief(benchmark, 60)!r} is not a finite number")
     if (seconds := units.convert(value, unit, "s")) is not None:

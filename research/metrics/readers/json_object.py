@@ -12,7 +12,7 @@ from research.spec.hypothesis import HARNESS_METRICS
 
 
 class _Ambiguous:
-    """Stands for the value of a key that a JSON object gives twice, with different values."""
+    """A marker for the value of a key that a JSON object gives twice, with different values."""
 
 
 def _keyed(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reading a metric from text with the user's regular expression, whole and with its unit or not at all."""
+"""Reads metrics with the user's regular expressions. A number is read whole and with its unit, or refused."""
 
 import re
 from collections import deque
@@ -11,7 +11,7 @@ from research.metrics import units
 from research.metrics.readings import Readings, Unreadable, exact_integers, finite
 
 _NEAR = 200
-"""How many characters on each side of a match are looked at."""
+"""The number of characters that are examined on each side of a match."""
 _COMPARED_MATCHES = 10_000
 _MINUS = "-\N{MINUS SIGN}"
 _SEPARATORS = ",_'\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE} "
@@ -40,7 +40,7 @@ class Quantity(NamedTuple):
 
 
 def number(text: str) -> int | float | None:
-    """A number as programs print it, also with its thousands grouped."""
+    """Parse a number as programs print it, also with its thousands grouped."""
     text = text.strip().replace(_MINUS[1], "-")
     if grouped := _GROUPED.fullmatch(text.lstrip("+-")):
         text = text.replace(grouped[1], "")
@@ -51,7 +51,7 @@ def number(text: str) -> int | float | None:
 
 
 def read(regex: Sequence[str], texts: Sequence[str], wanted: Sequence[str]) -> Readings:
-    """The last match counts, as the last line does. A group without a name is the only metric."""
+    """Read each metric from its last match. A group without a name stands for the only metric."""
     texts = [printable(text.removeprefix("\ufeff")) for text in texts]
     metrics, with_units, unreadable = {}, {}, {}
     for name in wanted:
@@ -86,7 +86,7 @@ def matches(
 
 
 def _last(found: Sequence[re.Match[str]], group: str | int) -> Quantity:
-    """The last match, if the matches are one series and the series ends with it."""
+    """Return the last match's value, provided that the matches form one series and the series ends with it."""
     names = dict.fromkeys(filter(None, (_name(match.string, *match.span(group)) for match in found)))
     if len(names) > 1 and not _is_summed_up(found, group, list(names)):
         raise Unreadable(
@@ -99,19 +99,19 @@ def _last(found: Sequence[re.Match[str]], group: str | int) -> Quantity:
 
 
 def _is_summed_up(found: Sequence[re.Match[str]], group: str | int, names: Sequence[str]) -> bool:
-    """Whether this is a log of `loss`, closed by one line such as `final loss`."""
+    """True if the matches are a log of `loss` that ends with one line such as `final loss`."""
     if len(names) > 2 or len(found) < 3 or not names[1].endswith(f" {names[0]}"):
         return False
     return _name(found[-2].string, *found[-2].span(group)) != names[1]
 
 
 def _sides(text: str, start: int, end: int) -> tuple[str, str]:
-    """What stands before and after a place on its line."""
+    """Return the text before and after a span, on its line."""
     return text[max(0, start - _NEAR) : start].rpartition("\n")[2], text[end : end + _NEAR].partition("\n")[0]
 
 
 def _name(text: str, start: int, end: int) -> str:
-    """The words that say what a number is of. A line that counts steps has none: it is part of a log."""
+    """Return the words that label a number. A line that counts steps is part of a log, and has no label."""
     before, after = _sides(text, start, end)
     if _PROGRESS.search(before):
         return ""
@@ -139,7 +139,7 @@ def _seconds(parts: re.Match[str]) -> Quantity:
 
 
 def quantity(match: re.Match[str], group: str | int) -> Quantity:
-    """A group such as `[0-9.]+` can hold only a part of `-1.5e-05` or `1m2.5s`. The whole is read."""
+    """Read the whole number around a group, since `[0-9.]+` holds only part of `-1.5e-05` or `1m2.5s`."""
     taken = match[group].strip()
     place = match.start(group) + match[group].find(taken)
     before, after = _sides(match.string, place, place + len(taken))
@@ -154,7 +154,7 @@ def quantity(match: re.Match[str], group: str | int) -> Quantity:
             start -= 1
     if (value := number(line[start:end])) is None:
         raise Unreadable(f"the pattern matched {brief(taken, 40)!r}, which is not a finite number")
-    # A comma or a colon may as well part two fields. A pattern that names it has said so.
+    # A comma or a colon may also separate two fields. A pattern that matches the mark says that it does.
     for mark, kind in ((",", _WITH_COMMAS), (":", _CLOCK)):
         longer = _around(kind, line, start + 1 if line[start] in _MINUS else start, end)
         if longer and mark not in taken and not _names_mark(match, group, mark, longer.start() < start):
@@ -166,7 +166,7 @@ def quantity(match: re.Match[str], group: str | int) -> Quantity:
 
 
 def _names_mark(match: re.Match[str], group: str | int, mark: str, is_before: bool) -> bool:
-    """Whether the pattern itself matched the mark on that side of the group."""
+    """True if the pattern itself matched the mark on that side of the group."""
     before = match.string[match.start() : match.start(group)]
     after = match.string[match.end(group) : match.end()]
     beside = before.endswith(mark) or (not is_before and after.startswith(mark))
@@ -174,7 +174,7 @@ def _names_mark(match: re.Match[str], group: str | int, mark: str, is_before: bo
 
 
 def _refuse_later_value(match: re.Match[str], group: str | int, unit: str) -> None:
-    """A pattern that cannot match `loss: nan`, or `took 1.4 s`, must not give an earlier line's value."""
+    """Refuse an earlier line's value when the pattern misses a later one, like `loss: nan` or `took 1.4 s`."""
     text = match.string
     label = re.search(
         r"[^\W\d]+\W*$", text[max(match.start(), match.start(group) - _NEAR) : match.start(group)]

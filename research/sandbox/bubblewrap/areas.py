@@ -29,7 +29,7 @@ class _Area:
     place: str
     writes: Path
     below: tuple[Path, ...]
-    """What it starts from, lowest first."""
+    """The folders that the area starts from, lowest first."""
 
 
 class Areas:
@@ -91,7 +91,7 @@ class Areas:
                 os.mknod(place, stat.S_IFCHR, 0)  # How an overlay records a deleted file.
 
     def _replace(self, place: str, content: str, spare: Path, *, is_kept: bool) -> tuple[str, ...]:
-        """Where a set-up can install, the new file is in its layer. Elsewhere it is mounted over the old."""
+        """Replace a file: in the set-up's layer if it can install there, and otherwise by a mount over the old one."""
         for area in self._environment:
             if Path(place).is_relative_to(folder := Path(area.place).resolve()):
                 if not is_kept:
@@ -109,14 +109,14 @@ class Areas:
             yield from ("--bind", str(area.writes), area.place)
 
     def before_interpreter(self) -> list[str]:
-        """The interpreter can lie in the workspace, and its packages are mounted over it in turn."""
+        """Return the mounts that precede the interpreter's, since the interpreter can lie in the workspace."""
         return [*self._mount(self._home), *self._mount(self._workspace)]
 
     def after_interpreter(self) -> list[str]:
         return [*(word for area in self._environment for word in self._mount(area)), *self._replacements]
 
     def written(self, path: str) -> bytes | None:
-        """A regular file that a command wrote in the workspace. No command runs now, so no link can be swapped in."""
+        """Read a regular file that a command wrote. No command is running, so no link can be swapped in."""
         place = self._workspace.writes / path
         with suppress(OSError, RuntimeError):
             is_regular = place.resolve() == place and place.is_file()
@@ -125,7 +125,7 @@ class Areas:
         return None
 
     def release(self) -> None:
-        """The kernel leaves a folder in each overlay's state that not even its owner can read."""
+        """Make the overlays' state removable. The kernel leaves a folder there that its owner cannot read."""
         for area in (self._workspace, self._home, *self._environment):
             with suppress(FileNotFoundError):
                 (self._overlay_state(area) / "work").chmod(0o700)

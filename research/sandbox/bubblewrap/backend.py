@@ -45,7 +45,7 @@ class Bubblewrap(Backend):
     name = "bubblewrap"
 
     def __init__(self, *, overlay: bool | None = None) -> None:
-        """`overlay` is found out by trying, unless it is given."""
+        """Create the backend. Unless `overlay` is given, a probe finds out whether overlays work."""
         self._overlay = overlay
         self._version: str | None = None
 
@@ -187,7 +187,7 @@ class _BubblewrapSandbox(Sandbox):
         return outcome.model_copy(update={"exceeded": exceeded, "cpu_s": cpu_s, "max_rss_mb": usage[1]})
 
     def export(self, *paths: str) -> dict[str, bytes]:
-        """A few files that were just written are read in place, which spares a second sandbox process."""
+        """Export files. A few that were just written are read in place, which saves a second sandbox process."""
         is_plain = len(paths) <= 16 and not any(p.startswith("/") or p in self._spec.mounts for p in paths)
         found = {path: data for path in paths if is_plain and (data := self._areas.written(path)) is not None}
         return found if len(found) == len(paths) else super().export(*paths)
@@ -197,7 +197,7 @@ class _BubblewrapSandbox(Sandbox):
 
 
 class _BubblewrapTaskSandbox(_BubblewrapSandbox, TaskSandbox):
-    """It has one user, and the host's programs."""
+    """A sandbox for a benchmark's task, with one user and the host's programs."""
 
     def __init__(self, program: str, spec: SandboxSpec, work: Path, layout: Layout) -> None:
         details = spec.runtime.details | {"workdir": layout.workdir}

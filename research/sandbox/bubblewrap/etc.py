@@ -33,7 +33,7 @@ def _copy_if_public(source: str, place: str) -> None:
 
 
 def folder() -> Path:
-    """The copy. Its name is a fingerprint of what it holds."""
+    """Return the copy's folder, whose name is a fingerprint of its content."""
     sources = [path for pattern in _COPIED for path in sorted(Path("/etc").glob(pattern)) if path.exists()]
     content = {str(source): data.software(source) for source in sources}
     place = state_dir("cache", "etc") / digest([_WRITTEN, content])

@@ -1,4 +1,4 @@
-"""Handles on processes. Pythons built for old kernels, such as conda-forge's, lack these in `os` and `signal`."""
+"""Process file descriptors. Pythons built for old kernels, such as conda-forge's, lack these in `os` and `signal`."""
 
 import ctypes
 import os
@@ -25,5 +25,5 @@ def kill(handle: int) -> None:
 
 
 def wait(handle: int) -> None:
-    """Until that child has ended. It is left to be reaped."""
+    """Wait until the child has ended, without reaping it."""
     os.waitid(_P_PIDFD, handle, os.WEXITED | os.WNOWAIT)

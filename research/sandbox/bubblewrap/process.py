@@ -51,7 +51,7 @@ class Process(Channel):
         disk: DiskWatch,
         prepare: Callable[[int], None] | None = None,
     ) -> None:
-        """`prepare` is given the id of process 1, and may raise `OSError`."""
+        """Start the process. `prepare` is called with the id of process 1, and may raise `OSError`."""
         # Process 1 is bubblewrap's child. Adopting it in `finish` is the only way to get the command's own
         # peak memory, since bubblewrap's figure includes that of this process, from which it was forked.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -92,7 +92,7 @@ class Process(Channel):
         self.watch = ProcessWatch(self._init, limits)
 
     def _confine(self, limits: Limits, cpus: Sequence[int], *, is_root: bool) -> None:
-        """Set what process 1 hands down. It starts no command before `send`."""
+        """Set the limits that commands inherit from process 1. It starts no command before `send`."""
         ceilings = {
             resource.RLIMIT_NPROC: limits.process_ceiling,
             resource.RLIMIT_FSIZE: limits.disk,
@@ -139,7 +139,7 @@ class Process(Channel):
             pidfd.kill(self._pidfd)
 
     def finish(self) -> tuple[float, float] | None:
-        """End the sandbox. Gives the CPU seconds and peak MiB of the commands that it ran, if they are known."""
+        """End the sandbox, and return the CPU seconds and peak MiB of its commands if they are known."""
         usage = None
         if self._pidfd >= 0:
             own_ns = 0

@@ -1,4 +1,4 @@
-"""Watching a bubblewrap sandbox from outside, since bubblewrap itself sets no limits."""
+"""Watches a bubblewrap sandbox from outside, since bubblewrap itself sets no limits."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 
 class DiskWatch:
-    """Counts a folder's size only once the whole file system has lost as much as the folder may hold."""
+    """Checks a folder's size against a limit, but only once the whole file system has lost that much space."""
 
     def __init__(self, folder: Path, limit: int) -> None:
         self._folder = folder
@@ -43,7 +43,7 @@ class DiskWatch:
 
 
 class ProcessWatch:
-    """Reads the sandbox's own /proc, which lists exactly its processes."""
+    """Checks a sandbox's processes against its limits, from its own /proc, which lists exactly those."""
 
     def __init__(self, init: int, limits: Limits) -> None:
         self._init = init
@@ -53,7 +53,7 @@ class ProcessWatch:
 
     @property
     def cpu_s(self) -> float:
-        """A lower bound that also covers processes that the command never waited for."""
+        """A lower bound on the CPU time, which includes processes that the command never waited for."""
         return sum(list(self._cpu_ticks.values())) / _TICKS
 
     def exceeded(self) -> Limit | None:

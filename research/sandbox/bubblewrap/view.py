@@ -1,4 +1,4 @@
-"""What a bubblewrap sandbox sees of the host, all of it read-only."""
+"""The parts of the host that a bubblewrap sandbox sees, all of them read-only."""
 
 import os
 import re
@@ -30,13 +30,13 @@ _SYSTEM_SOFTWARE = {
     "the system's Python": ("usr/lib/python3*",),
     "/usr/local": ("usr/local",),
 }
-"""Each of these files is looked at. Of the rest of the system, each folder is."""
+"""The folders whose files are each fingerprinted. The rest of the system is fingerprinted by folder."""
 _MANUALS = ("/usr/share/doc", "/usr/share/info", "/usr/share/man", "/usr/local/share/man")
 _PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
 def pin(request: RuntimeRequest, *, is_probe: bool = False) -> Runtime:
-    """A trial of the sandbox is spared the look at each installed file, which takes longer than the trial."""
+    """Pin the runtime. A probe skips the fingerprint of installed files, which takes longer than the probe."""
     environment = _environment(request.project)
     private = (request.project, home(), Path.home(), *request.private)
     hidden = [path for path in private if len(path.parts) > 3 and _is_system(path) and path.is_dir()]
@@ -70,7 +70,7 @@ def bind(source: Path | str, place: Path | str) -> tuple[str, ...]:
 
 
 def hiding(folders: Iterable[Path], runtime: Runtime) -> list[str]:
-    """Empty folders over those of these that would show."""
+    """Return the arguments that mount an empty folder over each of these folders that would be visible."""
     words = (*runtime.details["system"], *runtime.details["interpreter"])
     shown = [Path(source) for flag, source in pairwise(words) if flag == "--ro-bind"]
     places = {
@@ -91,13 +91,13 @@ def _matching(patterns: Iterable[str]) -> list[Path]:
 
 
 def _software(paths: Iterable[Path], without: Iterable[Path | str] = ()) -> str:
-    """Links such as /bin and lib64 lead to folders that are there under another name too."""
+    """Fingerprint each of these folders once, although links such as /bin and lib64 give some two names."""
     left_out = frozenset(map(str, without))
     return digest([data.software(path, left_out) for path in dict.fromkeys(map(Path.resolve, paths))])
 
 
 def _system_state(private: Iterable[Path]) -> dict[str, str]:
-    """A project and its results can lie under /usr, and are not its software."""
+    """Fingerprint each part of the system. A project or its results under /usr are left out."""
     without = [*_MANUALS, *(str(path) for path in private if _is_system(path))]
     software = {name: _matching(patterns) for name, patterns in _SYSTEM_SOFTWARE.items()}
     covered = {*without, *(str(path) for paths in software.values() for path in paths)}
@@ -112,7 +112,7 @@ def _system_state(private: Iterable[Path]) -> dict[str, str]:
 
 
 def _python_state(environment: Path, shown: Sequence[Path], packages: Sequence[Path]) -> dict[str, str]:
-    """An environment that lies in the system's folders is part of their state."""
+    """Fingerprint each part of the Python environment, unless it is already part of the system's state."""
     own = [part for part in shown if part.parent.resolve() == environment.resolve()]
     programs = [part for part in own if part.name == "bin"]
     installed = [folder.resolve() for folder in packages]
@@ -129,7 +129,7 @@ def _is_system(path: Path) -> bool:
 
 
 def _link_or_bind(path: Path) -> tuple[str, ...]:
-    """A link such as /bin or a virtual environment's lib64 stays one, since each mount slows every run."""
+    """Return the arguments that show a path. A link such as /bin stays a link, since each mount slows every run."""
     if path.is_symlink() and not path.readlink().is_absolute() and ".." not in path.readlink().parts:
         return "--symlink", str(path.readlink()), str(path)
     return bind(path, path)
@@ -146,14 +146,14 @@ def _system(hidden: Iterable[Path]) -> Iterator[str]:
 
 
 def _environment(project: Path) -> Path:
-    """The project's virtual environment, else the active one, else the harness's own."""
+    """Return the project's virtual environment, else the active one, else the harness's own."""
     active = [Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
     choices = (project / ".venv", project / "venv", *active)
     return next((choice for choice in choices if (choice / "bin" / "python3").exists()), Path(sys.prefix))
 
 
 def _prefixes(environment: Path) -> list[Path]:
-    """The environment, and every installation that its `python3` links through."""
+    """Return the environment, and every installation that its `python3` links through."""
     found = [environment]
     link = environment / "bin" / "python3"
     while link.is_symlink() and link.exists():
@@ -166,7 +166,7 @@ def _prefixes(environment: Path) -> list[Path]:
 
 
 def _installed_from(workspace: Path, packages: Iterable[Path]) -> bool:
-    """Whether an editable install points into the workspace.
+    """True if an editable install points into the workspace.
 
     Runs then get their copy at that same path, so that they import the arm's code.
     """

@@ -41,7 +41,7 @@ _OWNER_LABEL = "research-harness.owner"
 
 
 def _owner() -> str:
-    """Names the space in which this process's id means something."""
+    """Return a name for this host and PID namespace, within which a process id has a meaning."""
     space = ""
     with suppress(OSError):
         space = os.readlink("/proc/self/ns/pid")  # noqa: PTH115

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from research.sandbox.proxy.gateway import Gateway
 
 _FASTEST_DISK = 4 * limits.GIB
-"""Bytes a second. A command too short to have passed its disk limit at this rate needs no last look."""
+"""The fastest plausible write rate. A command too short to pass its disk limit at it needs no final check."""
 
 
 class Container(Sandbox, Channel):

@@ -1,4 +1,4 @@
-"""A command's CPU time and memory, from the cgroup files that its container sees."""
+"""Reads a command's CPU time and memory from the cgroup files that its container sees."""
 
 from research.limits import MIB
 from research.sandbox.contract import Outcome

@@ -15,7 +15,7 @@ _API_SECONDS = 300
 
 
 def connect() -> docker.APIClient:
-    """The engine that the `docker` command would use."""
+    """Connect to the engine that the `docker` command would use."""
     try:
         name = os.environ.get("DOCKER_CONTEXT", "")
         context = None if os.environ.get("DOCKER_HOST") else ContextAPI.get_context(name)
@@ -32,6 +32,7 @@ def connect() -> docker.APIClient:
 
 @contextmanager
 def doing(what: str) -> Iterator[None]:
+    """Turn a Docker error in the block into a `TransportError` that says "Docker could not <what>"."""
     try:
         yield
     except (DockerException, OSError) as error:

@@ -1,4 +1,4 @@
-"""Images: the user's, and ours that add a workspace to it, so that each container gets a copy-on-write view."""
+"""The user's images, and derived ones that add a workspace so that each container gets a copy-on-write view."""
 
 import io
 import re
@@ -38,7 +38,7 @@ def identify(api: APIClient, name: str) -> str | None:
 
 
 def provide(api: APIClient, image: str, tree: str) -> str:
-    """The image's id, after pulling or building it if it is not there."""
+    """Return the image's id, after pulling or building it if it is not there."""
     return _build(api, str(PurePosixPath(image)), tree) if is_dockerfile(image) else pulled(api, image)
 
 
@@ -97,7 +97,7 @@ def packed_layer(layer: str) -> bytes:
 
 
 def packed_texts(texts: Mapping[str, str]) -> bytes:
-    """An archive of files by their absolute paths."""
+    """Return a tar archive of these texts, at their absolute paths."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for path, text in texts.items():

@@ -51,7 +51,7 @@ def inside(
 def _from_sidecar(
     api: APIClient, container: str, labels: dict[str, str], endpoints: list[Endpoint]
 ) -> list[socket.socket]:
-    """A second container shares the network for a moment, and runs the host's own Python as this user."""
+    """Open the sockets from a second container that briefly shares the network and runs the host's Python."""
     with scratch() as folder, _unix_server(folder) as server:
         shown = {*_LIBRARIES, sys.base_prefix, str(Path(sys.executable).resolve().parents[1])} - {"/"}
         mounts = [Mount(path, path, type="bind", read_only=True) for path in shown if Path(path).exists()]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from research.sandbox.proxy.gateway import Gateway
 
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID")
-"""What apt, chown and su need. They reach only the container's own files and processes."""
+"""The capabilities that apt, chown and su need. They reach only the container's own files and processes."""
 _ROOT = (None, "", "0", "0:0", "root", "root:root")
 _KILLED = 137
 
@@ -49,7 +49,7 @@ class TaskContainer(Container, TaskSandbox):
             self._gateway.allow(hosts)
 
     def exceeded(self) -> Limit | None:
-        """Agents run for hours and install much, and the engine adds up their files for each look."""
+        """Check the limits only every few seconds, since the engine sums all the files that an agent installed."""
         if (began := time.monotonic()) < self._next_poll:
             return None
         limit = super().exceeded()
@@ -84,7 +84,7 @@ class TaskContainer(Container, TaskSandbox):
     def _as_user(
         self, user: str, command: Sequence[str], timeout: float, env: Mapping[str, str], keep: int
     ) -> Report:
-        """A shell cannot change its user, so the engine starts a second supervisor for this one command."""
+        """Run one command under a second supervisor that the engine starts, since a shell cannot change its user."""
         began = time.monotonic()
         with doing(f"run a command as {user}"):
             words = ["sh", "-c", SCRIPT, "sh", *counters.FILES]

@@ -1,1 +1,1 @@
-"""The only way out of a sandbox whose `network` is a list: a proxy on the host that listens inside."""
+"""The proxy for a sandbox whose `network` is a list of hosts. It runs on the host and listens in the sandbox."""

@@ -1,4 +1,4 @@
-"""One connection from a command: a tunnel, one plain HTTP request, or a port of the host's loopback."""
+"""Serves one connection from a command: a tunnel, one plain HTTP request, or a port of the host's loopback."""
 
 import re
 import socket
@@ -139,7 +139,7 @@ def _is_same(host: str, name: str) -> bool:
 def _fetch(
     traffic: Traffic, client: _Peer, route: routes.Route, request: h11.Request, url: re.Match[str]
 ) -> None:
-    """The connection ends after one request, so none passes unchecked."""
+    """Forward one HTTP request. The connection then ends, so that no further request passes unchecked."""
     path = "/" + (url["path"] or "").removeprefix("/")
     target = path if route.proxy_headers is None else f"http://{url['host']}{path}"
     headers = [(b"Host", url["host"].encode()), *_passed_on(request), *(route.proxy_headers or ())]
@@ -159,7 +159,7 @@ def _fetch(
 
 
 def _passed_on(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
-    """Without the headers that are about one connection, or that would give the body a second length."""
+    """Return the headers to forward, without hop-by-hop ones and any that would give the body a second length."""
     is_chunked = any(name == b"transfer-encoding" for name, _ in message.headers)
     dropped = (*_OWN_HEADERS, *([b"content-length"] if is_chunked else []))
     kept = [

@@ -1,4 +1,4 @@
-"""What a backend uses to give its commands the hosts on a list."""
+"""The proxy as a backend uses it, to give commands access to a list of hosts."""
 
 import socket
 from collections.abc import Callable, Iterable, Mapping
@@ -14,12 +14,12 @@ from research.sandbox.supervisor import Report
 from research.spec.fields import is_loopback
 
 _PORT = 61080
-"""Above the ports that Linux hands out, and always the same, since a set-up may write it into a file."""
+"""The proxy's port. It is above the ephemeral range, and is fixed since a set-up may write it to a file."""
 _ADDRESSES = {"localhost": ("127.0.0.1", "::1"), "0.0.0.0": ("127.0.0.1",)}
 
 
 def _forwards(allowed: AllowList) -> dict[Endpoint, Handler]:
-    # Where two lead to one endpoint, `localhost` wins, since it stands for both kinds of address.
+    # Where two patterns share an endpoint, `localhost` wins, since it stands for both kinds of address.
     return {
         (address, pattern.port): partial(exchange.forward, allowed, pattern)
         for pattern in sorted(allowed.patterns, key=lambda pattern: pattern.host == "localhost")
@@ -46,11 +46,11 @@ class Gateway:
         self._listeners: list[socket.socket] = []
 
     def open(self, listen: Callable[[list[Endpoint]], list[socket.socket]]) -> None:
-        """`listen` makes sockets at these endpoints in the sandbox's network."""
+        """Open the listening sockets. `listen` creates them at the given endpoints in the sandbox's network."""
         self._listeners = listen(list(self._handlers))
 
     def allow(self, hosts: Iterable[str]) -> None:
-        """From now on only these, which are among those that it was made for."""
+        """Restrict later commands to these hosts, which must be among the gateway's original ones."""
         allowed = AllowList(hosts)
         handlers = _forwards(allowed) | {self._proxy: partial(exchange.proxy, allowed)}
         self._handlers = {
@@ -58,7 +58,7 @@ class Gateway:
         }
 
     def serve(self, supervise: Callable[[Mapping[str, str]], Report], env: Mapping[str, str]) -> Report:
-        """Be the proxy of the one command that `supervise` runs with the given variables."""
+        """Serve the one command that `supervise` runs. `supervise` is given the command's variables."""
         traffic = Traffic({each: self._handlers[each.getsockname()[:2]] for each in self._listeners})
         report = None
         try:

@@ -1,7 +1,7 @@
-"""A program that opens listening sockets in a sandbox's network and hands them out. They stay in that network.
+"""A program that opens listening sockets in a sandbox's network, and sends them to the host over a Unix socket.
 
-Its arguments are a way out, then an address and a port for each socket. The way out is the path of a Unix socket
-if it was started in that network. Otherwise it is `-`: stdin is the network to join, and stdout the Unix socket.
+Its arguments are the Unix socket's path, then an address and a port for each listener. If the program was started
+outside that network, the path is `-`: stdin is then the network to join, and stdout is the Unix socket.
 It runs with nothing but the standard library.
 """
 

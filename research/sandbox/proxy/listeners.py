@@ -21,7 +21,7 @@ def command(socket_path: str, endpoints: Iterable[Endpoint]) -> list[str]:
 
 
 def receive(channel: socket.socket) -> list[socket.socket]:
-    """All of the sockets, or none if the program ended early."""
+    """Return all the sockets that the program sends, or none if it ended early."""
     channel.settimeout(START_SECONDS)
     found: list[socket.socket] = []
     with ExitStack() as stack:
@@ -38,7 +38,7 @@ def receive(channel: socket.socket) -> list[socket.socket]:
 
 
 def beside(pid: int, endpoints: Iterable[Endpoint]) -> list[socket.socket]:
-    """Sockets that listen in this process's network. Only a process without threads can join it, hence a new one."""
+    """Open listening sockets in a process's network. A new process does so, since one with threads cannot join."""
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with ours, theirs, Path(f"/proc/{pid}/ns/net").open("rb") as network:
         if os.path.samestat(os.fstat(network.fileno()), Path("/proc/self/ns/net").stat()):

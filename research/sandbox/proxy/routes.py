@@ -1,4 +1,4 @@
-"""Where a connection to an allowed host goes: to its checked addresses, or to the host's own proxy."""
+"""Routes a connection to an allowed host: to its checked addresses, or through the host machine's own proxy."""
 
 import base64
 from contextlib import suppress
@@ -16,11 +16,11 @@ class Route(NamedTuple):
     addresses: list[str]
     port: int
     proxy_headers: list[tuple[bytes, bytes]] | None = None
-    """`None` unless it leads to a proxy."""
+    """The headers for the upstream proxy, or `None` if the route is direct."""
 
 
 def direct(allowed: AllowList, host: str, port: int) -> Route:
-    """Raises `HostRefused`, or `OSError` for an allowed name that has no address."""
+    """Return the direct route. Raise `HostRefused`, or `OSError` for an allowed name that has no address."""
     try:
         addresses = allowed.resolve(host, port)
     except HostRefused as error:

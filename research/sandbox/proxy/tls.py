@@ -1,4 +1,4 @@
-"""Reading which server a TLS client asks for. Many sites share one address, and this name chooses among them."""
+"""Reads which server a TLS client asks for. Many sites share one address, and this name chooses among them."""
 
 import socket
 import ssl
@@ -8,7 +8,7 @@ _HELLO_BYTES = 2**16
 
 
 def opening(client: socket.socket, received: bytes) -> tuple[bytes, str | None]:
-    """What the client sends first and, if that is TLS with a server name, the name. Nothing is decrypted."""
+    """Return the client's first bytes, and the TLS server name in them if there is one. Nothing is decrypted."""
     received = more = received or client.recv(_HELLO_BYTES)
     if not received.startswith(_HANDSHAKE):
         return received, None

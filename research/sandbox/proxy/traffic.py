@@ -1,4 +1,4 @@
-"""One command's connections: serving them, noting what was refused, and ending them."""
+"""Serves one command's connections, records the refused ones, and ends them with the command."""
 
 import selectors
 import socket
@@ -30,7 +30,7 @@ def pump(source: socket.socket, sink: socket.socket) -> None:
 
 
 def _cut(connection: socket.socket) -> None:
-    """Unlike closing, this wakes the threads that wait on it."""
+    """Shut a connection down. Unlike closing it, that wakes the threads that wait on it."""
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
 
@@ -68,7 +68,7 @@ class Traffic:
             return tuple(self._refused.values())
 
     def note_refusal(self, host: str, port: int) -> None:
-        """Letter case is kept, so that a secret in a name can still be found and masked."""
+        """Record a refused host. Letter case is kept, so that a secret in a name can still be masked."""
         name = brief(host, _NAME_CHARS)
         entry = f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
         with self._changed:
@@ -90,7 +90,7 @@ class Traffic:
             yield server
 
     def end(self, *, at_once: bool) -> None:
-        """What a command sent just before it exited is still delivered or noted, unless `at_once`."""
+        """End all connections. Unless `at_once`, what the command sent just before it exited is still handled."""
         self._stop_sender.close()
         self._acceptor.join()
         with self._changed:
