@@ -1,4 +1,4 @@
-"""Run as a program, this file gives every reader its worst input under a memory cap, and prints what each said."""
+"""Run as a program, this file gives every reader its worst input under memory and CPU caps, and prints the errors."""
 
 import json
 import re
@@ -29,6 +29,8 @@ from research.spec.project import Project
 from research.spec.queue import Queue
 
 HEADROOM = 128 * limits.MIB
+CPU_CAP = 20
+"""Seconds for each reader, after which the kernel ends the program."""
 DEEP = 100_000
 ARRAYS = "[" * DEEP + "]" * DEEP
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
@@ -168,26 +170,26 @@ def main(folder):
         with path.open("w") as file:
             file.truncate(content) if isinstance(content, int) else file.write(content)
         del content
-        began, said = time.process_time(), "it was accepted"
+        resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + CPU_CAP, resource.RLIM_INFINITY))
+        said = "it was accepted"
         try:
             read(path)
         except ResearchError as error:
             said = str(error)
         except Exception as error:  # noqa: BLE001  So that one fault does not hide the others.
             said, wanted = repr(error)[:200], "^a ResearchError$"
-        print(json.dumps([f"{number} {name}", said, wanted, time.process_time() - began]), flush=True)
+        print(json.dumps([f"{number} {name}", said, wanted]), flush=True)
         path.unlink()
 
 
-def test_input_past_a_limit_is_refused_quickly_under_a_memory_cap(tmp_path):
+def test_input_past_a_limit_is_refused_under_memory_and_cpu_caps(tmp_path):
     done = subprocess.run([sys.executable, __file__, tmp_path], capture_output=True, text=True, timeout=500)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout[-500:] + done.stderr
     rows = [json.loads(line) for line in done.stdout.splitlines()]
     assert len(rows) == sum(1 for _ in cases())
-    for name, said, wanted, cpu_seconds in rows:
+    for name, said, wanted in rows:
         assert re.search(wanted, said), name
         assert len(said) < 2000, name
-        assert cpu_seconds < 20, name
 
 
 def test_commas_in_a_text_are_no_values(tmp_path):

@@ -184,14 +184,18 @@ def test_only_the_end_of_long_output_is_kept(backend, spec):
     assert (outcome.ok, outcome.stdout) == (True, b"499999\n500000\n")
 
 
-def test_measures_the_command_itself(sh):
-    idle = sh("sleep 0.3")
-    busy = sh("head -c 100000000 /dev/zero | tail -n 1 >/dev/null")
-    assert idle.wall_s > 0.25
-    assert idle.cpu_s < 0.1
-    assert idle.max_rss_mb < 20
-    assert busy.cpu_s > 2 * idle.cpu_s
+def test_measures_the_command_itself(backend, spec):
+    """The second command follows a heavy one in the same sandbox, and must not be charged for it."""
+    work = "head -c 100000000 /dev/zero | tail -n 1 >/dev/null; cut -d' ' -f14-17 /proc/$$/stat"
+    with backend.open(spec) as sandbox:
+        busy, idle = (sandbox.run(["sh", "-c", script], timeout=60) for script in (work, "sleep 0.3"))
+    own_count = sum(map(int, busy.stdout.split())) / os.sysconf("SC_CLK_TCK")
+    assert idle.cpu_s < own_count <= busy.cpu_s
     assert 95 < busy.max_rss_mb < 200
+
+
+def test_a_small_command_is_not_charged_for_the_harness_s_memory(sh):
+    assert sh("true").max_rss_mb < 20
 
 
 def test_a_broken_sandbox_is_a_transport_error(sh, tmp_path):
