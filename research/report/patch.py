@@ -50,7 +50,7 @@ class Patch:
         lines = [
             f"{verdict.hypothesis_id}: {verdict.description}",
             f"Verdict: {verdict.verdict}. {verdict.reason}",
-            f"Run {verdict.provenance.run_id}, seal {verdict.provenance.seal}",
+            f"Study {verdict.provenance.run_id}, seal {verdict.provenance.seal}",
             *self.advice(),
         ]
         comment = "".join(f"# {part}\n" for line in lines for part in printable(line).split("\n"))
