@@ -1,6 +1,6 @@
 """The manual's examples, held against the product.
 
-The Python of agent.md runs in agent/test_manual.py, and that of climb.md in climb/test_search.py.
+The Python of the agent's pages runs in agent/test_manual.py, and that of climb's in climb/test_search.py.
 """
 
 import ast
@@ -32,7 +32,7 @@ from tests.fake_model import call
 ROOT = Path(__file__).parents[1]
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
-    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
 }
 FENCE = re.compile(r"(?ms)^```(\w*)\n(.*?)^```$")
 
@@ -96,7 +96,8 @@ def test_commands_in_prose_and_their_flags_exist(page):
         while isinstance(command, click.Group) and words:
             assert words[0] in command.commands, mention
             command = command.commands[words.pop(0)]
-        flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+        options = command.get_params(click.Context(command))
+        flags = {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
         given = " ".join(takewhile(lambda word: word != "--", words))
         assert set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", given)) <= flags | {"--help"}, mention
 
@@ -110,6 +111,7 @@ def test_json_loads(code, lab):
         parts = re.split(r"(?<!,)\n", code.strip())
         lab.write(*(lab.entry(f"h{n}") | json.loads(f"{{{part}}}") for n, part in enumerate(parts)))
     else:
+        lab.file("research.toml", blocks("toml", "docs/guides/nightly.md")[0])
         lab.queue.write_text(code)
     assert {entry.problem for entry in Queue.read(Project.locate(lab.queue)).entries} == {None}
 
@@ -154,7 +156,7 @@ def test_the_examples_of_agents_tools_run(fake_model, tmp_path, monkeypatch, cap
         Path(folder).mkdir(parents=True)
         Path(folder, "main.py").write_text("import slowly\n")
     fake_model.queue(call("read_file", path="main.py"), "In main.py.", "There too.", "They pass.")
-    names = run("\n".join(blocks("python", "docs/agent-tools.md")))
+    names = run("\n".join(blocks("python", "docs/reference/agent-tools.md")))
     assert "import slowly" in json.dumps(fake_model.requests[1].body)
     assert re.fullmatch(r"In main\.py\.\n.*Batching inserts.*\n", capsys.readouterr().out)
     assert "There too." in Path("chat.json").read_text()
@@ -162,7 +164,7 @@ def test_the_examples_of_agents_tools_run(fake_model, tmp_path, monkeypatch, cap
 
 
 def test_the_example_of_statistics_runs():
-    [code] = blocks("python", "docs/statistics.md")
+    [code] = blocks("python", "docs/reference/statistics.md")
     assert len(run(code)["result"].verdicts) == 20
 
 
@@ -170,15 +172,52 @@ def test_the_examples_of_results_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     copytree(ROOT / "tests/store/format-2", "research-results")
     run_id = next(Path().glob("research-results/_runs/*/reps")).parent.name
-    names = run("\n".join(blocks("python", "docs/results.md")).replace("<run-id>", run_id), pandas=pandas)
+    names = run(
+        "\n".join(blocks("python", "docs/reference/results.md")).replace("<run-id>", run_id), pandas=pandas
+    )
     assert len(names["reps"]) == names["results"].reps(run_id).num_rows > 0
     [query] = blocks("sql")
     assert duckdb.connect().sql(query).fetchall()
 
 
-def test_the_example_of_parameters_declares_them():
-    [code] = [code for code in blocks("python", "docs/climb.md") if "# tune:" in code]
+@pytest.mark.parametrize("page", ["docs/guides/climb.md", "docs/reference/climb.md"])
+def test_the_example_of_parameters_declares_them(page):
+    [code] = [code for code in blocks("python", page) if "# tune:" in code]
     assert len(parameters.declared({"solution.py": File("file", code.encode())})) == code.count("# tune:")
+
+
+def follow(lab, page, *starts):
+    """Run the guide's first command that begins with each of `starts`, and return the last one's JSON."""
+    calls = [words for code in blocks("sh", page) for words in research_calls(code)]
+    for start in starts:
+        done = lab.cli(*next(words for words in calls if " ".join(words).startswith(start)))
+        assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_the_branch_of_the_guides_wins_a_comparison_and_a_sweep(lab):
+    compare, nightly = "docs/guides/compare.md", "docs/guides/nightly.md"
+    lab.commit(**{code.split()[1]: code for code in blocks("python", compare)})
+    lab.git("switch", "-c", "use-dict")
+    [body] = re.findall(r"`(return [^`]*)`", PAGES[compare])
+    lab.commit(**{"words.py": f"def unique(words):\n    {body}\n"})
+    lab.git("switch", "main")
+    assert follow(lab, compare, "compare main use-dict")["answer"] == "faster"
+
+    lab.file("research.toml", *blocks("toml", nightly))
+    lab.file("hypotheses/queue.json", *blocks("json", nightly))
+    assert lab.run()["use-dict"].verdict == "winner"
+    assert f"+    {body}" in lab.cli("export", "use-dict").stdout
+
+
+def test_the_guide_to_bench_gives_the_difference_that_it_shows(lab):
+    page = "docs/guides/bench.md"
+    follow(lab, page, "init", "freeze", "run bench", "baseline promote")
+    lab.file("bench.yaml", blocks("yaml", page)[-1])
+    lab.file("agent/greet.sh", *re.findall(r"`(echo [^`]*)`", PAGES[page]))
+    follow(lab, page, "freeze", "run bench")
+    shown = lab.cli("runs", "diff", "@main", "latest", "--format", "table").stdout
+    assert " ".join(blocks("", page)[-1].split()) in " ".join(shown.split())
 
 
 def anchors(path):
@@ -186,10 +225,18 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
+def links(page):
+    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", PAGES[page]))
+    return re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose)
+
+
+def test_the_readme_leads_to_every_page():
+    assert PAGES.keys() - {link.partition("#")[0] for link in links("README.md")} == {"README.md"}
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", PAGES[page]))
-    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose):
+    for link in links(page):
         name, _, anchor = link.partition("#")
         target = (ROOT / page).parent / name if name else ROOT / page
         assert target.exists(), link

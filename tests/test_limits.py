@@ -206,7 +206,7 @@ def written(name, value):
 
 
 def test_the_manual_states_every_limit():
-    page = (Path(__file__).parents[1] / "docs" / "limits.md").read_text()
+    page = (Path(__file__).parents[1] / "docs" / "reference" / "limits.md").read_text()
     stated = {}
     for names, values in re.findall(r"(?m)^\| (`.*?) \| (.*?) \|", page):
         stated.update(zip(names.replace("`", "").split(", "), values.split("; "), strict=True))

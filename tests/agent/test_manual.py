@@ -9,9 +9,12 @@ def test_the_examples_run(fake_model, monkeypatch, capsys):
     adding = [call("add", a=19, b=23), "It is 42."]
     fake_model.queue(*adding, {"total": 42}, "Streamed.", call("drop_table", name="tmp"), "Gone.", *adding)
     fake_model.queue({"agent": "editor"}, call("poet", task="A verse."), "Roses.", "A card.")
-    page = (Path(__file__).parents[2] / "docs" / "agent.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    pages = "".join(
+        (docs / part / "agent.md").read_text(encoding="utf-8") for part in ("guides", "reference")
+    )
     exec(
-        "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)),
+        "\n".join(re.findall(r"```python\n(.*?)```", pages, re.DOTALL)),
         {"input": lambda _: "y", "__name__": "manual"},
     )
     shown = capsys.readouterr().out

@@ -250,9 +250,9 @@ def test_each_bundled_problem_runs_with_no_model(name):
     assert bool(climber.state.noise) == (name == "balance-pole")
 
 
-def test_the_manuals_examples_run():
-    for example in re.findall(
-        r"(?ms)^```python\n(from .*?)^```", Path(__file__).parents[2].joinpath("docs/climb.md").read_text()
-    ):
-        exec(example, names := {"__name__": "example"})
-        assert names["climber"].result.state in ("done", "stalled")
+@pytest.mark.parametrize("part", ["guides", "reference"])
+def test_the_manuals_example_runs(part):
+    page = Path(__file__).parents[2].joinpath("docs", part, "climb.md").read_text()
+    [example] = re.findall(r"(?ms)^```python\n(from .*?)^```", page)
+    exec(example, names := {"__name__": "example"})
+    assert names["climber"].result.state in ("done", "stalled")
