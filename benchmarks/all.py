@@ -33,7 +33,7 @@ def main() -> int:
         table = "| what | measured | baseline | target |\n|---|---|---|---|\n"
         for name in sys.argv[1:] or BENCHMARKS:
             if (arguments := BENCHMARKS[name]) is None:
-                table += f"| {name} | not run: see docs/performance.md for its peer | | |\n"
+                table += f"| {name} | not run: see docs/figures.md for its peer | | |\n"
                 continue
             command = [sys.executable, Path(__file__).with_name(f"{name}.py"), *arguments]
             code = subprocess.call(

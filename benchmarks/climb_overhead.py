@@ -1,4 +1,4 @@
-"""What a search adds to an evaluation, beside hillclimb. docs/climb.md says how to make the peer's interpreter.
+"""What a search adds to an evaluation, beside hillclimb. docs/figures.md says how to make the peer's interpreter.
 
 Both get the same scripted agent, solution and scorer, and sandbox the solution with bubblewrap. Each search is a new
 process in a new folder. `--long N` instead shows how the time per evaluation grows in one search of N.

@@ -76,7 +76,7 @@ def infer(options: InferOptions) -> list[Invariant]:
 def _require_some(number: int) -> None:
     if not number:
         raise ResearchError(
-            "Nothing to check: there is no candidate. Pass --candidates, or see docs/infer.md."
+            "Nothing to check: there is no candidate. Pass --candidates, or see docs/guides/infer.md."
         )
     if number > limits.MONITORS:
         raise MalformedInput(f"There are over {limits.MONITORS:,} candidates. Check them in parts.")

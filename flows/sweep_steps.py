@@ -22,7 +22,7 @@ def admit(study: Study, queue: Queue) -> PinnedQueue:
     queue = queue.extended(tasks.propose(queue.unexpanded, queue.hypotheses, None, 0).items, project)
     if not queue.candidates:
         raise ResearchError(
-            f"Nothing to judge: {project.show(project.queue)} holds no hypothesis. See docs/hypotheses.md."
+            f"Nothing to judge: {project.show(project.queue)} holds no hypothesis. See docs/reference/hypotheses.md."
         )
     pinned = pin(project, queue.candidates, study.hosts.pin)
     return tasks.static_gate(pinned.questions, queue.templates).applied_to(pinned)

@@ -1,4 +1,4 @@
-# A team's Prefect server on PostgreSQL, and a worker for one project. See docs/operations.md.
+# A team's Prefect server on PostgreSQL, and a worker for one project. See docs/guides/team.md.
 name: research
 
 x-harness: &harness

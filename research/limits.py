@@ -1,4 +1,4 @@
-"""The limits on the harness's input. docs/limits.md says what each bounds, and what happens past it."""
+"""The limits on the harness's input. docs/reference/limits.md says what each bounds, and what happens past it."""
 
 MIB = 2**20
 GIB = 2**30

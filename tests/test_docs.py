@@ -241,3 +241,15 @@ def test_links_lead_somewhere(page):
         target = (ROOT / page).parent / name if name else ROOT / page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_pages_that_the_source_cites_exist():
+    cited = {
+        (path.relative_to(ROOT).as_posix(), page)
+        for folder in ("research", "flows", "tasks", "deployments", "benchmarks", "infra")
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in (".py", ".yaml", ".toml", ".html", ".sh")
+        for page in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text(encoding="utf-8"))
+    }
+    assert cited
+    assert not {(path, page) for path, page in cited if page not in PAGES}

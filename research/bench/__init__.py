@@ -1,1 +1,1 @@
-"""Agent benchmarks: specs, tasks in Harbor's format, attempts and scores. See docs/bench.md."""
+"""Agent benchmarks: specs, tasks in Harbor's format, attempts and scores. See docs/reference/bench.md."""

@@ -1,4 +1,4 @@
-"""A benchmark's score, which is also the JSON of `research score`. See docs/bench-scores.md."""
+"""A benchmark's score, which is also the JSON of `research score`. See docs/reference/bench-scores.md."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""A benchmark's spec. docs/bench.md describes it for users."""
+"""A benchmark's spec. docs/reference/bench.md describes it for users."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 

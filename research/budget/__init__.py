@@ -1,1 +1,1 @@
-"""The project's one ledger, and what charges it. docs/budget.md describes it for users."""
+"""The project's one ledger, and what charges it. docs/reference/budget.md describes it for users."""

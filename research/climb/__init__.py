@@ -1,4 +1,4 @@
-"""A search for better programs that noise cannot fool. See docs/climb.md."""
+"""A search for better programs that noise cannot fool. See docs/reference/climb.md."""
 
 from research.climb.budget import Budget, Spend
 from research.climb.journal import Action, Node, State

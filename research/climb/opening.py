@@ -40,7 +40,7 @@ def opened(request: Request, account: Account, recording: Record) -> Iterator[Se
         if author is None and not (pinned.start and parameters.declared(pinned.start)):
             raise UsageError(
                 "There is no agent, and no baseline with a parameter to tune. Pass an agent, or set [model] in "
-                "research.toml. See docs/climb.md."
+                "research.toml. See docs/guides/climb.md."
             )
         chosen = {"problem": problem.id, "agent": author.name if author else None, **strategy.describe()}
         new = manifests.new_manifest(

@@ -1,4 +1,4 @@
-"""Claude Code and Codex, run inside a sandbox. docs/coding-agents.md describes them for users."""
+"""Claude Code and Codex, run inside a sandbox. docs/reference/coding-agents.md describes them for users."""
 
 from research.coding.agent import CodingAgent
 from research.coding.locator import NAMES, locate

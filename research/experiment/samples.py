@@ -144,7 +144,8 @@ class SampleLayout:
         if metric in HARNESS_METRICS:
             if row[metric] is None:
                 raise Unusable(
-                    f"This sandbox cannot measure {metric}; see docs/sandboxes.md", in_transport=True
+                    f"This sandbox cannot measure {metric}; see docs/reference/sandboxes.md",
+                    in_transport=True,
                 )
             return float(row[metric])
         if reason := row["unreadable"].get(metric):

@@ -1,1 +1,1 @@
-"""Invariants of a P program: proposed, checked, and never overclaimed. See docs/infer.md."""
+"""Invariants of a P program: proposed, checked, and never overclaimed. See docs/reference/infer.md."""

@@ -1,4 +1,4 @@
-"""What `infer` gives for each candidate. docs/infer.md describes the fields."""
+"""What `infer` gives for each candidate. docs/reference/infer.md describes the fields."""
 
 from typing import Annotated, Any, Literal, TypeAlias
 

@@ -1,1 +1,1 @@
-"""What the flows share to ask a model: the choice of model, prompts and charged requests. See docs/models.md."""
+"""What the flows share to ask a model: its choice, prompts and charged requests. See docs/reference/models.md."""

@@ -1,4 +1,4 @@
-"""The hypothesis format. docs/hypotheses.md describes it for users."""
+"""The hypothesis format. docs/reference/hypotheses.md describes it for users."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The decision procedure: given the runs so far, the next rounds or the verdicts. See docs/statistics.md."""
+"""The decision procedure: given the runs so far, the next rounds or the verdicts. See docs/reference/statistics.md."""
 
 from research.stats.conclusions import conclude
 from research.stats.describe import bootstrap_mean_diff_ci, cohens_d

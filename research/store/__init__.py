@@ -1,1 +1,1 @@
-"""The results folder. Parquet is the record; docs/results.md describes the layout."""
+"""The results folder. Parquet is the record; docs/reference/results.md describes the layout."""

@@ -1,4 +1,4 @@
-"""What the flows return. docs/results.md describes each field."""
+"""What the flows return. docs/reference/results.md describes each field."""
 
 from typing import Literal, TypeAlias
 

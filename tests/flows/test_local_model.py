@@ -1,4 +1,4 @@
-"""`propose` against a real model server. docs/models.md says how to start one.
+"""`propose` against a real model server. docs/guides/proposals.md says how to start one.
 
 RESEARCH_TEST_MODEL="smollm2@http://127.0.0.1:8080/v1" pytest -s tests/flows/test_local_model.py
 """

@@ -1,4 +1,4 @@
-"""The rules on forbidden lookups, and the audit of a benchmark's trajectories. See docs/bench-leaks.md."""
+"""The rules on forbidden lookups, and the audit of a benchmark's trajectories. See docs/reference/bench-leaks.md."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

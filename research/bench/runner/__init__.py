@@ -1,4 +1,4 @@
-"""One attempt of an agent at a task. docs/bench-tasks.md describes it for users."""
+"""One attempt of an agent at a task. docs/reference/bench-tasks.md describes it for users."""
 
 from research.bench.runner.agents import ResolvedAgent, prepare
 from research.bench.runner.runs import check, read, run_spec

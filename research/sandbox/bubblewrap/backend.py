@@ -36,7 +36,9 @@ from research.workspace import layers, trees
 
 _OLDEST = (0, 8)
 _INSTALL = "Install it with `sudo apt-get install bubblewrap`, or your system's equivalent."
-_ALLOW = "Allow unprivileged user namespaces for it (see docs/sandboxes.md), or use --sandbox docker."
+_ALLOW = (
+    "Allow unprivileged user namespaces for it (see docs/reference/sandboxes.md), or use --sandbox docker."
+)
 _NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts")
 _GPU_FILES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
 
