@@ -1,6 +1,6 @@
 RESEARCH := .venv/bin/research
 
-.PHONY: setup dev demo test lint bench clean
+.PHONY: setup dev demo test lint docs bench clean
 
 setup:
 	@infra/setup.sh
@@ -18,6 +18,10 @@ lint: dev
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	infra/typecheck.sh
+
+docs: dev
+	.venv/bin/python -m research.cli.reference >docs/reference/options.md
+	.venv/bin/python -m research.spec.schema >hypotheses/schema.json
 
 bench:
 	@infra/setup.sh dev,bench

@@ -21,7 +21,7 @@ class Definition:
     parameters: dict[str, Any] = field(default_factory=dict)
 
     def defaults(self, earlier: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        """Of the settings given to `deploy`, a sweep's limits and model are not another flow's."""
+        """Return the deployment's parameters. The limits and the model given to `deploy` are only the sweep's."""
         own = self.flow.parameters.properties.keys()
         shared = own if self.flow.name == "sweep" else own & {"queue", "results_dir", "sandbox", "jobs"}
         kept = {name: value for name, value in earlier.items() if name in own}
@@ -29,7 +29,7 @@ class Definition:
 
     @property
     def entrypoint(self) -> str:
-        """A module's path, so that a worker needs the package and no checkout."""
+        """The flow's import path, so that a worker needs the package and no checkout."""
         return f"research.flows.{self.flow.fn.__name__}"
 
 

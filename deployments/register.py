@@ -31,7 +31,7 @@ class Deployed(Frozen):
     cron: str
     timezone: str
     parameters: dict[str, Any]
-    """The nightly sweep's."""
+    """The nightly sweep's parameters."""
 
 
 def deploy(

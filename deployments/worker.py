@@ -19,7 +19,7 @@ _WORKER_DEFAULTS = {"PREFECT_WORKER_QUERY_SECONDS": "3"}
 
 
 def work(pool: str) -> None:
-    """Until interrupted. The local server is started again if it dies."""
+    """Run a worker until it is interrupted. The local server is started again if it dies."""
     with connected():
         api = get_current_settings().api
         login = {"PREFECT_API_AUTH_STRING": api.auth_string.get_secret_value()} if api.auth_string else {}

@@ -65,7 +65,7 @@ def ideate(
     variants: Sequence[ProposedChange],
     n: int,
 ) -> tuple[list[ProposedChange], dict[str, str]]:
-    """Every proposal that the model made, and why some requests gave none."""
+    """Return every proposal that the model made, and why some requests gave none."""
     series = f"propose-{uuid4().hex}"
     project, account, watcher = study.project, study.account, study.watcher
     with scratch() as work, ExitStack() as stack:
@@ -77,14 +77,14 @@ def ideate(
         at = f" at {model.base_url}" if model.base_url else ""
         say(f"Asking {model.name}{at} through {count(len(proposer.lenses), 'lens', 'lenses')}.")
         watcher.show(0, "Waiting for the model's proposals")
-        drafts = llm.propose(series, proposer, n)
+        drafts = llm.propose(proposer, n)
         candidates = checks.run(drafts)
         broken = [c for c in candidates if c.outcome in ("rejected", "malformed")][: n + _MOST_SPARE]
         if not broken:
             return candidates, drafts.failures
         watcher.show(0, f"Waiting for the repair of {count(len(broken), 'proposal')}")
         faults = [Fault(c.id, c.draft, f"{c.reason}\n{c.output}".strip()) for c in broken if c.draft]
-        repairs = llm.repair(series, proposer, faults)
+        repairs = llm.repair(proposer, faults)
         checks.vetter.forget(broken)
         return candidates + checks.run(repairs), drafts.failures | repairs.failures
 

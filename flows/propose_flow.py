@@ -21,11 +21,11 @@ from research.sweep.options import ProposeOptions
 from research.sweep.report import proposals as summaries
 
 MODEL_PROPOSALS = 4
-"""How many a model adds unless told."""
+"""How many proposals a model adds by default."""
 
 
 def how_many(project: Project, model: ModelSettings | None) -> int:
-    """What a sweep proposes first. Unless told, a model adds nothing while its last ideas wait for a verdict."""
+    """Return how many proposals a sweep appends first. By default, none while a model's last ideas lack a verdict."""
     if project.options.propose is not None or model is None:
         return project.options.propose or 0
     if waiting := history.waiting(Results(project.results), Queue.read(project)):

@@ -5,7 +5,6 @@ import os
 # Prefect reads this as it is imported, and would otherwise send usage events.
 os.environ.setdefault("DO_NOT_TRACK", "1")
 
-from research.tasks.sandbox import sandbox_rep
 from research.tasks.sweep import aggregate, judge, propose, rank, static_gate
 
-__all__ = ["aggregate", "judge", "propose", "rank", "sandbox_rep", "static_gate"]
+__all__ = ["aggregate", "judge", "propose", "rank", "static_gate"]

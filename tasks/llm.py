@@ -1,8 +1,8 @@
-"""The sweep's tasks that ask a model. A new flow run asks again, so each key holds its id."""
+"""The sweep's tasks that ask a model. None is cached, since each study should get a new answer."""
 
 from collections.abc import Callable, Sequence
 
-from research.tasks.policy import stage
+from research.tasks.policy import step
 
 from research._util.text import count
 from research.llm.adviser import Adviser
@@ -13,29 +13,26 @@ from research.sweep.judge import Judgement
 from research.sweep.session import Sweep
 
 
-@stage(
+@step(
     "propose",
-    key=lambda series, **_: (series, "ideas"),
     title=lambda proposer, **_: f"propose: {proposer.adviser.name}",
 )
-def propose(series: str, proposer: Proposer, n: int) -> Drafts:
+def propose(proposer: Proposer, n: int) -> Drafts:
     """Ask for ideas through every lens at once."""
     return proposer.propose(n)
 
 
-@stage(
+@step(
     "propose",
-    key=lambda series, **_: (series, "repairs"),
     title=lambda faults, **_: f"propose: repair {count(len(faults), 'proposal')}",
 )
-def repair(series: str, proposer: Proposer, faults: Sequence[Fault]) -> Drafts:
+def repair(proposer: Proposer, faults: Sequence[Fault]) -> Drafts:
     """Give each refused proposal one more try, with its diagnostic."""
     return proposer.repair(faults)
 
 
-@stage(
+@step(
     "judge",
-    key=lambda sweep, **_: (sweep.series, [sweep.run_id, "explanations"]),
     title=lambda adviser, **_: f"judge: explanations by {adviser.name}",
 )
 def explain(sweep: Sweep, judgement: Judgement, adviser: Adviser, meanwhile: Callable[[], None]) -> Judgement:

@@ -44,7 +44,7 @@ class ModelSerializer(Serializer):
 
 @cache
 def _code_version() -> str:
-    """Changes on any upgrade, also between releases, so that no entry outlives the code that made it."""
+    """Return a hash that changes on any upgrade, so that no cached result outlives the code that made it."""
     sources = sorted(Path(research.__file__).parent.rglob("*.py"))
     return digest([(source.name, source.stat().st_mtime_ns) for source in sources])
 
@@ -52,7 +52,7 @@ def _code_version() -> str:
 def stage(
     name: str, *, key: Callable[..., tuple[str, object]], title: Callable[..., str]
 ) -> Callable[[Callable[P, R]], Task[P, R]]:
-    """`key` and `title` take the task's arguments.
+    """Make a function a cached task. `key` and `title` take its arguments.
 
     `key` gives a folder of the cache, and all that the result depends on.
     """
@@ -73,7 +73,7 @@ def stage(
 
 
 def step(name: str, *, title: Callable[..., str]) -> Callable[[Callable[P, T]], Task[P, T]]:
-    """A stage that changes what the store holds, so that running it again is not the same as remembering it."""
+    """Make a function an uncached task, for work that asks a model, or reads the host or the ledger."""
     return lambda function: LeanTask(
         function,
         name=name,

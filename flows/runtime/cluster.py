@@ -91,7 +91,7 @@ class Cluster(Hosts):
         return slots
 
     def _call(self, workers: Sequence[str], function: Callable[..., T], *arguments: object) -> dict[str, T]:
-        """On each worker, beside the runs that fill its threads."""
+        """Call a function on each worker, beside the runs that fill its threads."""
         try:
             results: dict[str, T] = self._client.run(
                 remote.in_a_thread, function, *arguments, workers=list(workers)
@@ -143,7 +143,7 @@ class Cluster(Hosts):
             )
 
     def _watch(self, series: str, over: threading.Event) -> None:
-        """Dask would wait for ever for a dead worker to which a run is tied."""
+        """Renew the workers' leases and notice dead workers, for which Dask would wait for ever."""
         while not over.wait(_POLL_SECONDS):
             try:
                 alive = self._client.run(remote.renew, series, on_error="ignore")

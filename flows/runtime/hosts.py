@@ -15,7 +15,7 @@ from research.spec.options import Options
 
 RunTask = Task[[Sequence[RunSpec]], SandboxResults]
 Finished = Callable[[Callable[[], SandboxResults]], None]
-"""Called from any thread, with a function that gives the results or raises."""
+"""A callback for a task run's end. It is called from any thread, with a function that gives the results or raises."""
 
 
 class HostLost(Exception):
@@ -33,14 +33,14 @@ class Hosts(ABC):
 
     @abstractmethod
     def serving(self, series: str, backend_names: Collection[str]) -> AbstractContextManager[None]:
-        """On leaving, however that comes about, none of the series' sandboxes is left."""
+        """Run the series' executors. On leaving, for any reason, none of its sandboxes is left."""
 
     @abstractmethod
     def submit(self, host: str, task: RunTask, specs: Sequence[RunSpec], finished: Finished) -> None: ...
 
     @abstractmethod
     def check(self, host: str, spec: RunSpec) -> None:
-        """After a transport error: raise if the cause would fail every further run too."""
+        """Raise if the cause of a transport error would fail every further run too."""
 
 
 class ThisMachine(Hosts):

@@ -1,4 +1,4 @@
-"""One flow run's dealings with the ledger."""
+"""One study's dealings with the ledger."""
 
 import threading
 import time
@@ -28,10 +28,10 @@ class Hold:
 
 
 class Account:
-    """It is also the meter of a `research.agent.Model`. Any thread may use it."""
+    """A study's spending and its cap. An account is also a model's meter, and any thread may use it."""
 
     def __init__(self, project: Project, flow: str, cap: Amount | None = None) -> None:
-        """`cap` limits this flow run alone. By default it is the project's `max_usd` option."""
+        """`cap` limits this study alone. By default it is the project's `max_usd` option."""
         self.ledger = Ledger(project.ledger, project.budget)
         self.run_usd = project.budget.run_usd
         self.spent = Amount()
@@ -70,7 +70,7 @@ class Account:
             )
 
     def reserve(self, what: str, amount: Amount) -> Hold:
-        """Reservations are upper bounds, so it waits for those of other threads before it gives up."""
+        """Reserve an amount. Reservations are upper bounds, so this waits for other threads' before it gives up."""
         return self._reserve(what, amount, amount)
 
     def _reserve(self, what: str, amount: Amount, in_ledger: Amount) -> Hold:
@@ -90,8 +90,8 @@ class Account:
         raise Cancelled(f"The {self.flow} is over.")
 
     def settle(self, hold: Hold, amount: Amount, estimated_usd: float = 0, *, timed: bool = True) -> Amount:
-        """Its time is how long it was held, unless a run's own hold counts that."""
-        amount = amount._replace(seconds=(time.monotonic() - hold.since) * timed)
+        """Replace a reservation by what was spent. If `timed`, its time is how long it was held."""
+        amount = amount._replace(seconds=time.monotonic() - hold.since if timed else 0)
         with self._settled:
             if hold not in self._open:
                 return amount  # `close` has settled it.
@@ -102,7 +102,7 @@ class Account:
         return amount
 
     def count(self, amount: Amount) -> None:
-        """Count against this flow run's cap what the ledger already holds from the run that it continues."""
+        """Count against this study's cap what the ledger already holds from the flow run that it continues."""
         with self._settled:
             self.spent = self.spent.plus(amount)
 
@@ -139,12 +139,12 @@ class Account:
             if reported:
                 cost = self.price(model, reported[-1])
                 tokens = reported[-1].input_tokens + reported[-1].output_tokens
-                self.settle(hold, Amount(cost.usd, tokens), cost.usd * cost.is_guess)
+                self.settle(hold, Amount(cost.usd, tokens), cost.usd if cost.is_guess else 0)
             else:
                 self.settle(hold, estimate, estimate.usd)
 
     def conclude(self, results: T) -> T:
-        """The results, unless the budget left work undone. The error then carries them."""
+        """Return the results, unless the budget left work undone. The error then carries them."""
         if self.spent.usd or self.spent.tokens:
             say(f"Spent {self.spent.show('usd')} and {self.spent.show('tokens')}.")
         if self.refusal:
@@ -152,7 +152,7 @@ class Account:
         return results
 
     def close(self) -> None:
-        """A thread that outlives its flow can spend no more, and what was interrupted counts as its estimate."""
+        """End all spending, also by threads that outlive the flow. What was interrupted counts as its estimate."""
         with self._settled:
             self._is_closed = True
             with suppress(ResearchError):  # It then stays reserved, and hides no error that ended the flow.

@@ -23,7 +23,7 @@ class _Scenario:
 
 
 class RunMeter:
-    """For one thread. A run reserves the most that any run of its command has taken.
+    """Reserves and charges one thread's runs. A run reserves the most that any run of its command has taken.
 
     A flow's first run replaces what earlier flows saw, since the command may have become cheaper. So each arm is
     remembered too: a cheap baseline that runs first says nothing about a dear treatment.
@@ -55,7 +55,7 @@ class RunMeter:
         return Amount(*map(max, declared, seen or declared, self._arm(spec).dearest or declared))
 
     def reserve(self, specs: Sequence[RunSpec]) -> Hold | None:
-        """For as many of the first specs as fit, which `hold.amount.runs` says.
+        """Reserve for as many of the first specs as fit. `hold.amount.runs` says how many.
 
         Without a hold, wait for the runs in flight and ask again. If there are none, see `refusal`.
         """
@@ -80,7 +80,7 @@ class RunMeter:
         return hold
 
     def settle(self, hold: Hold, specs: Sequence[RunSpec], results: Sequence[SandboxResult] | None) -> None:
-        """`results` is `None` if nobody knows what became of the runs."""
+        """Charge the runs. `results` is `None` if nobody knows what became of the runs."""
         self._scenario(specs[0]).in_flight -= 1
         if results is None:
             self._account.settle(hold, hold.amount, hold.amount.usd)
@@ -110,7 +110,7 @@ class RunMeter:
         return Amount().plus(self._total, 1 / self._total.runs) if self._total.runs else Amount(runs=1)
 
     def affordable(self) -> int | None:
-        """About how many more runs fit."""
+        """Return about how many more runs fit, or `None` if there is no limit."""
         if not self._is_limited:
             return None
         pairs = zip(self._account.left(), self._typical, strict=True)
@@ -118,7 +118,7 @@ class RunMeter:
         return None if most == math.inf else max(0, int(most))
 
     def shortfall(self, runs: int) -> OverBudget | None:
-        """Why this many more runs do not fit."""
+        """Return why this many more runs do not fit, if they do not."""
         try:
             self._account.check("going on", Amount().plus(self._typical, runs))
         except OverBudget as error:

@@ -19,22 +19,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 class _Deferred:
     """A stand-in, among a command's parameters, for flags that are still to be made."""
 
-    load: Callable[[], Mapping[str, "Declared"]]
+    make: Callable[[], Sequence[click.Option]]
 
 
 class Command(click.Command):
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         self.params = [
-            flag
-            for each in self.params
-            for flag in (_flags(each.load()) if isinstance(each, _Deferred) else [each])
+            flag for each in self.params for flag in (each.make() if isinstance(each, _Deferred) else [each])
         ]
         return super().get_params(ctx)
 
 
-def _deferring(load: Callable[[], Mapping[str, "Declared"]]) -> Callable[[F], F]:
+def deferring(make: Callable[[], Sequence[click.Option]]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
-        vars(function).setdefault("__click_params__", []).append(_Deferred(load))
+        vars(function).setdefault("__click_params__", []).append(_Deferred(make))
         return function
 
     return decorate
@@ -42,12 +40,14 @@ def _deferring(load: Callable[[], Mapping[str, "Declared"]]) -> Callable[[F], F]
 
 def options(*names: str, of: str = "sweep") -> Callable[[F], F]:
     """Give a command these flags of a flow."""
-    return _deferring(lambda: {name: _declared(of)[name] for name in names})
+    return deferring(lambda: _flags({name: _declared(of)[name] for name in names}))
 
 
 def flow_options(flow: str, *, without: Collection[str] = ()) -> Callable[[F], F]:
     """Give a command all flags of a flow."""
-    return _deferring(lambda: {name: each for name, each in _declared(flow).items() if name not in without})
+    return deferring(
+        lambda: _flags({name: each for name, each in _declared(flow).items() if name not in without})
+    )
 
 
 def _declared(flow: str) -> Mapping[str, "Declared"]:
@@ -64,17 +64,24 @@ def _flags(declared: Mapping[str, "Declared"]) -> list[click.Option]:
     return flags
 
 
+def spellings(name: str, declared: "Declared") -> list[str]:
+    dashed = name.replace("_", "-")
+    return [
+        *declared.option.flags,
+        f"--{dashed}/--no-{dashed}" if declared.option.has_negation else f"--{dashed}",
+    ]
+
+
 def _flag(name: str, declared: "Declared") -> click.Option:
-    option, kind, long = declared.option, declared.type, f"--{name.replace('_', '-')}"
+    option, kind, names = declared.option, declared.type, [*spellings(name, declared), name]
     if kind is bool:
-        spelling = f"{long}/--no-{long[2:]}" if option.has_negation else long
-        return click.Option([spelling, name], is_flag=True, default=None, help=option.help)
+        return click.Option(names, is_flag=True, default=None, help=option.help)
     first = get_args(kind)[0] if get_args(kind) and get_origin(kind) is not Sequence else kind
     multiple = get_origin(first) is Sequence
     single = get_args(first)[0] if multiple else kind
     types: dict[Any, Any] = {int: int, float: float, Path: click.Path(path_type=Path)}
     return click.Option(
-        [*option.flags, long, name],
+        names,
         type=types.get(single, str),
         multiple=multiple,
         metavar=option.metavar or ("N" if single is int else "NAME"),

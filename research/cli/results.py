@@ -22,7 +22,7 @@ OUTPUT_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False, path_t
 
 
 def _project_at(place: dict[str, Any]) -> "Project":
-    """Without a results folder of its own, its results are those that `compare` and `infer` keep for it."""
+    """Return the project. If it has no results folder, use the one that `compare` and `infer` keep for it."""
     from research.spec.project import RESULTS, Project, comparisons_folder
     from research.workspace import outputs
 
@@ -46,11 +46,11 @@ def _tell(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-def _chosen_run(results: "Results", run: str | None) -> str:
-    """Someone who asks for last night's sweep must not take an older one for it."""
+def _chosen_study(results: "Results", run: str | None) -> str:
+    """Return the study's id, and say so if it is not the newest, which the user may expect."""
     run_id, newest = results.resolve(run), results.run_ids()[-1]
     if run is None and newest != run_id and (manifest := results.status(newest)).flow != "plan":
-        _tell(f"This is the last run with verdicts. The newer {newest} has none ({manifest.state}).")
+        _tell(f"This is the last study with verdicts. The newer {newest} has none ({manifest.state}).")
     return run_id
 
 
@@ -77,13 +77,13 @@ def write_output(path: Path, content: bytes | Iterable[bytes]) -> None:
 @click.command(cls=Command)
 @click.argument("run", required=False)
 @click.option(
-    "-o", "--output", type=OUTPUT_FILE, help="By default, report.html in the run's folder. - is stdout."
+    "-o", "--output", type=OUTPUT_FILE, help="By default, report.html in the study's folder. - is stdout."
 )
 @_where
 def report(run: str | None, output: Path | None, **place: Any) -> None:
-    """Write a run's report as one HTML file, and print its path.
+    """Write a study's report as one HTML file, and print its path.
 
-    RUN is any unique part of a run's id. By default, it is the last run with verdicts.
+    RUN is any unique part of a study's id. By default, it is the last study with verdicts.
     """
     from research.report.page import render
     from research.store.folder import RUNS
@@ -91,7 +91,7 @@ def report(run: str | None, output: Path | None, **place: Any) -> None:
     if run and os.path.isfile(f"{run}/result.json"):  # noqa: PTH113  Path's own raises on a long name.
         raise ResearchError(f"For a job of Harbor's, use `research score {run} --report FILE`.")
     results = results_at(place)
-    run_id = _chosen_run(results, run)
+    run_id = _chosen_study(results, run)
     page, name = render(results, run_id).encode(), f"{RUNS}/{run_id}/report.html"
     if output is None:
         results.folder.write(name, page)
@@ -103,18 +103,18 @@ def report(run: str | None, output: Path | None, **place: Any) -> None:
 
 @click.group()
 def runs() -> None:
-    """List, show or compare the runs of any flow."""
+    """List, show or compare the studies of any flow."""
 
 
 @runs.command("list", cls=Command)
 @_where
 @output_format
 def list_runs(style: str | None, **place: Any) -> None:
-    """List every run, newest first."""
+    """List every study, newest first."""
     from research.cli.output import show
     from research.report import listings
 
-    show(*listings.sweeps(results_at(place)), style)
+    show(*listings.studies(results_at(place)), style)
 
 
 @runs.command("show", cls=Command)
@@ -122,20 +122,21 @@ def list_runs(style: str | None, **place: Any) -> None:
 @_where
 @output_format
 def show_run(run: str | None, style: str | None, **place: Any) -> None:
-    """Show one run and its verdicts.
+    """Show one study and its verdicts.
 
-    RUN is any unique part of a run's id. By default, it is the last run with verdicts.
+    RUN is any unique part of a study's id. By default, it is the last study with verdicts.
     """
     from research._util.text import markdown, printable
     from research.cli.output import chosen, show
     from research.report import listings
 
     results = results_at(place)
-    manifest = results.status(_chosen_run(results, run))
+    manifest = results.status(_chosen_study(results, run))
     verdicts, table = registry.entry(manifest.flow).load("listing")(results, manifest.run_id)
     if (style := chosen(style)) != "json":
         as_text = markdown if style == "markdown" else printable
-        click.echo(as_text(listings.summary(manifest)) + "\n" * bool(verdicts))
+        summary = as_text(listings.summary(manifest))
+        click.echo(f"{summary}\n" if verdicts else summary)
     if verdicts or style == "json":
         show({**dict(manifest), "verdicts": verdicts}, table, style)
 

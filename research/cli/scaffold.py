@@ -15,7 +15,7 @@ _IMAGE_LINE = f'sandboxImage = "{_PYTHON_IMAGE}"\n'
 
 
 def _needs_image(sandbox: str | None) -> bool:
-    """Docker's default image has no Python."""
+    """True if runs would use Docker, whose default image has no Python."""
     return backends.choose(sandbox, None).name == "docker"
 
 
@@ -55,7 +55,7 @@ def p_programs(folder: Path) -> list[Path]:
 
 
 def demo(folder: Path, sandbox: str | None) -> Path:
-    """Gives the queue's path."""
+    """Write the demo's project, and return its queue's path."""
     source = Path(str(files("research.hypotheses").joinpath(QUEUE.name))).parent
     contents = _contents(source, QUEUE.name, QUEUE.parent) | _contents(source, "workload/*", QUEUE.parent)
     if _needs_image(sandbox):

@@ -1,41 +1,30 @@
-"""The commands that run a flow."""
+"""The commands that sweep a queue, or do a part of that."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from research.cli.options import Command, flow_options, output_format
+from research.cli.options import Command, F, deferring, flow_options, output_format
 
 if TYPE_CHECKING:
     from research.store.models import Screening, Verdict
 
-_VERDICTS = (
-    "winner",
-    "loser",
-    "neutral",
-    "screened-out",
-    "unread",
-    "insufficient-data",
-    "failed",
-    "baseline-broken",
-    "rejected",
-    "duplicate",
-    "malformed",
-    "transport-error",
-)
 
-fail_on = click.option(
-    "--fail-on",
-    type=click.Choice(_VERDICTS, case_sensitive=False),
-    metavar="VERDICT",
-    multiple=True,
-    help="Exit with 12 if any hypothesis gets this verdict. Can be repeated.",
-)
+def _fail_on() -> list[click.Option]:
+    from research.store.models import VerdictName
+
+    verdicts = click.Choice(get_args(VerdictName), case_sensitive=False)
+    help_text = "Exit with 12 if any hypothesis gets this verdict. Can be repeated."
+    return [click.Option(["--fail-on"], type=verdicts, metavar="VERDICT", multiple=True, help=help_text)]
+
+
+def fail_on(function: F) -> F:
+    return deferring(_fail_on)(function)
 
 
 def _preflight(settings: dict[str, Any]) -> None:
-    """Mistakes are reported before the seconds that Prefect takes to load."""
+    """Report mistakes before the seconds that Prefect takes to load."""
     from research.sandbox import backends
     from research.spec.project import Project
     from research.spec.queue import read_raw

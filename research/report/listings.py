@@ -11,8 +11,8 @@ from research.store.reader import Results, as_verdicts
 from research.store.records import Manifest
 
 
-def sweeps(results: Results) -> tuple[list[dict[str, Any]], Table]:
-    """Newest first."""
+def studies(results: Results) -> tuple[list[dict[str, Any]], Table]:
+    """Return every study and their table, newest first."""
     data = [row | {"verdict_counts": dict(row["verdict_counts"])} for row in results.runs().to_pylist()[::-1]]
     rows = [
         (
@@ -52,7 +52,7 @@ def summary(manifest: Manifest) -> str:
 
 
 def history(results: Results, hypothesis_id: str) -> tuple[list[dict[str, Any]], Table]:
-    """Oldest first."""
+    """Return a hypothesis's verdicts and their table, oldest first."""
     table = results.history(hypothesis_id)
     nights = list(
         zip(table.select(["run_id", "started_at", "kept"]).to_pylist(), as_verdicts(table), strict=True)

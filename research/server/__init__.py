@@ -58,7 +58,7 @@ def _last() -> dict[str, float]:
 
 
 def _process() -> psutil.Process | None:
-    """The id alone could by now be another program's."""
+    """Return the server's process if it still runs. Its id alone could by now be another program's."""
     with suppress(psutil.Error, KeyError):
         process = psutil.Process(int(_last()["pid"]))
         if str(state_dir("server")) in process.cmdline() and process.status() != psutil.STATUS_ZOMBIE:
@@ -71,7 +71,7 @@ def _address() -> Address:
 
 
 def is_local(api_url: str) -> bool:
-    """Whether this is the address that `research server env` printed."""
+    """True if this is the address that `research server env` printed."""
     return bool(_last()) and api_url.rstrip("/") == _address().api_url
 
 
@@ -80,7 +80,7 @@ def running() -> Address | None:
 
 
 def _answers(address: Address) -> bool:
-    """Asking also tells the server that it is in use."""
+    """True if the server answers. Asking also tells it that it is in use."""
     connection = HTTPConnection(HOST, address.port, timeout=30)
     try:
         connection.request("GET", "/api/health")
@@ -99,7 +99,7 @@ def launch() -> None:
 
 
 def ensure() -> Address:
-    """The running server, started now if need be."""
+    """Return the running server's address, starting it if need be."""
     deadline = time.monotonic() + _START_SECONDS
     for _ in range(2):  # The first may be on its way out, after being idle.
         launch()
@@ -149,7 +149,7 @@ def _spawn() -> None:
 
 
 def _environment(address: Address) -> dict[str, str]:
-    """It outlives this command, so it gets none of the secrets that may be in this environment."""
+    """Return the server's variables. It outlives this command, so it gets none of this environment's secrets."""
     passed = (
         "PATH",
         "HOME",
@@ -181,7 +181,7 @@ def _environment(address: Address) -> dict[str, str]:
 
 
 def stop() -> bool:
-    """Whether there was a server to stop. It first records all that it has been sent."""
+    """Stop the server once it has recorded all that it was sent, and return whether one ran."""
     with FileLock(_file("start.lock")):
         if (process := _process()) is None:
             return False

@@ -22,21 +22,21 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from research.server import IDLE_SECONDS, IDLE_VARIABLE
 
 _MOST_QUEUED = 3_000
-"""Prefect drops events once 10,000 wait in one queue."""
+"""The most events that may wait before clients are held up. Prefect drops them from 10,000 on."""
 _DRAIN_SECONDS = 90
 _BUSY_SECONDS = 30
 _NICENESS = 5
-"""Enough to yield to runs. At 10, a busy machine made every flow wait for seconds."""
+"""A priority low enough to yield to runs. At 10, a busy machine made every flow wait for seconds."""
 
 
 class _Busy(BaseException):
-    """No handler of Prefect's catches it."""
+    """Abandons a request that SQLite refused. It is no `Exception`, so that no handler of Prefect's catches it."""
 
 
-def _patient(app: ASGIApp) -> ASGIApp:
-    """When two of SQLite's readers both begin to write, one fails at once, and Prefect answers 503.
+def _repeating(app: ASGIApp) -> ASGIApp:
+    """Wrap the app so that it repeats a request that collided in SQLite.
 
-    A client waits seconds before it asks again, and soon gives up. So the request is repeated here.
+    When two readers both begin to write, one fails at once and Prefect answers 503. A client would soon give up.
     """
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
@@ -134,4 +134,4 @@ class _Server(uvicorn.Server):
 
 if __name__ == "__main__":
     gc.set_threshold(50_000)
-    _Server(_patient(create_app())).run([socket.socket(fileno=int(sys.argv[1]))])
+    _Server(_repeating(create_app())).run([socket.socket(fileno=int(sys.argv[1]))])

@@ -47,7 +47,7 @@ class Project(Frozen):
     root: Path
     queue: Path
     results: Path | str
-    """A folder, or an `s3://` address."""
+    """The results' folder, or an `s3://` address."""
     defaults: dict[str, Any]
     """Hypothesis keys from `research.toml`, as written."""
     options: Options
@@ -55,7 +55,7 @@ class Project(Frozen):
     """The options without what research.toml says."""
     model: ModelSettings
     model_flags: ModelSettings
-    """Without what research.toml says."""
+    """The model's settings without what research.toml says."""
     budget: BudgetLimits
     prices: dict[str, Price]
     tables: dict[str, Any]
@@ -123,7 +123,7 @@ class Project(Frozen):
 
     @property
     def memory(self) -> Path:
-        """What searches have learned."""
+        """The file that holds what searches have learned."""
         return self.ledger.with_name("lessons.sqlite")
 
     def show(self, path: Path | str) -> str:
@@ -132,7 +132,7 @@ class Project(Frozen):
 
 
 def _kept(configured: ModelSettings, flags: dict[str, object]) -> dict[str, Any]:
-    """A key and a protocol belong to their endpoint, so they do not follow a flag to another."""
+    """Return the configured settings that still apply. A key and a protocol stay with their endpoint."""
     moved = (
         configured.base_url
         and str(flags.get("base_url", configured.base_url)).rstrip("/") != configured.base_url
@@ -141,7 +141,7 @@ def _kept(configured: ModelSettings, flags: dict[str, object]) -> dict[str, Any]
 
 
 def _ledger(root: Path, budget: BudgetLimits, configured: Path | str, results: Path | str) -> Path:
-    """--results-dir is no way round a budget. Without a budget, it does keep the project's folder untouched."""
+    """Return the ledger's path. It follows --results-dir only if there is no budget to evade."""
     if budget.ledger:
         return (root / Path(budget.ledger).expanduser()).resolve() / _LEDGER
     own = (configured if isinstance(configured, Path) else root / RESULTS) / _LEDGER
@@ -156,7 +156,7 @@ def comparisons_folder(root: Path) -> Path:
 
 
 def location(results: Path | str) -> Path | str:
-    """An absolute folder, or an S3 address without a closing slash."""
+    """Return the results' place as an absolute folder, or an S3 address without a closing slash."""
     # A `Path` made from an address has lost one of its two slashes.
     if address := re.fullmatch(r"([A-Za-z][A-Za-z0-9+]+):/+(.*?)/*", str(results)):
         if address[1].lower() != "s3" or not re.fullmatch(r"[^/@?]+(/[^?]*)?", address[2]):
@@ -168,7 +168,7 @@ def location(results: Path | str) -> Path | str:
 
 
 def _in_utf8(path: Path) -> Path:
-    """Arrow and Prefect take no other."""
+    """Return the path if it is UTF-8, which Arrow and Prefect require."""
     if (shown := os.fsencode(path).decode(errors="backslashreplace")) != str(path):
         raise UsageError(f"The path {shown} is not UTF-8. Rename the part with the odd bytes.")
     return path
@@ -182,7 +182,7 @@ def _enclosing_project(here: Path) -> Path:
 
 
 def _root_of(queue: Path) -> Path:
-    """The folder above `hypotheses`. A queue kept elsewhere belongs to the project that it is in."""
+    """Return the folder above `hypotheses`. A queue kept elsewhere belongs to the project that it is in."""
     if queue.parent.name == QUEUE.parent.name:
         return queue.parent.parent
     return _enclosing_project(queue.parent)

@@ -26,7 +26,7 @@ def _endpoint(url: str) -> str:
 
 
 def _whole(value: object) -> object:
-    """TOML reads 5e6 as a float."""
+    """Turn a whole float into an integer, since TOML reads 5e6 as a float."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -84,7 +84,7 @@ class BudgetLimits(Section):
 
 
 class Price(Section):
-    """Dollars for a million tokens."""
+    """A model's price, in dollars for a million tokens."""
 
     input: Dollars
     output: Dollars

@@ -31,7 +31,7 @@ def provenance(run_id: str, seed: int, **more: object) -> Provenance:
 def new_manifest(
     results: Results, flow: str, *, run_id: str | None = None, seed: int | None, **own: Any
 ) -> Manifest:
-    """`own` has at least the seal, settings and git commit."""
+    """Return a new study's manifest. `own` has at least the seal, the settings and the git commit."""
     run_id = run_id or new_run_id(results.folder)
     own.setdefault("series", run_id)
     return Manifest(
@@ -47,6 +47,6 @@ def new_manifest(
 
 
 def unfinished(results: Results, new: Manifest) -> Manifest | None:
-    """The last run under this seal, if it did not finish and no process is at it."""
+    """Return the last study under this seal, if it did not finish and no process is working on it."""
     last = next((old for old in results.manifests(new.flow) if old.seal == new.seal), None)
     return last if last and last.state != "complete" and not is_in_use(results.folder, last.run_id) else None

@@ -18,7 +18,7 @@ VerdictName: TypeAlias = Literal[
     "rejected",
     "malformed",
 ]
-"""In the order of a ranking."""
+"""Every verdict, in the order of a ranking."""
 
 
 class Estimate(Frozen):
@@ -78,7 +78,7 @@ class Explanation(Frozen):
     text: str
     confidence: float
     evidence: tuple[str, ...]
-    """Its quotes, as far as they really are in the diff, the variables or the output."""
+    """The model's quotes, as far as they really are in the diff, the variables or the output."""
     gaming: bool
     model: str
 
@@ -115,12 +115,12 @@ class Screening(Frozen):
     mean_delta: float | None
     """The estimated improvement in the first metric: positive is better, whatever its direction."""
     change: str = ""
-    """The same in words, such as "2.1x as fast"."""
+    """The estimated change in words, such as "2.1x as fast"."""
     n_scenarios: int
     n_errors: int
     n_reps: int
     promising: bool
-    """`validate` will confirm it, or it is a winner already."""
+    """True if `validate` will confirm the hypothesis, or if it is a winner already."""
     verdict: VerdictName
     reason: str
 
@@ -133,9 +133,9 @@ class Comparison(Verdict):
     `unread` or `unknown`."""
     baseline_commit: str
     treatment_commit: str | None
-    """`None` for the working tree."""
+    """The treatment's commit, or `None` for the working tree."""
     within_tolerance: bool = False
-    """It is shown worse, but by less than the tolerance."""
+    """True if the treatment is shown worse, but by less than the tolerance."""
 
 
 ProposalOutcome: TypeAlias = Literal["appended", "duplicate", "rejected", "malformed", "surplus"]
@@ -153,7 +153,7 @@ class Proposal(Frozen):
     repairs: str | None
     """The refused proposal that this one was to mend."""
     written: str
-    """As its source gave it, in JSON."""
+    """The proposal as its source gave it, in JSON."""
 
 
 class SourceCount(Frozen):
@@ -186,12 +186,12 @@ class Plan(Frozen):
     """The standard deviation of a run, without what all runs of its round share."""
     pairing_helps: bool = False
     drift: float | None = None
-    """From the first round to the last, if there is evidence of any."""
+    """The drift from the first round to the last, if there is evidence of any."""
     n_spikes: int = 0
     smallest_effect: float | None = None
     """The smallest gain that is found nine times in ten, in the metric's unit."""
     smallest_min_effect: float | None = None
-    """About the smallest that `minEffect` can ask for within `max_reps`."""
+    """About the smallest gain that `minEffect` can ask for within `max_reps`."""
     runs: tuple[int, int, int] | None = None
     """Sandbox runs that these hypotheses will probably take: low, typical and high."""
     seconds: tuple[float, float, float] | None = None

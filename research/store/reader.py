@@ -32,20 +32,20 @@ SWEEPS = pa.schema(
 
 
 class Results:
-    """A results folder. A `run_id` may be any unique part of an id; `None` is the last finished sweep."""
+    """A results folder. A `run_id` may be any unique part of an id; `None` is the last finished study."""
 
     def __init__(self, path: Path | str = "research-results") -> None:
         self.path = location(path)
         self.folder = Folder(self.path)
 
     def run_ids(self) -> list[str]:
-        """Oldest first."""
+        """Return the ids of all studies, oldest first."""
         return [
             name for name in self.folder.sizes(RUNS) if self.folder.exists(f"{RUNS}/{name}/manifest.json")
         ]
 
     def some_run_ids(self) -> list[str]:
-        """As `run_ids`, but to have none is an error."""
+        """Return the ids of all studies, or raise if there is none."""
         if ids := self.run_ids():
             return ids
         if isinstance(self.path, str) or self.path.is_dir():
@@ -55,7 +55,7 @@ class Results:
         raise ResearchError(f"{self.path} {problem}. Run `research sweep`, or pass --results-dir.")
 
     def resolve(self, run_id: str | None = None) -> str:
-        """The whole id. Where no sweep has finished, the default is the newest."""
+        """Return a study's whole id. If none has finished, the default is the newest."""
         if run_id and "/" not in run_id and self.folder.exists(f"{RUNS}/{run_id}/manifest.json"):
             return run_id
         ids = self.some_run_ids()
@@ -65,7 +65,7 @@ class Results:
         matches = [candidate for candidate in ids if str(run_id) in candidate]
         if len(matches) != 1:
             raise ResearchError(
-                f"{run_id!r} matches {len(matches)} runs in {self.path}. See `research runs list`."
+                f"{run_id!r} matches {len(matches)} studies in {self.path}. See `research runs list`."
             )
         return matches[0]
 
@@ -90,11 +90,11 @@ class Results:
             raise damaged(self.folder.place(name), error) from None
 
     def manifests(self, *flows: str) -> Iterator[Manifest]:
-        """Of these flows, newest first."""
+        """Yield the manifests of these flows' studies, newest first."""
         return (found for found in map(self.manifest, reversed(self.run_ids())) if found.flow in flows)
 
     def status(self, run_id: str | None = None) -> Manifest:
-        """The manifest, with what a sweep that is running, or was killed, has not written into it."""
+        """Return the manifest, corrected for a study that is running or was killed."""
         manifest = self.manifest(run_id)
         if manifest.state != "running":
             return manifest
@@ -111,7 +111,7 @@ class Results:
         return manifest.model_copy(update={"state": "running" if alive else "interrupted", "n_runs": n_runs})
 
     def runs(self) -> pa.Table:
-        """One row for each sweep, oldest first."""
+        """One row for each study, oldest first."""
         return pa.Table.from_pylist([dict(self.status(name)) for name in self.some_run_ids()], SWEEPS)
 
     def verdicts(self, run_id: str | None = None) -> pa.Table:
@@ -129,7 +129,7 @@ class Results:
         return None
 
     def reps(self, run_id: str | None = None, columns: Sequence[str] | None = None) -> pa.Table:
-        """The sandbox runs that a sweep made."""
+        """The sandbox runs that a study made."""
         return self._joined(self.rep_files(self.manifest(run_id).run_id), records.REPS, columns)
 
     def questions(self, run_id: str | None = None) -> pa.Table:
@@ -195,7 +195,7 @@ class Results:
     def table(
         self, run_ids: Iterable[str], name: str, schema: pa.Schema, columns: Sequence[str] | None = None
     ) -> pa.Table:
-        """One kind of table from several sweeps. A sweep that lacks it adds no rows."""
+        """One table, joined over several studies. A study that lacks it adds no rows."""
         names = (f"{RUNS}/{run_id}/{name}.parquet" for run_id in run_ids)
         return self._joined(filter(self.folder.exists, names), schema, columns)
 
@@ -239,7 +239,7 @@ def _grew_into(old: pa.DataType, new: pa.DataType) -> bool:
 
 
 def rows_at(table: pa.Table, indices: Iterable[int]) -> list[dict[str, Any]]:
-    """Unlike `Table.take`, it does without `pyarrow.compute`, which is slow to import."""
+    """Return these rows. `Table.take` would import `pyarrow.compute`, which is slow."""
     return [table.slice(index, 1).to_pylist()[0] for index in indices]
 
 

@@ -28,7 +28,7 @@ class Manifest(Frozen):
     """The first of the sweeps that this one continues."""
     flow: str
     flow_run_id: str | None = None
-    """Its id in Prefect."""
+    """The id of the study's flow run in Prefect."""
     state: Literal["running", "complete", "interrupted", "failed"]
     error: str | None = None
     seal: str

@@ -1,4 +1,4 @@
-"""Writing one sweep's results."""
+"""Writing one study's results."""
 
 import secrets
 from collections import Counter
@@ -23,7 +23,7 @@ _PART_BYTES = 2 * 2**20
 
 
 def new_run_id(folder: Folder, within: str = RUNS) -> str:
-    """An id that sorts after all others there. It is the time, unless a clock is wrong or once was."""
+    """Return an id that sorts after all others there. It is the time, unless a clock is wrong or once was."""
     moment = datetime.now(UTC)
     for name in reversed(folder.sizes(within)):
         with suppress(ValueError):
@@ -39,7 +39,7 @@ def write_manifest(folder: Folder, manifest: Manifest) -> None:
 
 
 def write_proposals(folder: Folder, model: str, proposals: Sequence[Proposal]) -> None:
-    """Outside any sweep's folder, so that `propose` need not wait for a sweep."""
+    """Store proposals outside any sweep's folder, so that `propose` need not wait for a sweep."""
     run_id = new_run_id(folder, PROPOSALS)
     rows = [proposal.model_dump() | {"run_id": run_id, "model": model} for proposal in proposals]
     folder.write_table(f"{PROPOSALS}/{run_id}.parquet", pa.Table.from_pylist(rows, records.PROPOSALS))
@@ -55,7 +55,7 @@ class Writer:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Keep the manifest's state true, however the sweep ends."""
+        """Keep the manifest's state true, however the study ends."""
         try:
             with self._folder.keeping_room(self._place):
                 self.update()
@@ -100,7 +100,7 @@ class Writer:
         self._parts[name] = part, grown
 
     def add_verdicts(self, verdicts: Sequence[Verdict], standings: Mapping[str, Standing]) -> None:
-        """`standings` covers the hypotheses that this sweep measured, by seal."""
+        """Store the verdicts. `standings` covers the hypotheses that this sweep measured, by seal."""
         run_id = self.manifest.run_id
         rows = [
             verdict.model_dump()

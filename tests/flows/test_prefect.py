@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import psutil
 import pytest
+from research.tasks.sandbox import sandbox_rep
 
 from research import ResearchError, server, tasks
+from research.store.writer import Writer
 
 
 def test_every_task_run_and_the_verdicts_reach_the_ui(lab, api, wait_until):
@@ -39,7 +41,7 @@ def test_every_task_run_and_the_verdicts_reach_the_ui(lab, api, wait_until):
 
 
 def test_the_six_tasks_are_cached_and_retry_at_most_once():
-    stages = [getattr(tasks, name) for name in tasks.__all__]
+    stages = [sandbox_rep, *(getattr(tasks, name) for name in tasks.__all__)]
     assert {stage.name for stage in stages} == {
         "propose",
         "static-gate",
@@ -62,6 +64,28 @@ def test_an_unchanged_gate_is_a_cache_hit(lab, api, wait_until):
             for r in api.find("task_runs", **only)
         )
     )
+
+
+def test_a_sweep_that_failed_at_its_end_finds_every_stage_in_the_cache(lab, api, wait_until, monkeypatch):
+    def full(*_):
+        raise ResearchError("The disk is full.")
+
+    lab.write(lab.entry("size", treatment={}, space={"SCORE": [150, 200]}))
+    with monkeypatch.context() as broken:
+        broken.setattr(Writer, "add_verdicts", full)
+        with pytest.raises(ResearchError, match="is full"):
+            lab.run()
+    found = lab.run()
+    manifest = lab.results.manifest()
+    assert {(verdict.verdict, verdict.provenance.run_id) for verdict in found.values()} == {
+        ("winner", manifest.run_id)
+    }
+
+    def cached():
+        rows = api.find("task_runs", flow_runs={"id": {"any_": [manifest.flow_run_id]}})
+        return {row["name"].split()[0] for row in rows if row["state_name"] == "Cached"}
+
+    wait_until(lambda: cached() == {"propose", "static-gate:", "rank:", "aggregate:", "judge:"})
 
 
 def test_a_failed_flow_says_why_in_the_ui(lab, api, wait_until):
