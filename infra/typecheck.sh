@@ -10,4 +10,4 @@ ln -s "$root"/research/* "$root/deployments" "$root/flows" "$root/tasks" "$view/
 rm "$view/research/starter"
 cd "$view"
 "$root/.venv/bin/mypy" --config-file "$root/pyproject.toml" --cache-dir "$root/.mypy_cache" -p research
-"$root/.venv/bin/lint-imports" --config "$root/pyproject.toml" --no-cache --no-logo
+"$root/.venv/bin/lint-imports" "$root/pyproject.toml" --no-cache --no-logo
