@@ -1,11 +1,12 @@
-"""`freeze`, for a benchmark's spec or a sweep's queue."""
+"""Freezes a benchmark's spec or a sweep's queue, and checks either against constraints."""
 
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from research._util.base_model import Frozen
-from research.bench.pinned_spec import PinnedSpec
+from research.bench.baselines import constraints, promotion
+from research.bench.inputs.pinned_spec import RESOLVED, PinnedSpec
 from research.bench.spec import Spec
 from research.budget.account import Account
 from research.errors import UsageError
@@ -26,7 +27,7 @@ class Freeze(Frozen):
 
 
 def pinned(source: Path, *, resolve: bool = True, **options: Any) -> tuple[FrozenFile, dict[str, Any]]:
-    """What freezing would write."""
+    """Return the frozen file and the provenance that `freeze` would write."""
     is_queue = source.suffix.lower() == ".json"
     if not is_queue and any(value is not None for value in options.values()):
         raise UsageError(f"Those options are for a queue. A benchmark's are in {source}.")
@@ -57,3 +58,13 @@ def freeze(
     frozen, facts = pinned(source, resolve=resolve, **options)
     frozen.write(target, source.parent, {"versions": versions(), "host": machine.hardware(), **facts})
     return Freeze(seal=frozen.seal, frozen=target, provenance=frozen_file.provenance_path(target))
+
+
+def check_constraints(spec: Path, rules: str | None, baseline: str | None) -> constraints.ConstraintCheck:
+    """Check a spec, frozen or not. The endpoint is asked for the model's version only if that is compared."""
+    chosen, study = promotion.choose(Project.locate(spec).root, rules, baseline)
+    if chosen is None:
+        raise UsageError("Pass --constraints, or a --baseline that was promoted with some.")
+    resolve = chosen.pins(f"agent.{RESOLVED}") or bool(study and study.sealed["agent"].get(RESOLVED))
+    frozen = FrozenFile.read(spec) if frozen_file.is_frozen(spec) else pinned(spec, resolve=resolve)[0]
+    return constraints.check(chosen, frozen.sealed, study.sealed if study else None)

@@ -1,45 +1,54 @@
-"""The other five tasks, as a benchmark has them. The store says what is done, so none of them is cached."""
+"""A benchmark's tasks, besides `sandbox-rep`."""
 
-from research.tasks.policy import step
+from research.tasks.policy import stage, step
 
-from research.bench import audit, diff, score, stored
 from research.bench.attempts import BenchStudy
+from research.bench.audit import Audit, audit
 from research.bench.benchmark import Benchmark, Key
-from research.bench.pinned_spec import PinnedSpec
+from research.bench.inputs.pinned_spec import PinnedSpec
+from research.bench.options import BenchOptions
+from research.bench.scores.diff import BenchDiff, diff
+from research.bench.scores.score import Score, score
 from research.budget.account import Account
-from research.store.reader import Results
+
+
+def _by_content(**studies: BenchStudy) -> tuple[str, object]:
+    """Return a key outside the series' folder of the cache, which is cleared when a study is published."""
+    return "bench", {role: study.fingerprint for role, study in studies.items()}
 
 
 @step("static-gate", title=lambda **_: "static-gate: budget, constraints and drift")
 def static_gate(
-    job: Benchmark, account: Account, constraints: str | None, baseline: str | None, partial: bool
+    benchmark: Benchmark, account: Account, options: BenchOptions
 ) -> tuple[PinnedSpec, BenchStudy | None]:
-    """Refuse what cannot be paid for, is not allowed, or is no longer what was frozen."""
-    job.require_budget(account, partial=partial)
-    against = job.baseline(constraints, baseline)
-    return job.pinned(account), against
+    """Refuse what cannot be paid for, is not allowed, or has drifted. Return the pinned spec and the baseline.
+
+    This task is not cached, because it reads the ledger and the host, and asks the model for its version.
+    """
+    benchmark.require_budget(account, partial=options.partial)
+    baseline = benchmark.baseline(options.constraints, options.baseline)
+    return benchmark.pinned(account), baseline
 
 
 @step("propose", title=lambda **_: "propose: tasks and attempts")
-def propose(job: Benchmark) -> list[Key]:
-    """The attempts that have no answer yet."""
-    return job.left()
+def propose(benchmark: Benchmark) -> list[Key]:
+    """Return the attempts that have no answer yet. This task is not cached, because only the store knows them."""
+    return benchmark.left()
 
 
-@step("aggregate", title=lambda **_: "aggregate: pass rates")
-def aggregate(results: Results, run_id: str) -> tuple[BenchStudy, score.Score]:
+@stage("aggregate", key=_by_content, title=lambda **_: "aggregate: pass rates")
+def aggregate(study: BenchStudy) -> Score:
     """Score the stored attempts."""
-    run = stored.load(results, run_id)
-    return run, score.score(run)
+    return score(study)
 
 
-@step("rank", title=lambda **_: "rank: against the baseline")
-def rank(baseline: BenchStudy, run: BenchStudy) -> diff.BenchDiff:
-    """Say whether this run is better than the baseline."""
-    return diff.diff(baseline, run)
+@stage("rank", key=_by_content, title=lambda **_: "rank: against the baseline")
+def rank(baseline: BenchStudy, study: BenchStudy) -> BenchDiff:
+    """Test whether the study is better than the baseline."""
+    return diff(baseline, study)
 
 
-@step("judge", title=lambda **_: "judge: audit")
-def judge(run: BenchStudy) -> audit.Audit:
-    """Look through the trajectories for forbidden lookups."""
-    return audit.audit(run)
+@stage("judge", key=_by_content, title=lambda **_: "judge: audit")
+def judge(study: BenchStudy) -> Audit:
+    """Search the trajectories for forbidden lookups."""
+    return audit(study)

@@ -18,7 +18,7 @@ import duckdb
 import pandas
 import pytest
 
-from research.bench.constraints import Constraints
+from research.bench.baselines.constraints import Constraints
 from research.bench.spec import Spec
 from research.cli import cli
 from research.climb import parameters

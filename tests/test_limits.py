@@ -11,8 +11,9 @@ from pathlib import Path
 import psutil
 
 from research import limits
-from research.bench import constraints, runner
+from research.bench import runner
 from research.bench.audit import traces
+from research.bench.baselines import constraints
 from research.bench.harbor import job
 from research.bench.harbor import traces as traces_module
 from research.bench.runner import dockerfile

@@ -1,17 +1,19 @@
-"""A frozen benchmark on its way to a run: what is left to do, whether it may be done, and its record."""
+"""Opens a frozen benchmark, finds what is left to do and whether it is allowed, and stores the attempts."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from research._util.base_model import canonical, digest
 from research._util.progress import say
 from research._util.text import count, some
-from research.bench import aliases, baselines, constraints, runner, stored
-from research.bench.attempts import BenchStudy, TaskAttempt
-from research.bench.pinned_spec import RESOLVED, PinnedSpec, spec_of
+from research.bench import runner, stored
+from research.bench.attempts import BenchStudy
+from research.bench.baselines import constraints, promotion
+from research.bench.inputs.pinned_spec import RESOLVED, PinnedSpec, spec_of
 from research.bench.spec import Spec
 from research.bench.tables import ATTEMPTS
 from research.budget.account import Account
@@ -29,8 +31,10 @@ from research.store.records import Manifest
 from research.store.writer import Writer
 
 DEFAULT = "bench.frozen.yaml"
+_BATCH_SIZE = 2000
+"""Run specs hold their prompts, so only this many are made at once."""
 Key = tuple[str, int]
-"""A task's id, and an attempt's number."""
+"""An attempt's key is its task's id and its number."""
 
 
 @dataclass
@@ -40,7 +44,7 @@ class Benchmark:
     spec: Spec
     project: Project
     earlier: Manifest | None
-    """The run that this one continues."""
+    """The study that this one continues."""
     repeat: int
 
     @classmethod
@@ -61,22 +65,25 @@ class Benchmark:
         ).without_sweep_options()
         same = [old for old in Results(project.results).manifests("bench") if old.seal == file.seal]
         earlier = same[0] if same and not project.options.fresh else None
-        job = cls(
-            path, file, spec, project, earlier, earlier.settings["repeat"] if earlier else len(same) + 1
-        )
-        if earlier and (cause := job._outdated(earlier)):
-            if job.left():
+        repeat = earlier.settings["repeat"] if earlier else len(same) + 1
+        benchmark = cls(path, file, spec, project, earlier, repeat)
+        if earlier and (cause := benchmark._outdated(earlier)):
+            if benchmark.left():
                 raise Drifted(
-                    f"The run {earlier.run_id} cannot be continued, since {cause}. Undo that, or start "
-                    "another run with --fresh."
+                    f"The benchmark {earlier.run_id} cannot be continued, since {cause}. Undo that, or start "
+                    "another with --fresh."
                 )
             say(f"The score of {earlier.run_id} is not kept, since {cause}.")
-            job.earlier, job.repeat = None, len(same) + 1
-        return job
+            benchmark.earlier, benchmark.repeat = None, len(same) + 1
+        return benchmark
+
+    @property
+    def results(self) -> Results:
+        return Results(self.project.results)
 
     def _outdated(self, earlier: Manifest) -> str | None:
-        """Why a run under the same seal does not stand for today's. A seal covers neither host nor network."""
-        facts = stored.frozen(Results(self.project.results), earlier.run_id).get("provenance", {})
+        """Return why an earlier study of this seal is out of date. A seal covers neither host nor network."""
+        facts = stored.frozen(self.results, earlier.run_id).get("provenance", {})
         if before := facts.get("host_software"):
             now = runner.host_software(self.project.root)
             if changed := some(difference.path for difference in differences.between(before, now)):
@@ -87,7 +94,7 @@ class Benchmark:
         return None
 
     def unfrozen_edits(self, *ignored: str) -> str | None:
-        """A warning, if the spec beside the frozen file says something else by now."""
+        """Return a warning if the spec beside the frozen file has been edited since."""
         source = self.path.with_name(self.path.name.removesuffix(frozen_file.SUFFIX) + ".yaml")
         if not source.is_file():
             return None
@@ -105,25 +112,30 @@ class Benchmark:
             f"To use the edits, run `research freeze {shlex.quote(name)}`."
         )
 
+    def check_edits(self, *, is_named: bool) -> None:
+        """Warn of unfrozen edits, or refuse them unless the user named the frozen file."""
+        if warning := self.unfrozen_edits():
+            # Users may edit concurrency and budget in the frozen file itself.
+            if not is_named and self.unfrozen_edits("concurrency", "budget"):
+                path = self.project.show(self.path)
+                raise Drifted(f"{warning} To run it as it was, name it: `research run {path}`.")
+            say(warning)
+
     def _rows(self) -> list[dict[str, Any]]:
+        if not self.earlier:
+            return []
         columns = ["task", "attempt", "status", "cost_usd", "tokens", "seconds"]
-        results = Results(self.project.results)
-        rows: list[dict[str, Any]] = (
-            results.parts(self.earlier.run_id, "attempts", ATTEMPTS, columns).to_pylist()
-            if self.earlier
-            else []
-        )
-        return rows
+        return list(self.results.parts(self.earlier.run_id, "attempts", ATTEMPTS, columns).to_pylist())
 
     def left(self) -> list[Key]:
-        """Every task's first attempt before any second, so that a part of a run is balanced."""
+        """Return the unanswered attempts. All first attempts precede any second, so a partial study is balanced."""
         done = {(row["task"], row["attempt"]) for row in self._rows() if row["status"] != "transport-error"}
         sealed = self.frozen.sealed
         planned = ((task, number) for number in range(1, sealed["attempts"] + 1) for task in sealed["tasks"])
         return [key for key in planned if key not in done]
 
     def cap(self) -> Amount:
-        """The spec's budget is for the whole run, however often it is resumed."""
+        """Return what is left of the spec's budget, which covers the whole study however often it is resumed."""
         own, rows, most = self.spec.budget, self._rows(), self.spec.agent.most_usd
         usd = sum(most if row["cost_usd"] is None else row["cost_usd"] for row in rows)
         spent = Amount(
@@ -137,25 +149,18 @@ class Benchmark:
         try:
             account.check(count(n, "attempt"), Amount(usd=n * self.spec.agent.most_usd, runs=n))
         except OverBudget as error:
-            fix = (
-                ""
-                if partial
-                else " Nothing ran. Lower the agent's max_usd, or pass --partial to run what fits."
-            )
-            raise OverBudget(f"{error}{fix}") from None
+            fix = "Nothing ran. Lower the agent's max_usd, or pass --partial to run what fits."
+            raise OverBudget(str(error) if partial else f"{error} {fix}") from None
 
     def baseline(self, rules: str | None, reference: str | None) -> BenchStudy | None:
-        """Checks the constraints: those named, or else those that the baseline was promoted with."""
-        root = self.project.root
-        record, run = (
-            baselines.verify(aliases.resolve("baseline", reference, root)) if reference else (None, None)
-        )
-        if chosen := constraints.read(rules, root) if rules else record and record.constraints:
-            constraints.check(chosen, self.frozen.sealed, run.sealed if run else None).require()
-        return run
+        """Return the baseline's study, if one is named, after checking the constraints."""
+        chosen, study = promotion.choose(self.project.root, rules, reference)
+        if chosen:
+            constraints.check(chosen, self.frozen.sealed, study.sealed if study else None).require()
+        return study
 
     def pinned(self, account: Account | None, *, build: bool = True) -> PinnedSpec:
-        """Raises `Drifted`. The endpoint is asked only if an attempt will use it."""
+        """Pin the spec again, and raise `Drifted` if it differs. The endpoint is asked only if attempts are left."""
         asks = self.frozen.sealed.get("agent", {}).get(RESOLVED) and self.left()
         base = (self.path.parent / self.frozen.base).resolve()
         now = PinnedSpec.of(self.spec, base, self.project, account if asks else None, build=build)
@@ -170,7 +175,7 @@ class Benchmark:
         if not self.earlier and any(ready.runtime.backend == "bubblewrap" for ready in pinned.tasks):
             facts["host_software"] = runner.host_software(self.project.root)
         new = manifests.new_manifest(
-            Results(self.project.results),
+            self.results,
             "bench",
             seed=self.spec.seed,
             seal=self.frozen.seal,
@@ -183,49 +188,58 @@ class Benchmark:
             },
             git_commit=facts["git_commit"],
         )
+        content = canonical(dict(self.frozen) | {"provenance": facts}).encode()
+        return new, lambda writer: writer.add_file(stored.FROZEN, content, durable=True)
 
-        def begin(writer: Writer) -> None:
-            writer.add_file(
-                stored.FROZEN, canonical(dict(self.frozen) | {"provenance": facts}).encode(), durable=True
-            )
-
-        return new, begin
-
-    def recording(self, pinned: PinnedSpec, writer: Writer) -> "Recording":
+    def recorder(self, pinned: PinnedSpec, writer: Writer) -> "AttemptRecorder":
         self.earlier = writer.manifest
-        return Recording(pinned, writer, tries=len(self._rows()))
+        return AttemptRecorder(pinned, writer, n_stored=len(self._rows()))
 
 
 @dataclass
-class Recording:
+class AttemptRecorder:
+    """Makes each attempt's run spec, and stores its result."""
+
     pinned: PinnedSpec
     writer: Writer
-    tries: int
-    """Stored so far. It keeps a resumed attempt from finding its transport error in the task cache."""
+    n_stored: int
+    """The rows stored earlier. As part of each cache key, it keeps a resumed attempt from finding its old error."""
 
-    def specs(self, keys: Sequence[Key]) -> list[RunSpec]:
-        tasks, specs = {ready.task.id: ready for ready in self.pinned.tasks}, []
-        for task, number in keys:
-            seed = round_seed(self.pinned.spec.seed, number)
-            slot = Slot(series=self.writer.manifest.run_id, round=number, position=0, seed=seed)
-            spec = runner.run_spec(tasks[task], self.pinned.player, number, slot)
-            specs.append(spec.model_copy(update={"subject": digest([task, self.tries])}))
-        return specs
+    def batches(
+        self, keys: Sequence[Key]
+    ) -> Iterator[tuple[list[RunSpec], Callable[[int, SandboxResult], None]]]:
+        """Announce the attempts, and yield batches of their run specs, each with a function that stores a result."""
+        tasks = {ready.task.id: ready for ready in self.pinned.tasks}
+        sandboxes = ", ".join(dict.fromkeys(ready.runtime.backend for ready in tasks.values()))
+        if keys:
+            say(
+                f"{count(len(keys), 'attempt')} to make on {count(len(tasks), 'task')}. Sandbox: {sandboxes}."
+            )
+        else:
+            say("This benchmark is finished, and here is its stored score. --fresh starts another.")
+        for start in range(0, len(keys), _BATCH_SIZE):
+            batch = keys[start : start + _BATCH_SIZE]
+            specs = [self._spec(tasks[task], number) for task, number in batch]
+            yield specs, partial(self._store, batch, specs)
 
-    def add(self, key: Key, spec: RunSpec, result: SandboxResult) -> TaskAttempt:
-        attempt, run_id = runner.read(result, *key), self.writer.manifest.run_id
+    def _spec(self, ready: runner.Ready, number: int) -> RunSpec:
+        seed = round_seed(self.pinned.spec.seed, number)
+        slot = Slot(series=self.writer.manifest.run_id, round=number, position=0, seed=seed)
+        spec = runner.run_spec(ready, self.pinned.player, number, slot)
+        return spec.model_copy(update={"subject": digest([ready.task.id, self.n_stored])})
+
+    def _store(
+        self, keys: Sequence[Key], specs: Sequence[RunSpec], index: int, result: SandboxResult
+    ) -> None:
+        attempt, run_id = runner.read(result, *keys[index]), self.writer.manifest.run_id
         wanted = self.pinned.resolved_model if self.pinned.spec.agent.kind == "runtime" else None
-        drift = (
-            wanted
-            and attempt.model not in (None, wanted)
-            and f"The model was {wanted}, and is now {attempt.model}."
-        )
-        if drift:
-            attempt = attempt.model_copy(update={"status": "transport-error", "error": drift})
+        if has_drifted := wanted and attempt.model not in (None, wanted):
+            error = f"The model was {wanted}, and is now {attempt.model}."
+            attempt = attempt.model_copy(update={"status": "transport-error", "error": error})
         self.writer.append("attempts", ATTEMPTS, [stored.row(attempt, run_id)])
-        self.writer.add_reps(
-            [result.row(spec, run_id, hypothesis_id=key[0], stage="attempt", metrics=attempt.rewards)]
+        rep = result.row(
+            specs[index], run_id, hypothesis_id=attempt.task, stage="attempt", metrics=attempt.rewards
         )
-        if drift:
-            raise Drifted(f"{drift} The attempts before that are kept.")
-        return attempt
+        self.writer.add_reps([rep])
+        if has_drifted:
+            raise Drifted(f"{attempt.error} The attempts before that are kept.")

@@ -1,11 +1,12 @@
-"""A benchmark's run in the store."""
+"""Reads a benchmark study from the store, or from any other place that a user can name."""
 
 import json
 import os
 from pathlib import Path
 from typing import Any
 
-from research.bench.attempts import BenchStudy, Planned, TaskAttempt
+from research.bench.attempts import BenchStudy, BenchTask, TaskAttempt
+from research.bench.harbor.job import read_job
 from research.bench.tables import ATTEMPTS
 from research.errors import ResearchError
 from research.spec.project import Project
@@ -19,6 +20,14 @@ def row(attempt: TaskAttempt, run_id: str) -> dict[str, Any]:
     return attempt.model_dump() | {"run_id": run_id}
 
 
+def _attempt(row: dict[str, Any]) -> TaskAttempt:
+    if row["trace_error"] is None:  # Files from before these two columns have only the notes' wording.
+        notes = row["notes"]
+        row["trace_error"] = next((note for note in notes if "trajectory" in note), "")
+        row["solution_error"] = next((n for n in notes[::-1] if n.startswith("The solution exited with")), "")
+    return TaskAttempt.model_validate(row | {"rewards": dict(row["rewards"])})
+
+
 def frozen(results: Results, run_id: str) -> dict[str, Any]:
     name = f"{RUNS}/{run_id}/{FROZEN}"
     try:
@@ -28,8 +37,8 @@ def frozen(results: Results, run_id: str) -> dict[str, Any]:
     return data
 
 
-def load(results: Results, run_id: str | None = None, *, without: tuple[str, ...] = ()) -> BenchStudy:
-    """By default the newest. `without` names the fields of attempts that are not needed."""
+def load(results: Results, run_id: str | None = None) -> BenchStudy:
+    """Return a stored benchmark, by default the newest."""
     manifest = (
         results.manifest(run_id) if run_id not in (None, "latest") else next(results.manifests("bench"), None)
     )
@@ -39,14 +48,10 @@ def load(results: Results, run_id: str | None = None, *, without: tuple[str, ...
         )
         raise ResearchError(f"{problem}. See `research runs list`, or make one with `research run`.")
     sealed = frozen(results, manifest.run_id)["sealed"]
-    columns = [name for name in ATTEMPTS.names if name not in (*without, "run_id")]
-    rows = results.parts(manifest.run_id, "attempts", ATTEMPTS, columns).to_pylist()
-    made = {
-        (r["task"], r["attempt"]): TaskAttempt.model_validate(r | {"rewards": dict(r["rewards"])})
-        for r in rows
-    }
+    rows = results.parts(manifest.run_id, "attempts", ATTEMPTS).to_pylist()
+    made = {(attempt.task, attempt.attempt): attempt for attempt in map(_attempt, rows)}
     tasks = [
-        Planned(id=name, dataset=task["dataset"], content=task["content"])
+        BenchTask(id=name, dataset=task["dataset"], content=task["content"])
         for name, task in sealed["tasks"].items()
     ]
     wanted = [(task.id, number) for task in tasks for number in range(1, sealed["attempts"] + 1)]
@@ -65,29 +70,23 @@ def load(results: Results, run_id: str | None = None, *, without: tuple[str, ...
     )
 
 
-def find(name: str | None, results: Results, *, without: tuple[str, ...] = ()) -> BenchStudy:
-    """By a part of its id, by its folder, by a baseline's @name, or the folder of a job that Harbor ran.
+def find(name: str | None, results: Results) -> BenchStudy:
+    """Find a study by a part of its id, its folder, a baseline's @name, or the folder of a Harbor job.
 
     `JOB#2` is the second agent of such a job.
     """
     if name and name.startswith("@"):
-        from research.bench import aliases, baselines
+        from research.bench.baselines import aliases, promotion  # The latter imports this module.
 
-        return baselines.verify(aliases.resolve("baseline", name, Project.locate().root))[1]
-    # Unlike Path's, these take an unknown ~user and too long a name.
+        return promotion.verify(aliases.resolve("baseline", name, Project.locate().root))[1]
+    # Unlike Path's methods, these accept an unknown ~user and too long a name.
     place, is_folder = os.path.expanduser(name or ""), os.path.isdir  # noqa: PTH111
     job, _, agent = place.rpartition("#")
     if is_folder(job) and agent.isdecimal() and len(agent) < 10 and not is_folder(place):
-        from research.bench.harbor import job as job_module
-
-        return job_module.read_job(Path(job), agent=int(agent))
+        return read_job(Path(job), agent=int(agent))
     if not is_folder(place):
-        return load(results, name, without=without)
+        return load(results, name)
     folder = Path(place)
     if (folder / FROZEN).exists():
-        return load(Results(folder.resolve().parents[1]), folder.resolve().name, without=without)
-    if (folder / RUNS).is_dir():
-        return load(Results(folder), without=without)
-    from research.bench.harbor import job as job_module
-
-    return job_module.read_job(folder)
+        return load(Results(folder.resolve().parents[1]), folder.resolve().name)
+    return load(Results(folder)) if (folder / RUNS).is_dir() else read_job(folder)

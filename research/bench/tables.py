@@ -12,10 +12,10 @@ ATTEMPTS = pa.schema(
         ("rewards", NUMBERS),
         *fields(REAL, "cost_usd", "seconds"),
         ("tokens", WHOLE),
-        *fields(TEXT, "model", "output"),
+        *fields(TEXT, "model", "output", "trace_error", "solution_error"),
         ("trajectory", pa.large_string()),
         ("changes", pa.list_(pa.struct([("path", TEXT), *FILE]))),
         *fields(TEXTS, "blocked", "refused", "notes"),
     ]
 )
-"""A benchmark's. A later row for a task and attempt replaces a transport error."""
+"""The table of attempts. A later row for a task and attempt replaces a transport error."""

@@ -1,4 +1,4 @@
-"""`research audit`."""
+"""The `research audit` command."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ from research.errors import Tainted
 def audit(run: str | None, policy: str, style: str | None, **place: Any) -> None:
     """Look for forbidden lookups and missing traces in a benchmark.
 
-    RUN is any unique part of a run's id, its folder, or the folder of a Harbor job. By default, it is the
+    RUN is any unique part of a benchmark's id, its folder, or the folder of a Harbor job. By default, it is the
     newest benchmark.
     """
     from research.bench import stored
@@ -30,7 +30,7 @@ def audit(run: str | None, policy: str, style: str | None, **place: Any) -> None
     from research.bench.report.audit import findings
     from research.cli.output import show
 
-    found = audited(stored.find(run, results_at(place), without=()))
+    found = audited(stored.find(run, results_at(place)))
     show(found, findings(found), style)
     if policy == "strict" and (found.tainted or found.untraced or not found.clean):
         raise Tainted(

@@ -11,10 +11,10 @@ from research.cli.options import Command, options, output_format
 _KIND = click.Choice(["baseline", "constraints"], case_sensitive=False)
 
 
-def _root(queue: Path | None = None) -> Path:
+def _root() -> Path:
     from research.spec.project import Project
 
-    return Project.locate(queue).root
+    return Project.locate().root
 
 
 def _show(data: dict[str, Any], style: str | None) -> None:
@@ -26,7 +26,7 @@ def _show(data: dict[str, Any], style: str | None) -> None:
 
 @click.group()
 def baseline() -> None:
-    """Promote a benchmark's run to a baseline, or verify one."""
+    """Promote a benchmark to a baseline, or verify one."""
 
 
 @baseline.command(cls=Command)
@@ -45,28 +45,14 @@ def promote(
     style: str | None,
     **place: Any,
 ) -> None:
-    """Copy a run, by default the newest, to a folder that later runs are held against."""
-    from research.bench import aliases, baselines, stored
-    from research.bench import constraints as rules
-    from research.errors import ResearchError
+    """Copy a benchmark, by default the newest, to a folder that later ones are compared with."""
+    from research.bench.baselines import promotion
     from research.spec.project import Project
-    from research.store.reader import Results
 
     project = Project.locate(**place)
-    results = Results(project.results)
-    if name and aliases.plain_name(name) in aliases.read(project.root).baseline and not force:
-        raise ResearchError(
-            f"There is a baseline @{aliases.plain_name(name)}. Pass --force to point the name here."
-        )
-    run_id = stored.load(results, Path(run).name if run else None, without=("changes", "trajectory")).id
-    folder = to or project.root / "baselines" / run_id
-    chosen = rules.read(constraints, project.root) if constraints else None
-    record = baselines.promote(results, run_id, folder, chosen, force=force)
-    if name:
-        aliases.assign("baseline", name, folder, project.root, replace=True)
-    _show(
-        {"baseline": project.show(folder), **record.model_dump(include={"run_id", "seal", "forced"})}, style
-    )
+    folder, record = promotion.promote(project, run, to, name, constraints, force=force)
+    facts = record.model_dump(include={"run_id", "seal", "forced"})
+    _show({"baseline": project.show(folder), **facts}, style)
 
 
 @baseline.command(cls=Command)
@@ -74,9 +60,9 @@ def promote(
 @output_format
 def verify(reference: str, style: str | None) -> None:
     """Check that a baseline, a folder or an @name, is what was promoted."""
-    from research.bench import aliases, baselines
+    from research.bench.baselines import aliases, promotion
 
-    record, _ = baselines.verify(aliases.resolve("baseline", reference, _root()))
+    record, _ = promotion.verify(aliases.resolve("baseline", reference, _root()))
     _show({"ok": True, **record.model_dump(include={"run_id", "seal", "promoted_at", "forced"})}, style)
 
 
@@ -91,29 +77,11 @@ def constraints() -> None:
 @output_format
 def check(spec: Path, constraints: str | None, baseline: str | None, style: str | None) -> int:
     """Exit with 12 unless SPEC, frozen or not, has the pinned values and differs only where it may."""
-    from research import freezer
-    from research.bench import aliases, baselines
-    from research.bench import constraints as rules
     from research.cli.output import show
-    from research.errors import UsageError
+    from research.freezer import check_constraints
     from research.report.tables import Table
-    from research.spec import frozen_file
 
-    root = _root(spec)
-    record, run = baselines.verify(aliases.resolve("baseline", baseline, root)) if baseline else (None, None)
-    if (
-        chosen := rules.read(constraints, root) if constraints else record.constraints if record else None
-    ) is None:
-        raise UsageError("Pass --constraints, or a --baseline that was promoted with some.")
-    resolve = "resolved_model" in str(chosen.pinned) or bool(
-        run and run.sealed["agent"].get("resolved_model")
-    )
-    frozen = (
-        frozen_file.FrozenFile.read(spec)
-        if frozen_file.is_frozen(spec)
-        else freezer.pinned(spec, resolve=resolve)[0]
-    )
-    found = rules.check(chosen, frozen.sealed, run.sealed if run else None)
+    found = check_constraints(spec, constraints, baseline)
     show(found, Table(["constraints"], [[line] for line in found.violations or ["All hold."]]), style)
     return 0 if found.ok else 12
 
@@ -130,9 +98,12 @@ def registry() -> None:
 @click.option("--force", is_flag=True, help="Also if the name is taken.")
 def add(kind: Any, name: str, path: Path, force: bool) -> None:
     """Register a baseline's folder or a constraints file."""
-    from research.bench import aliases, baselines, constraints
+    from research.bench.baselines import aliases, constraints, promotion
 
-    baselines.verify(path) if kind == "baseline" else constraints.read(path, _root())
+    if kind == "baseline":
+        promotion.verify(path)
+    else:
+        constraints.read(path, _root())
     aliases.assign(kind, name, path, _root(), replace=force)
 
 
@@ -141,7 +112,7 @@ def add(kind: Any, name: str, path: Path, force: bool) -> None:
 @click.argument("name")
 def remove(kind: Any, name: str) -> None:
     """Forget a name. What it points at stays."""
-    from research.bench import aliases
+    from research.bench.baselines import aliases
 
     aliases.assign(kind, name, None, _root())
 
@@ -151,7 +122,7 @@ def remove(kind: Any, name: str) -> None:
 @click.argument("name")
 def resolve(kind: Any, name: str) -> None:
     """Print the path that a name stands for."""
-    from research.bench import aliases
+    from research.bench.baselines import aliases
 
     click.echo(aliases.resolve(kind, f"@{name.removeprefix('@')}", _root()))
 
@@ -160,7 +131,7 @@ def resolve(kind: Any, name: str) -> None:
 @output_format
 def list_names(style: str | None) -> None:
     """List all names."""
-    from research.bench import aliases
+    from research.bench.baselines import aliases
     from research.cli.output import show
     from research.report.tables import Table
 

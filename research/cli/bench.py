@@ -8,7 +8,7 @@ import click
 
 from research.cli.options import Command, flow_options, options, output_format
 from research.cli.sweep import fail_on, run_verdict_flow
-from research.errors import Drifted, UsageError
+from research.errors import UsageError
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -48,7 +48,7 @@ def run(
 ) -> int:
     """Run what was frozen, unless an input has drifted.
 
-    FROZEN is by default the project's bench.frozen.yaml. The same command continues a run that was interrupted.
+    FROZEN is by default the project's bench.frozen.yaml. The same command continues after an interruption.
     For a benchmark, --jobs is by default its concurrency.
     """
     from research.spec.frozen_file import FrozenFile
@@ -57,36 +57,23 @@ def run(
         return _run_queue(frozen, explain, style, fail_on, settings)
     if fail_on:
         raise UsageError("--fail-on is for a frozen queue. A benchmark has no verdicts: see --constraints.")
-    from research._util.progress import say
     from research.bench.benchmark import Benchmark
     from research.cli.output import show, shown
-    from research.report import tables
 
-    job = Benchmark.open(
-        frozen, None, **{name: settings[name] for name in ("results_dir", "jobs", "fresh", "max_usd")}
-    )
-    if warning := job.unfrozen_edits():
-        # Those two may have been edited in the frozen file, and whoever names that file means it.
-        if frozen is None and job.unfrozen_edits("concurrency", "budget"):
-            raise Drifted(
-                f"{warning} To run it as it was, name it: `research run {job.project.show(job.path)}`."
-            )
-        say(warning)
+    shared = {name: settings[name] for name in ("results_dir", "jobs", "fresh", "max_usd")}
+    benchmark = Benchmark.open(frozen, **shared)
+    benchmark.check_edits(is_named=frozen is not None)
     if explain:
         from research.bench import dry_run
 
-        plan = dry_run.explain(job, settings["constraints"], settings["baseline"])
-        rows = [(task.id, str(task.attempts_left), task.sandbox) for task in plan.tasks]
-        head = tables.facts(plan.model_dump(exclude={"tasks"}))
-        show(plan, tables.Stack([head, tables.Table(("task", "to do", "sandbox"), rows, ["to do"])]), style)
+        plan = dry_run.explain(benchmark, settings["constraints"], settings["baseline"])
+        show(plan, plan.tables(), style)
         return 0
     from research import flows
-    from research.bench.report import tables as tables_module
+    from research.bench.report import tables
 
-    score = shown(lambda: flows.bench(job.path, **settings), tables_module.score, style)
-    return int(
-        not any(n for name, n in score.statuses.items() if name not in ("transport-error", "unfinished"))
-    )
+    score = shown(lambda: flows.bench(benchmark.path, **settings), tables.score, style)
+    return 0 if score.has_answers else 1
 
 
 def _run_queue(

@@ -2,31 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from research.cli.options import Command, output_format
-from research.cli.results import _tell, _where, results_at, write_output
-
-if TYPE_CHECKING:
-    from research.bench.attempts import BenchStudy
+from research.cli.options import Command, options, output_format
+from research.cli.results import OUTPUT_FILE, results_at, write_output
 
 _threshold = click.option(
-    "--threshold",
-    type=float,
-    default=1.0,
-    metavar="REWARD",
-    help="The least reward that passes. By default, 1.",
+    "--threshold", default=1.0, metavar="REWARD", help="The least reward that passes. By default, 1."
 )
 _alpha = click.option(
     "--alpha", type=float, default=0.05, metavar="P", help="By default 0.05, which gives 95% intervals."
 )
 _report = click.option(
-    "--report",
-    type=click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Path),
-    metavar="FILE",
-    help="Also write an HTML page. With -, print only that.",
+    "--report", type=OUTPUT_FILE, metavar="FILE", help="Also write an HTML page. With -, print only that."
 )
 
 
@@ -45,16 +35,12 @@ def _constants(_context: click.Context, _option: click.Parameter, given: Sequenc
     return constants
 
 
-def _find(name: str | None, place: dict[str, Any]) -> "BenchStudy":
-    from research.bench import stored
-
-    return stored.find(name, results_at(place))
-
-
 def _publish(path: Path, page: str) -> None:
+    from research._util.progress import say
+
     write_output(path, page.encode())
     if str(path) != "-":
-        _tell(f"Report: {path}")
+        say(f"Report: {path}")
 
 
 @click.command(cls=Command)
@@ -77,7 +63,7 @@ def _publish(path: Path, page: str) -> None:
 @_threshold
 @_alpha
 @_report
-@_where
+@options("queue", "results_dir")
 @output_format
 def score(
     run: str | None,
@@ -91,15 +77,16 @@ def score(
 ) -> None:
     """Score a benchmark: pass rates with intervals, and what is tainted.
 
-    RUN is a unique part of a run's id, its folder, or a job folder that Harbor wrote. By default, it is the
+    RUN is a unique part of a benchmark's id, its folder, or a job folder that Harbor wrote. By default, it is the
     last benchmark.
     """
-    from research.bench import score as score_module
     from research.bench.report import tables
+    from research.bench.scores.score import score as compute_score
+    from research.bench.stored import find
     from research.cli.output import show
 
-    found = _find(run, place)
-    result = score_module.score(found, k=k, against=against, threshold=threshold, alpha=alpha)
+    found = find(run, results_at(place))
+    result = compute_score(found, k=k, against=against, threshold=threshold, alpha=alpha)
     if report:
         from research.bench.report.page import score_page
 
@@ -114,21 +101,23 @@ def score(
 @_threshold
 @_alpha
 @_report
-@_where
+@options("queue", "results_dir")
 @output_format
 def diff(
     a: str, b: str, threshold: float, alpha: float, report: Path | None, style: str | None, **place: Any
 ) -> None:
     """Test whether benchmark B is better or worse than A.
 
-    Each is a unique part of a run's id, its folder, or a job folder that Harbor wrote. Both must be over the
+    Each is a unique part of a benchmark's id, its folder, or a job folder that Harbor wrote. Both must be over the
     same tasks.
     """
-    from research.bench import diff as diff_module
     from research.bench.report import tables
+    from research.bench.scores.diff import diff as compare
+    from research.bench.stored import find
     from research.cli.output import show
 
-    result = diff_module.diff(_find(a, place), _find(b, place), threshold=threshold, alpha=alpha)
+    results = results_at(place)
+    result = compare(find(a, results), find(b, results), threshold=threshold, alpha=alpha)
     if report:
         from research.bench.report.page import diff_page
 

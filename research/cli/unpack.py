@@ -1,4 +1,4 @@
-"""`research runs unpack`."""
+"""The `research runs unpack` command."""
 
 from pathlib import Path
 from typing import Any
@@ -20,5 +20,5 @@ def unpack(folder: Path, run: str | None, task: str, **place: Any) -> None:
     from research.bench import stored
     from research.bench.unpack import write
 
-    written = write(stored.find(run, results_at(place), without=()), folder, task)
+    written = write(stored.find(run, results_at(place)), folder, task)
     click.echo(f"Wrote {count(written, 'attempt')} to {folder}")

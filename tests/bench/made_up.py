@@ -3,7 +3,8 @@
 import json
 
 from research.bench import stored
-from research.bench.attempts import BenchStudy, Planned, TaskAttempt
+from research.bench.attempts import BenchStudy, BenchTask, TaskAttempt
+from research.bench.tables import ATTEMPTS
 from research.store import manifests
 from research.store.writer import Writer
 
@@ -30,7 +31,7 @@ def run_of(outcomes, name="run", content="same", **more):
     return BenchStudy(
         id=name,
         name=name,
-        tasks=[Planned(id=task, dataset=task.partition("/")[0], content=content) for task in outcomes],
+        tasks=[BenchTask(id=task, dataset=task.partition("/")[0], content=content) for task in outcomes],
         attempts_each=max(map(len, outcomes.values())),
         attempts=[attempt(task, n, one) for task, own in outcomes.items() for n, one in enumerate(own, 1)],
         **more,
@@ -50,5 +51,5 @@ def store(results, run, state="complete", **sealed):
     frozen = {"sealed": {"tasks": tasks, "attempts": run.attempts_each, **sealed}}
     writer = Writer(results.folder, manifest)
     writer.add_file(stored.FROZEN, json.dumps(frozen).encode())
-    writer.append("attempts", [stored.row(one, run.id) for one in run.attempts])
+    writer.append("attempts", ATTEMPTS, [stored.row(one, run.id) for one in run.attempts])
     writer.update(state=state)

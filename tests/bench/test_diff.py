@@ -5,8 +5,8 @@ from click.testing import CliRunner
 from scipy.stats import binomtest, fisher_exact
 
 from research import Results
-from research.bench.diff import BenchDiff, diff
-from research.bench.report import tables
+from research.bench.report import tables, words
+from research.bench.scores.diff import BenchDiff, diff
 from research.cli import score as commands
 from research.errors import ResearchError
 from tests.bench.made_up import leak, numbered, run_of, store
@@ -25,7 +25,7 @@ def test_single_attempts_are_decided_as_mcnemar_would():
     assert (found.verdict, found.difference.value) == ("better", pytest.approx(9 / 25))
     assert (found.a.pass_at_1, found.b.pass_at_1) == (13 / 25, 22 / 25)
     assert BenchDiff.model_validate_json(found.model_dump_json()) == found
-    assert "This run is better than the baseline a" in tables.diff_summary(found)
+    assert "This benchmark is better than the baseline a" in words.against_baseline(found)
     back = compare(b, a)
     assert (back.verdict, back.p_value) == ("worse", found.p_value)
 

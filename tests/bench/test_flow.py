@@ -1,18 +1,25 @@
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 
 from research import OverBudget, ResearchError, flows, freeze
-from research.bench import aliases, baselines, constraints, stored
+from research.bench import stored
+from research.bench.audit import audit
+from research.bench.baselines import constraints, promotion
 from research.bench.benchmark import Benchmark
 from research.bench.dry_run import explain
+from research.bench.scores.score import score
 from research.bench.spec import Spec
 from research.cli import cli
 from research.errors import ConstraintBroken, Drifted, MalformedInput, Tainted
 from research.spec import yamlfile
+from research.spec.project import Project
 
 VERIFIER = '[ "$(cat /app/answer)" = yes ] && reward=1 || reward=0; echo $reward >/logs/verifier/reward.txt\n'
 
@@ -153,6 +160,72 @@ def test_a_run_resumes_by_task_and_attempt_within_its_budget(lab, bench):
     assert stored.load(lab.results).repeat == 2
 
 
+def test_what_follows_from_unchanged_attempts_is_a_cache_hit(lab, bench, api, wait_until):
+    def cached_tasks():
+        only = {"flow_runs": {"id": {"any_": [lab.results.manifest().flow_run_id]}}}
+
+        def states():
+            found = {
+                run["name"].partition(":")[0]: run["state_name"] for run in api.find("task_runs", **only)
+            }
+            ended = {name: state for name, state in found.items() if state in ("Completed", "Cached")}
+            return ended.keys() >= {"aggregate", "rank", "judge"} and ended
+
+        return {name for name, state in wait_until(states).items() if state == "Cached"}
+
+    flows.bench(bench())
+    promotion.promote(Project.locate(), None, None, "main", None, force=False)
+    frozen = bench("budget: {runs: 1}", agent="nop")
+    with pytest.raises(OverBudget):
+        flows.bench(frozen, baseline="@main", partial=True)
+
+    frozen.write_text(frozen.read_text().replace("runs: 1", "runs: 2"))
+    finished = flows.bench(frozen, baseline="@main")
+    assert (finished.statuses, cached_tasks()) == ({"scored": 2}, set())
+    assert flows.bench(frozen, baseline="@main") == finished
+    assert cached_tasks() == {"aggregate", "rank", "judge"}
+
+
+@pytest.mark.parametrize("is_resumed", [True, False])
+def test_a_killed_benchmark_ends_as_crashed(lab, bench, api, wait_until, sleeping, is_resumed):
+    lab.file("tasks/two/solution/solve.sh", "#!/bin/sh\nsleep 2.0123; echo yes >/app/answer\n")
+    frozen = bench()
+    with lab.start("run") as process:
+        wait_until(lambda: sleeping("2.0123"))
+        os.kill(process.pid, signal.SIGKILL)
+    killed = lab.results.manifest()
+    assert api.flow_run(killed.flow_run_id)["state_type"] == "RUNNING"
+
+    assert flows.bench(frozen if is_resumed else bench(agent="nop")).statuses == {"scored": 2}
+    assert api.flow_run(killed.flow_run_id)["state_type"] == "CRASHED"
+    assert lab.results.manifest(killed.run_id).state == ("complete" if is_resumed else "interrupted")
+
+
+def test_notes_explain_failures_only_in_files_that_lack_the_columns(lab, bench):
+    def explanations():
+        study = stored.load(lab.results)
+        return score(study).warnings, audit(study).attempts[0].findings[0].evidence
+
+    flows.bench(bench(agent="{command: ['true']}"))
+    assert explanations() == ((), "There is no trace: the agent wrote no /logs/agent/trajectory.json.")
+
+    (part,) = lab.results.path.glob("_runs/*/attempts/*")
+    table = pq.read_table(part).drop_columns("notes")
+    table = table.append_column("notes", [[["The solution exited with 3: no", "No trajectory."]] * 2])
+    pq.write_table(table, part)
+    assert explanations() == ((), "There is no trace: the agent wrote no /logs/agent/trajectory.json.")
+
+    pq.write_table(table.drop_columns(["trace_error", "solution_error"]), part)
+    (warning,), evidence = explanations()
+    assert (warning.endswith("The solution exited with 3: no."), evidence) == (True, "No trajectory.")
+
+
+@pytest.mark.parametrize("pinned", [{"agent.resolved_model": "m"}, {"agent": {"resolvedModel": "m"}}])
+def test_a_pin_is_found_in_either_spelling(pinned):
+    rules = constraints.Constraints(pinned=pinned)
+    assert (rules.pins("agent.resolved_model"), rules.pins("agent.model")) == (True, False)
+
+
 def test_a_generator_plugs_in_by_entry_point(lab, bench, monkeypatch):
     lab.file(
         "site/copies.py",
@@ -172,18 +245,18 @@ def test_a_generator_plugs_in_by_entry_point(lab, bench, monkeypatch):
 
 
 def test_baselines_are_explicit_and_tamper_evident(lab, bench):
+    def promote(name=None, rules=None):
+        promotion.promote(Project.locate(), None, lab.root / "base", name, rules, force=False)
+
     flows.bench(bench(agent="{command: ['true']}"))
     with pytest.raises(Tainted):
-        baselines.promote(lab.results, None, lab.root / "base", None)
+        promote()
 
     flows.bench(bench())
-    rules = constraints.read(
-        lab.file("rules.yaml", "pinned: {agent: {kind: oracle}}\nmayDiffer: [seed]"), lab.root
-    )
-    baselines.promote(lab.results, None, lab.root / "base", rules)
-    aliases.assign("baseline", "@Main", lab.root / "base", lab.root)
+    lab.file("rules.yaml", "pinned: {agent: {kind: oracle}}\nmayDiffer: [seed]")
+    promote("@Main", "rules.yaml")
     with pytest.raises(ResearchError, match="never overwritten"):
-        baselines.promote(lab.results, None, lab.root / "base", rules)
+        promote()
     flows.bench(bench("seed: 1"), baseline="@main")
     with pytest.raises(ConstraintBroken, match="attempts was 1 and is 2"):
         flows.bench(bench("attempts: 2"), baseline="@main")

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from research.bench.audit import audit
 from research.bench.harbor.job import read_job
-from research.bench.score import score
+from research.bench.scores.score import score
 from research.cli import score as commands
 from research.errors import MalformedInput, ResearchError
 from tests.bench.made_up import trace

@@ -1,10 +1,10 @@
 import pytest
 
 from research import Results
-from research.bench.diff import diff
-from research.bench.report import page as page_module
+from research.bench.report import page as pages
 from research.bench.report import tables
-from research.bench.score import score
+from research.bench.scores.diff import diff
+from research.bench.scores.score import score
 from tests.bench.made_up import leak, numbered, run_of, store
 
 MARKUP = "<img src=x>[a](b)|\x1b[31m"
@@ -18,7 +18,7 @@ def results(tmp_path):
 def test_the_page_has_scores_failures_taint_and_cost(results):
     crash = {"status": "agent-error", "error": "exited with 3", "output": "No space left", "cost_usd": 1.5}
     store(results, run_of({"d/x": [1, crash], "e/y": [leak(), 1]}), agent={"kind": "command"})
-    page = page_module.render(results, "run")
+    page = pages.render(results, "run")
     for part in (
         "75.0% on 2 tasks",
         "<svg",
@@ -40,12 +40,12 @@ def test_the_diff_is_against_the_last_finished_run_on_the_same_tasks(results):
     store(results, run_of(tasks, "4-edited", content="other"))
     store(results, run_of(numbered(*[[1]] * 6), "5-this"), agent={"kind": "oracle"})
     store(results, run_of(tasks, "6-later"))
-    page = page_module.render(results, "5-this")
+    page = pages.render(results, "5-this")
     assert "<dt>A</dt><dd>2-wanted" in page
     assert "B is better than A" in page
     assert "agent.kind was" in page
     (results.path / "_runs/2-wanted/frozen.json").write_text("{")
-    assert "Not compared with an earlier run" in page_module.render(results, "5-this")
+    assert "Not compared with an earlier run" in pages.render(results, "5-this")
 
 
 def test_text_stays_text():
@@ -59,7 +59,7 @@ def test_text_stays_text():
         for n in (0, 1)
     )
     scored, compared = score(a, against={MARKUP + "!": 0.5}), diff(a, b)
-    for page in (page_module.score_page(a, scored, diff=compared), page_module.diff_page(compared)):
+    for page in (pages.score_page(a, scored, diff=compared), pages.diff_page(compared)):
         assert "&lt;img src=x&gt;" in page
         assert "<img" not in page
         assert "\x1b" not in page
@@ -71,7 +71,7 @@ def test_text_stays_text():
 def test_many_tasks_give_a_small_page_that_keeps_rare_errors():
     wrong = {"rewards": {"reward": 0}, "output": "x" * 4000}
     run = run_of(numbered(*[[wrong], [1]] * 150) | {"z/last": [{"status": "agent-timeout", "output": "zzz"}]})
-    page = page_module.score_page(run, score(run))
+    page = pages.score_page(run, score(run))
     assert 'class="spread"' in page
     assert "zzz" in page
     assert "101 more failures" in page
@@ -80,4 +80,4 @@ def test_many_tasks_give_a_small_page_that_keeps_rare_errors():
 
 def test_a_run_that_has_not_begun_has_a_page(results):
     store(results, run_of(numbered(*[["unfinished"]] * 50)), "interrupted")
-    assert "no score" in page_module.render(results, "run")
+    assert "no score" in pages.render(results, "run")

@@ -5,8 +5,8 @@ from click.testing import CliRunner
 from scipy.stats import binomtest
 
 from research import Results
-from research.bench.report import tables
-from research.bench.score import Score, score
+from research.bench.report import tables, words
+from research.bench.scores.score import Score, score
 from research.cli import score as commands
 from research.errors import UsageError
 from tests.bench.made_up import leak, numbered, run_of, store
@@ -81,7 +81,7 @@ def test_what_has_no_answer_is_in_no_denominator_but_in_view():
     assert (found.tasks[0].n, found.total.pass_at_1.value, found.complete) == (2, 0.5, False)
     assert found.tasks[0].pass_at_k == {2: 1.0, 3: None}
     assert "pass@3 leaves out 1 task" in found.warnings[0]
-    assert "1 transport-error, 1 unfinished" in tables.summary(found)
+    assert "1 transport-error, 1 unfinished" in words.summary(found)
     assert "Made again after a transport error: 2" in tables.score(found).markdown()
 
 
@@ -92,7 +92,7 @@ def test_a_dataset_with_no_answer_does_not_silently_raise_the_total():
     assert (total.value, total.at_least, total.at_most) == (1, 0.5, 1)
     assert total.interval[0] == if_failed.total.pass_at_1.interval[0]
     assert found.against[0].verdict == "consistent"
-    assert "on 30 of 33 tasks" in tables.summary(found)
+    assert "on 30 of 33 tasks" in words.summary(found)
     assert "hard/t0" in found.warnings[0]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from research._util.text import brief
-from research.bench.attempts import BenchStudy, TaskAttempt
+from research.bench.attempts import NO_ANSWER, BenchStudy, TaskAttempt
 from research.bench.audit import traces
 from research.bench.audit.catalog import BLOCKED, GAPS, NO_TRACE, REFUSED, UNFINISHED
 from research.bench.audit.findings import AttemptAudit, Audit, Finding, State
@@ -27,13 +27,12 @@ def audit(study: BenchStudy) -> Audit:
 
 def _audited(attempt: TaskAttempt, rules: Rules) -> AttemptAudit:
     findings = []
-    if is_unfinished := attempt.status in ("unfinished", "transport-error"):
+    if is_unfinished := attempt.status in NO_ANSWER:
         error = attempt.error or "it has not run to its end"
         findings.append(Finding(rule=UNFINISHED, evidence=brief(error)))
-    if not attempt.trajectory and (why := next((n for n in attempt.notes if "trajectory" in n), None)):
-        if not is_unfinished:
-            findings.append(Finding(rule=NO_TRACE, evidence=brief(why, 200)))
-    elif attempt.trajectory or not is_unfinished:
+    elif attempt.trace_error and not attempt.trajectory:
+        findings.append(Finding(rule=NO_TRACE, evidence=brief(attempt.trace_error, 200)))
+    if attempt.trajectory or not (is_unfinished or attempt.trace_error):
         findings += _traced(attempt, rules)
     stopped = {(f.subagent, f.step, f.evidence) for f in findings if f.outcome == "blocked"}
     if len(stopped) < len(attempt.blocked):

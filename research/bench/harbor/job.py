@@ -8,8 +8,7 @@ from typing import Any
 
 from research import limits
 from research._util.text import brief, count
-from research.bench.attempts import BenchStudy, Planned, TaskAttempt
-from research.bench.harbor import trials as trials_module
+from research.bench.attempts import BenchStudy, BenchTask, TaskAttempt
 from research.bench.harbor.files import (
     HarborAgent,
     HarborPlan,
@@ -20,6 +19,7 @@ from research.bench.harbor.files import (
     Lock,
     read,
 )
+from research.bench.harbor.trials import as_attempt
 from research.errors import MalformedInput, ResearchError, UsageError
 
 _SECRET = re.compile(
@@ -54,7 +54,7 @@ def read_job(folder: Path, *, agent: int | None = None) -> BenchStudy:
         )
     tasks = sorted(zip(_planned(list(known.values())), known, strict=True), key=lambda pair: pair[0].id)
     attempts = [
-        trials_module.attempt(*made[key][index], task.id, index + 1)
+        as_attempt(*made[key][index], task.id, index + 1)
         if index < len(made[key])
         else TaskAttempt(task=task.id, attempt=index + 1, status="unfinished")
         for task, key in tasks
@@ -111,12 +111,12 @@ def _named(trial: HarborTrial) -> HarborTask:
     )
 
 
-def _planned(tasks: Sequence[HarborTask]) -> list[Planned]:
+def _planned(tasks: Sequence[HarborTask]) -> list[BenchTask]:
     """A task that Harbor ran on its own is in the dataset named after the folder that holds it, as ours are."""
     places = [(t.source or PurePosixPath(t.path or "").parent.name or "adhoc", t.name) for t in tasks]
     uses = Counter(places)
     return [
-        Planned(
+        BenchTask(
             id=f"{dataset}/{name if uses[dataset, name] == 1 else ':'.join(filter(None, task.identity))}",
             dataset=dataset,
             content=task.digest,

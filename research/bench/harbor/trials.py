@@ -6,7 +6,7 @@ from research._util.text import brief
 from research.bench.attempts import Status, TaskAttempt
 from research.bench.harbor import traces
 from research.bench.harbor.files import HarborTrial, Phase
-from research.bench.task_passes import known_sum
+from research.bench.scores.passes import known_sum
 
 _NAMES: dict[Status, str] = {
     "unfinished": "CancelledError",
@@ -55,7 +55,7 @@ def _outcome(trial: HarborTrial, rewards: dict[str, float]) -> tuple[Status, str
     return ("scored", None) if rewards else ("verifier-error", "the trial has no reward")
 
 
-def attempt(folder: Path, trial: HarborTrial, task: str, number: int) -> TaskAttempt:
+def as_attempt(folder: Path, trial: HarborTrial, task: str, number: int) -> TaskAttempt:
     given = trial.verifier_result.rewards if trial.verifier_result else None
     rewards = {name: value for name, value in (given or {}).items() if value is not None}
     status, error = _outcome(trial, rewards)
@@ -76,5 +76,6 @@ def attempt(folder: Path, trial: HarborTrial, task: str, number: int) -> TaskAtt
         model=trial.config.agent.model_name,
         trajectory=trajectory,
         notes=tuple(notes),
+        trace_error=notes[0] if notes else "",
         output=traces.output(folder, names),
     )

@@ -1,28 +1,12 @@
-"""An audit, as `research audit` shows it."""
+"""Shows an audit for `research audit`."""
 
-from dataclasses import dataclass
-
-from rich.console import Group
-from rich.text import Text
-
-from research._util.text import count, markdown, printable
+from research._util.text import count
 from research.bench.audit import Audit, Finding
+from research.bench.report.tables import BenchView, Line
 from research.report.tables import Table
 
 _ROWS = 200
 _ROWS_EACH = 10
-
-
-@dataclass(frozen=True)
-class AuditView:
-    table: Table
-    summary: str
-
-    def markdown(self) -> str:
-        return f"{self.table.markdown()}\n\n" * bool(self.table.rows) + markdown(self.summary)
-
-    def terminal(self) -> Group:
-        return Group(*(self.table.terminal(), "") * bool(self.table.rows), Text(printable(self.summary)))
 
 
 def _where(finding: Finding) -> str:
@@ -30,8 +14,8 @@ def _where(finding: Finding) -> str:
     return f"{step} in {finding.subagent}".strip() if finding.subagent else step
 
 
-def findings(audit: Audit) -> AuditView:
-    """Tainted attempts come first, and in each what taints it."""
+def findings(audit: Audit) -> BenchView:
+    """Return the findings as a table. Tainted attempts come first, and in each the findings that taint it."""
     rows = [
         (attempt.task, str(attempt.attempt), attempt.state, f.rule, _where(f), f.outcome or "", f.evidence)
         for attempt in sorted(audit.attempts, key=lambda attempt: attempt.state != "tainted")
@@ -44,4 +28,4 @@ def findings(audit: Audit) -> AuditView:
     if hidden := sum(len(attempt.findings) for attempt in audit.attempts) - len(rows):
         summary += f" See {count(hidden, 'more finding')} with --format json."
     header = ("task", "attempt", "state", "rule", "step", "call", "evidence")
-    return AuditView(Table(header, rows, numeric=("attempt",)), summary)
+    return BenchView([Table(header, rows, numeric=("attempt",)) if rows else (), [Line(summary)]])

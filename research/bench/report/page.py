@@ -7,15 +7,14 @@ from itertools import islice
 from typing import Any
 
 from research._util.base_model import canonical
-from research.bench import diff as diff_module
-from research.bench import score as score_module
 from research.bench import stored
 from research.bench.attempts import BenchStudy, TaskAttempt
-from research.bench.diff_models import BenchDiff
-from research.bench.report import plots, tables
-from research.bench.report import words as words_module
-from research.bench.score_models import Score
-from research.bench.task_passes import grouped, queries, reward
+from research.bench.report import plots, tables, words
+from research.bench.scores.diff import diff as compare
+from research.bench.scores.diff_models import BenchDiff
+from research.bench.scores.passes import grouped, queries, reward
+from research.bench.scores.score import score as compute_score
+from research.bench.scores.score_models import Score
 from research.errors import ResearchError
 from research.report import frame
 from research.store.reader import Results
@@ -36,13 +35,13 @@ class FailedAttempt:
 
 
 def render(results: Results, run_id: str) -> str:
-    run = stored.load(results, run_id, without=())
+    run = stored.load(results, run_id)
     try:
         earlier = _previous(results, run)
-        diff, problem = diff_module.diff(earlier, run) if earlier else None, None
+        diff, problem = compare(earlier, run) if earlier else None, None
     except ResearchError as error:  # Damage to another run must not cost this one its page.
         diff, problem = None, str(error)
-    return score_page(run, score_module.score(run), results.status(run.id), diff, problem)
+    return score_page(run, compute_score(run), results.status(run.id), diff, problem)
 
 
 def _previous(results: Results, run: BenchStudy) -> BenchStudy | None:
@@ -51,7 +50,7 @@ def _previous(results: Results, run: BenchStudy) -> BenchStudy | None:
     for manifest in islice(older, _SEARCHED):
         tasks = stored.frozen(results, manifest.run_id)["sealed"]["tasks"]
         if {name: task["content"] for name, task in tasks.items()} == contents:
-            return stored.load(results, manifest.run_id, without=())
+            return stored.load(results, manifest.run_id)
     return None
 
 
@@ -71,10 +70,10 @@ def score_page(
     return frame.render(
         __package__,
         "bench.html",
-        title=words_module.headline(score),
+        title=words.headline(score),
         manifest=manifest,
         command="score",
-        words=words_module,
+        words=words,
         score=score,
         totals=plots.totals(score),
         each=plots.tasks(score),
@@ -102,9 +101,9 @@ def diff_page(diff: BenchDiff) -> str:
     return frame.render(
         __package__,
         "bench-diff.html",
-        title=words_module.verdict(diff),
+        title=words.verdict(diff),
         command="runs diff",
-        words=words_module,
+        words=words,
         **_compared(diff),
     )
 

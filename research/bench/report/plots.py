@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from research.bench.diff_models import BenchDiff
 from research.bench.report import words
-from research.bench.score_models import Mean, Score, TaskScore
-from research.bench.task_passes import Interval, RateEstimate
+from research.bench.scores.diff_models import BenchDiff
+from research.bench.scores.passes import Interval, RateEstimate
+from research.bench.scores.score_models import Mean, Score, TaskScore
 from research.report.plots import Axis, Plot, Tick
 
 MOST_ROWS = 40

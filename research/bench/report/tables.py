@@ -8,25 +8,24 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from research._util.text import brief, count, markdown, printable
-from research.bench.diff_models import BenchDiff, TaskDiff
 from research.bench.report import words
-from research.bench.report.words import percent, points, summary
-from research.bench.score_models import Mean, Score, TaskScore
+from research.bench.report.words import percent, points
+from research.bench.scores.diff_models import BenchDiff, TaskDiff
+from research.bench.scores.score_models import Mean, Score, TaskScore
 from research.report.tables import Table, number
 
-__all__ = ["diff", "diff_summary", "score", "summary"]
 _MOST_LINES = 20
 _NUMERIC = ("tasks", "passed", "reward", "A", "B", "change", "p", "adjusted")
 
 
-class _Line(NamedTuple):
+class Line(NamedTuple):
     text: str
     style: str = ""
 
 
 @dataclass(frozen=True)
 class BenchView:
-    blocks: Sequence[Table | Sequence[_Line]]
+    blocks: Sequence[Table | Sequence[Line]]
 
     def markdown(self) -> str:
         parts = []
@@ -56,9 +55,9 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     return Table([header[index] for index in used], [[row[index] for index in used] for row in rows], numeric)
 
 
-def _capped(lines: Sequence[str]) -> list[_Line]:
+def _capped(lines: Sequence[str]) -> list[Line]:
     more = [f"And {len(lines) - _MOST_LINES:,} more: see --format json."] * (len(lines) > _MOST_LINES)
-    return [_Line(line) for line in (*lines[:_MOST_LINES], *more)]
+    return [Line(line) for line in (*lines[:_MOST_LINES], *more)]
 
 
 def _is_fractional(result: Score) -> bool:
@@ -128,10 +127,10 @@ def score(result: Score) -> BenchView:
             dataset_table(result),
             _capped(findings),
             [
-                _Line(summary(result), "bold"),
-                *map(_Line, words.score_lines(result)),
-                _Line(words.attempts(result) + f" Cost: {cost}." * bool(cost)),
-                *(_Line(f"WARNING: {warning}", "yellow") for warning in result.warnings),
+                Line(words.summary(result), "bold"),
+                *map(Line, words.score_lines(result)),
+                Line(words.attempts(result) + f" Cost: {cost}." * bool(cost)),
+                *(Line(f"WARNING: {warning}", "yellow") for warning in result.warnings),
             ],
         ]
     )
@@ -181,24 +180,18 @@ def diff(result: BenchDiff) -> BenchView:
     return BenchView(
         [
             [
-                _Line(f"A: {words.side(result.a)}"),
-                _Line(f"B: {words.side(result.b)}"),
+                Line(f"A: {words.side(result.a)}"),
+                Line(f"B: {words.side(result.b)}"),
                 *_capped(list(filter(None, sealed))),
             ],
             moved_table(changed[: 2 * _MOST_LINES]) if changed else (),
-            [_Line(f"And {count(left_out, 'more task')} that changed: see --format json.")] * (left_out > 0),
+            [Line(f"And {count(left_out, 'more task')} that changed: see --format json.")] * (left_out > 0),
             _table(["dataset", "tasks", "A", "B", "change", "interval over tasks"], datasets),
             [
-                _Line(f"{words.verdict(result)}.", f"bold {colour}"),
-                _Line(words.difference(result)),
-                *map(_Line, words.diff_lines(result)),
-                *(_Line(f"WARNING: {warning}", "yellow") for warning in result.warnings),
+                Line(f"{words.verdict(result)}.", f"bold {colour}"),
+                Line(words.difference(result)),
+                *map(Line, words.diff_lines(result)),
+                *(Line(f"WARNING: {warning}", "yellow") for warning in result.warnings),
             ],
         ]
     )
-
-
-def diff_summary(result: BenchDiff) -> str:
-    """One line, for a run that was just compared with its baseline, A."""
-    relation = "not shown to differ from" if result.verdict == "not-shown" else f"{result.verdict} than"
-    return f"This run is {relation} the baseline {brief(result.a.run_id)}: {words.difference(result)}"

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import get_args
 
 from research._util.text import brief, count
-from research.bench.attempts import Status
-from research.bench.diff_models import BenchDiff, Changed, DiffSide
-from research.bench.score_models import Score, TaskScore
-from research.bench.task_passes import NO_ANSWER, Interval, RateEstimate
+from research.bench.attempts import NO_ANSWER, Status
+from research.bench.scores.diff_models import BenchDiff, Changed, DiffSide
+from research.bench.scores.passes import Interval, RateEstimate
+from research.bench.scores.score_models import Score, TaskScore
 from research.report.words import duration
 from research.spec.differences import Difference
 from research.stats.rates_bootstrap import RESAMPLES
@@ -136,6 +136,11 @@ def difference(diff: BenchDiff) -> str:
         f"pass@1 went from {percent(diff.a.pass_at_1)} to {percent(diff.b.pass_at_1)}: {points(found.value)} "
         f"points ({level(diff.alpha)} interval {point_span(found.interval)}, p {relation} {p_value(diff.p_value)})."
     )
+
+
+def against_baseline(diff: BenchDiff) -> str:
+    relation = "not shown to differ from" if diff.verdict == "not-shown" else f"{diff.verdict} than"
+    return f"This benchmark is {relation} the baseline {brief(diff.a.run_id)}: {difference(diff)}"
 
 
 def diff_lines(diff: BenchDiff) -> Iterator[str]:

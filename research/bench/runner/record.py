@@ -34,7 +34,7 @@ class AttemptRecord:
     def add(self, played: Played) -> None:
         self.turns.append(played)
         self.refused += played.refused
-        self.notes += played.notes
+        self.notes += filter(None, [played.trace_error, played.solution_error])
         if played.failure:
             self.fail(*played.failure)
         if outcome := played.outcome:
@@ -71,6 +71,8 @@ class AttemptRecord:
             "blocked": [entry for turn in self.turns for entry in turn.blocked],
             "refused": list(dict.fromkeys(self.refused)),
             "notes": list(dict.fromkeys(self.notes)),
+            "trace_error": next(filter(None, (turn.trace_error for turn in self.turns)), ""),
+            "solution_error": next(filter(None, (turn.solution_error for turn in reversed(self.turns))), ""),
             "output": "\n".join(self.output[-8:]),
             "kinds": {path: file and file.kind for path, file in self.changes.items()},
         }

@@ -9,7 +9,6 @@ from typing import Any
 from pydantic_core import from_json
 
 from research import limits
-from research.bench.attempts import SOLUTION_FAILED
 from research.bench.runner import atif, contents
 from research.bench.runner.atif import Json
 from research.bench.runner.stage import Broken, Stage, last_words
@@ -47,9 +46,9 @@ def oracle(turn: AgentTurn) -> Played:
         "oracle", [atif.said("user", turn.prompt), step], is_complete=not outcome.exceeded
     )
     # As under Harbor, the tests alone judge a solution that ends.
-    notes = (f"{SOLUTION_FAILED} {outcome.exit_code}: {last_words(outcome)}",) if outcome.exit_code else ()
+    note = f"The solution exited with {outcome.exit_code}: {last_words(outcome)}" if outcome.exit_code else ""
     failure = failure_of(outcome, turn) if outcome.exceeded else None
-    return Played(trajectory, failure, usd=0, tokens=0, outcome=outcome, notes=notes)
+    return Played(trajectory, failure, usd=0, tokens=0, outcome=outcome, solution_error=note)
 
 
 def command(turn: AgentTurn) -> Played:
@@ -61,12 +60,11 @@ def command(turn: AgentTurn) -> Played:
         env["RESEARCH_MAX_USD"] = f"{turn.usd:g}"
     words = ["sh", "-c", f'exec "$@" <{PROMPT}', "sh", *(turn.player.agent.command or ())]
     outcome = stage.sandbox.run(words, timeout=turn.timeout, env=env)
-    failure, notes = failure_of(outcome, turn), []
+    failure, note = failure_of(outcome, turn), ""
     try:
         trajectory = _trajectory(stage, TRAJECTORY, set())
     except (Broken, TransportError) as error:
-        trajectory = None
-        notes.append(f"There is no trace: {error}.")
+        trajectory, note = None, f"There is no trace: {error}."
     if trajectory and (failure or trajectory.get("continued_trajectory_ref")):
         trajectory["extra"]["complete"] = False
     totals = _table((trajectory or {}).get("final_metrics"))
@@ -87,7 +85,7 @@ def command(turn: AgentTurn) -> Played:
         tokens=None if sent is None or received is None else int(sent + received),
         model=model[:200] if isinstance(model, str) else None,
         outcome=outcome,
-        notes=tuple(notes),
+        trace_error=note,
     )
 
 

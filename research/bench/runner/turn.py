@@ -45,7 +45,8 @@ class Played:
     """Of the agent, if it ran as one command."""
     blocked: tuple[str, ...] = ()
     refused: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    trace_error: str = ""
+    solution_error: str = ""
 
 
 def timed_out(turn: AgentTurn) -> tuple[Status, str]:

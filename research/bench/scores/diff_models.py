@@ -3,8 +3,8 @@
 from typing import Any, Literal, TypeAlias
 
 from research._util.base_model import Frozen
-from research.bench.score_models import AttemptTally
-from research.bench.task_passes import RateEstimate
+from research.bench.scores.passes import RateEstimate
+from research.bench.scores.score_models import AttemptTally
 
 Verdict: TypeAlias = Literal["better", "worse", "not-shown"]
 

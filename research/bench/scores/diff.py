@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from research._util.text import count, some
-from research.bench import task_passes as tasks
 from research.bench.attempts import BenchStudy
 from research.bench.audit import Audit, audit
-from research.bench.diff_models import (
+from research.bench.scores import passes
+from research.bench.scores.diff_models import (
     BenchDiff,
     Changed,
     DatasetDiff,
@@ -18,8 +18,8 @@ from research.bench.diff_models import (
     TaskDiff,
     Verdict,
 )
-from research.bench.score import tally
-from research.bench.task_passes import ALPHA, Marks, RateEstimate, Value
+from research.bench.scores.passes import ALPHA, Marks, RateEstimate, Value
+from research.bench.scores.score import tally
 from research.errors import ResearchError
 from research.spec.differences import between
 from research.stats import rates, rates_power
@@ -48,7 +48,7 @@ def mismatch(a: BenchStudy, b: BenchStudy) -> str | None:
 def diff(
     a: BenchStudy, b: BenchStudy, *, threshold: float = 1.0, alpha: float = ALPHA, seed: int = 0
 ) -> BenchDiff:
-    tasks.check(threshold, alpha)
+    passes.check(threshold, alpha)
     if problem := mismatch(a, b):
         raise ResearchError(f"These runs are over different tasks. {problem} Run both on the same tasks.")
     audits = audit(a), audit(b)
@@ -59,8 +59,8 @@ def diff(
     if not shared:
         raise ResearchError(f"No task has an answer in both {a.id} and {b.id}. Finish them first.")
     values = {name: [_gain(pair) for pair in own] for name, own in groups.items()}
-    difference, drawn = tasks.estimate(list(values.values()), alpha, seed, floor=-1.0)
-    untainted, _ = tasks.estimate(
+    difference, drawn = passes.estimate(list(values.values()), alpha, seed, floor=-1.0)
+    untainted, _ = passes.estimate(
         [[_gain(pair) for pair in own] for own in strict.values()], alpha, seed, floor=-1.0
     )
     verdict, warnings = _verdict(difference), list(_warnings(a, b, pairs))
@@ -92,7 +92,7 @@ def diff(
                 n_tasks=len(own),
                 a=_mean([rated[name]], 0),
                 b=_mean([rated[name]], 1),
-                difference=tasks.estimate([own], alpha, seed, floor=-1.0)[0],
+                difference=passes.estimate([own], alpha, seed, floor=-1.0)[0],
             )
             for name, own in values.items()
         ),
@@ -109,14 +109,14 @@ def _paired(
     a: BenchStudy, b: BenchStudy, threshold: float, audits: Sequence[Audit] = ()
 ) -> dict[str, list[Pair]]:
     """With `audits`, tainted attempts fail."""
-    names = tasks.queries(a, b)
+    names = passes.queries(a, b)
     failing = [{(x.task, x.attempt) for x in one.attempts if x.state == "tainted"} for one in audits]
     ours, theirs = (
-        tasks.mark(run, names, threshold, failed)
+        passes.mark(run, names, threshold, failed)
         for run, failed in zip((a, b), failing or [set(), set()], strict=True)
     )
     other = {marks.task.id: marks for marks in theirs}
-    return tasks.grouped(((one, other[one.task.id]) for one in ours), lambda pair: pair[0].task.dataset)
+    return passes.grouped(((one, other[one.task.id]) for one in ours), lambda pair: pair[0].task.dataset)
 
 
 def _rates(pair: Pair, first: int | None = None) -> tuple[float, float] | None:
@@ -125,7 +125,7 @@ def _rates(pair: Pair, first: int | None = None) -> tuple[float, float] | None:
 
 
 def _mean(datasets: Sequence[Sequence[tuple[float, float]]], side: int) -> float | None:
-    return tasks.mean_of_known((both[side] for both in own) for own in datasets)
+    return passes.mean_of_known((both[side] for both in own) for own in datasets)
 
 
 def _gain(pair: Pair) -> Value:

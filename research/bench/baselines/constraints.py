@@ -1,4 +1,4 @@
-"""What a frozen spec must have, and in what it may differ from a baseline."""
+"""Constraints say which values a frozen spec must have, and where it may differ from a baseline."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,13 +12,13 @@ from pydantic.alias_generators import to_snake
 
 from research._util.base_model import Frozen
 from research._util.text import brief
-from research.bench import aliases
+from research.bench.baselines import aliases
 from research.bench.spec import AgentSpec, Sampling
 from research.errors import ConstraintBroken, UsageError
 from research.spec import differences, yamlfile
 from research.spec.fields import Name, OneOrMany, Section
 
-_FOLLOWS = {
+_DERIVED_FROM = {
     "agent.resolved_model": ("agent.model",),
     "agent.api": ("agent.model", "agent.base_url"),
     "agent.tools": ("agent.allowed_tools",),
@@ -32,13 +32,13 @@ _FOLLOWS = {
         "policy",
     ),
 }
-"""What is derived from settings. Whoever may change one of those changes it too."""
+"""These sealed values derive from settings. If one of those settings may differ, so may the value."""
 _OPTIONAL = (
     *(f"agent.{name}" for name in (*AgentSpec.model_fields, "binary_hash") if name != "executable"),
     *(f"agent.sampling.{name}" for name in Sampling.model_fields),
-    *_FOLLOWS,
+    *_DERIVED_FROM,
 )
-"""What a seal leaves out unless it is set. An executable is sealed as its `binary_hash`."""
+"""A seal leaves these paths out unless they are set. An executable is sealed as its `binary_hash`."""
 _NAMED_BY_USERS = re.compile(
     r"(agent\.files|plugins)\..+|[^.]+\.((baseline|treatment)\.)?env\.\w+|tasks\.[^.]+/[^.]+"
 )
@@ -47,6 +47,9 @@ _NAMED_BY_USERS = re.compile(
 class Constraints(Section):
     pinned: Annotated[dict[Name, Any], Field(description="Values by their dotted path in `sealed`.")] = {}
     may_differ: Annotated[tuple[Name, ...], OneOrMany] = ()
+
+    def pins(self, path: str) -> bool:
+        return any(path in _spellings(pinned) for pinned, _ in _flat(self.pinned))
 
 
 class ConstraintCheck(Frozen):
@@ -63,7 +66,7 @@ def read(reference: str | Path, root: Path) -> Constraints:
 
 
 def _flat(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Every value by its path, the inner tables too."""
+    """Yield every value with its dotted path, inner tables included."""
     if path:
         yield path, value
     for key, inner in value.items() if isinstance(value, Mapping) else ():
@@ -85,14 +88,13 @@ def _unpinned(pinned: Mapping[str, Any], sealed: Mapping[str, Any]) -> Iterator[
         if isinstance(wanted, Mapping) and wanted:
             continue
         name = next((name for name in _spellings(path) if name in values), None)
+        found = values.get(name or "")
         if name is None and not (wanted is None and any(map(_may_be_unset, _spellings(path)))):
             near = get_close_matches(path, [*values, *_OPTIONAL], n=1, cutoff=0.8)
             hint = f"; did you mean {near[0]}?" if near and near[0] != path else ""
             problem = "there is no such setting" if wanted is None else "is not set"
             yield f"{brief(path)} is pinned to {brief(repr(wanted), 60)}, and {problem}{hint}"
-        elif (found := values.get(name or "")) != wanted or isinstance(found, bool) != isinstance(
-            wanted, bool
-        ):
+        elif found != wanted or isinstance(found, bool) != isinstance(wanted, bool):
             yield f"{brief(path)} is pinned to {brief(repr(wanted), 60)}, and is {brief(repr(found), 60)}"
 
 
@@ -101,27 +103,20 @@ def check(
 ) -> ConstraintCheck:
     if baseline is None and not constraints.pinned:
         raise UsageError("These constraints pin nothing, so there is nothing to check without --baseline.")
-    patterns = [
-        form
-        for pattern in constraints.may_differ
-        for name in _spellings(pattern)
-        for form in (name, f"{name}.*")
-    ]
+    names = [name for pattern in constraints.may_differ for name in _spellings(pattern)]
+    patterns = [*names, *(f"{name}.*" for name in names)]
     found = differences.between(baseline, sealed) if baseline is not None else []
     changed = {difference.path for difference in found}
 
     def is_free(path: str) -> bool:
         causes = [
-            each for each in changed for cause in _FOLLOWS.get(path, ()) if f"{each}.".startswith(f"{cause}.")
+            each
+            for each in changed
+            for cause in _DERIVED_FROM.get(path, ())
+            if f"{each}.".startswith(f"{cause}.")
         ]
         return any(fnmatchcase(path, pattern) for pattern in patterns) or any(map(is_free, causes))
 
-    violations = [
-        *_unpinned(constraints.pinned, sealed),
-        *(
-            f"{difference}, which `mayDiffer` does not allow"
-            for difference in found
-            if not is_free(difference.path)
-        ),
-    ]
+    violations = list(_unpinned(constraints.pinned, sealed))
+    violations += [f"{one}, which `mayDiffer` does not allow" for one in found if not is_free(one.path)]
     return ConstraintCheck(ok=not violations, violations=tuple(violations))

@@ -1,4 +1,4 @@
-"""`@names` for baselines and constraints, in a file of the project that is meant to be committed."""
+"""Keeps the `@names` of baselines and constraints, in a project file that is meant to be committed."""
 
 import os
 from pathlib import Path
@@ -33,21 +33,20 @@ def plain_name(name: str) -> str:
 
 
 def resolve(kind: Kind, reference: str | Path, root: Path) -> Path:
-    """An `@name`, or else a path."""
+    """Return the path that an `@name` or a plain path stands for."""
     if not str(reference).startswith("@"):
         path = Path(reference).expanduser()
         return path if path.exists() else root / path
     known: dict[str, str] = getattr(read(root), kind)
     if (name := plain_name(str(reference))) not in known:
-        hint = (
-            f"It has {', '.join(f'@{each}' for each in known)}." if known else "See `research registry add`."
-        )
+        names = ", ".join(f"@{each}" for each in known)
+        hint = f"It has {names}." if known else "See `research registry add`."
         raise ResearchError(f"The registry has no {kind} called @{name}. {hint}")
     return root / known[name]
 
 
 def assign(kind: Kind, name: str, target: Path | None, root: Path, *, replace: bool = False) -> None:
-    """Without a target, the name is removed."""
+    """Point a name at the target, or remove the name if there is no target."""
     name = plain_name(name)
     with FileLock(state_dir("leases") / digest(os.fsdecode(root / FILE))):
         data = read(root).model_dump()

@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from research import __version__
 from research._util.text import some
-from research.bench import runner, sources
+from research.bench import runner
+from research.bench.inputs import sources
 from research.bench.spec import Spec
 from research.budget.account import Account
 from research.errors import MalformedInput, Rejected
@@ -52,9 +53,9 @@ class PinnedSpec:
                 raise MalformedInput(sources.cannot_run(task.id, error)) from None
         resolved = None
         if account and spec.agent.model:
-            from research.bench import versions
+            from research.bench.inputs import model_version  # The agent runtime is slow to import.
 
-            resolved = versions.resolve(spec.agent, account)
+            resolved = model_version.resolve(spec.agent, account)
         return cls(spec, base, tasks, player, resolved)
 
     def frozen(self) -> FrozenFile:

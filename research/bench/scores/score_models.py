@@ -4,7 +4,7 @@ from typing import Literal
 
 from research._util.base_model import Frozen
 from research.bench.attempts import Status
-from research.bench.task_passes import Interval, RateEstimate
+from research.bench.scores.passes import Interval, RateEstimate
 
 
 class QueryScore(Frozen):
@@ -97,3 +97,7 @@ class Score(AttemptTally):
     datasets: tuple[DatasetScore, ...]
     tasks: tuple[TaskScore, ...]
     findings: tuple[Taint, ...]
+
+    @property
+    def has_answers(self) -> bool:
+        return self.total.n_answered > 0

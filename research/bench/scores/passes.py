@@ -8,14 +8,13 @@ from statistics import fmean
 from typing import TypeAlias, TypeVar
 
 from research._util.base_model import Frozen
-from research.bench.attempts import BenchStudy, Planned, TaskAttempt
+from research.bench.attempts import NO_ANSWER, BenchStudy, BenchTask, TaskAttempt
 from research.errors import UsageError
 from research.stats.rates_bootstrap import Resampled, resample, stratified_mean
 
 T = TypeVar("T")
 N = TypeVar("N", int, float)
 Interval: TypeAlias = tuple[float, float]
-NO_ANSWER = ("transport-error", "unfinished")
 ALPHA = 0.05
 _ALPHAS = (0.001, 0.5)
 
@@ -49,7 +48,7 @@ class Value:
 class Marks:
     """One task's. An attempt that failed, or was not given one of the rewards, has not passed that query."""
 
-    task: Planned
+    task: BenchTask
     attempts: Sequence[TaskAttempt]
     answers: Sequence[TaskAttempt]
     passed: Mapping[str, Sequence[bool]]

@@ -6,11 +6,19 @@ from statistics import fmean
 from typing import Any
 
 from research._util.text import brief, count, sentence, some
-from research.bench import task_passes as tasks
-from research.bench.attempts import SOLUTION_FAILED, BenchStudy
+from research.bench.attempts import NO_ANSWER, BenchStudy
 from research.bench.audit import Audit, audit
-from research.bench.score_models import Against, DatasetScore, Mean, QueryScore, Score, Taint, TaskScore
-from research.bench.task_passes import ALPHA, NO_ANSWER, Marks, RateEstimate, Value, known_sum
+from research.bench.scores import passes
+from research.bench.scores.passes import ALPHA, Marks, RateEstimate, Value, known_sum
+from research.bench.scores.score_models import (
+    Against,
+    DatasetScore,
+    Mean,
+    QueryScore,
+    Score,
+    Taint,
+    TaskScore,
+)
 from research.errors import UsageError
 from research.stats import rates
 
@@ -40,19 +48,19 @@ def score(
     seed: int = 0,
 ) -> Score:
     """`k` is by default the attempts at each task. `against` holds pass rates from 0 to 1, by name."""
-    tasks.check(threshold, alpha)
-    ks, names, audited = _ks(k, run.attempts_each), tasks.queries(run), audit(run)
+    passes.check(threshold, alpha)
+    ks, names, audited = _ks(k, run.attempts_each), passes.queries(run), audit(run)
     states: dict[tuple[str, str], list[int]] = defaultdict(list)
     for one in audited.attempts:
         states[one.task, one.state].append(one.attempt)
     tainted = {(one.task, one.attempt) for one in audited.attempts if one.state == "tainted"}
 
-    marks = tasks.mark(run, names, threshold)
+    marks = passes.mark(run, names, threshold)
     scores = [_task(one, ks, alpha, states) for one in marks]
-    groups = tasks.grouped(scores, lambda task: task.dataset)
+    groups = passes.grouped(scores, lambda task: task.dataset)
     total = Mean(**_mean(list(groups.values()), ks, alpha, seed))
     datasets = [DatasetScore(dataset=name, **_mean([own], ks, alpha, seed)) for name, own in groups.items()]
-    strict = tasks.grouped(tasks.mark(run, names, threshold, tainted), lambda one: one.task.dataset)
+    strict = passes.grouped(passes.mark(run, names, threshold, tainted), lambda one: one.task.dataset)
     strict_values = [[Value.of(one.rate()) for one in own] for own in strict.values()]
     return Score(
         **tally(run, audited),
@@ -61,7 +69,7 @@ def score(
         seed=seed,
         complete=not any(attempt.status in NO_ANSWER for attempt in run.attempts),
         total=total,
-        tainted_as_failures=tasks.estimate(strict_values, alpha, seed)[0],
+        tainted_as_failures=passes.estimate(strict_values, alpha, seed)[0],
         against=tuple(_against(name, value, total, datasets) for name, value in (against or {}).items()),
         lost=run.lost,
         tokens=known_sum(attempt.tokens for attempt in run.attempts),
@@ -99,7 +107,9 @@ def _task(
             n=n,
             pass_at_1=sum(passed) / n if n else None,
             interval=rates.wilson(sum(passed), n, alpha),
-            mean_reward=fmean(tasks.reward(attempt, name) or 0.0 for attempt in marks.answers) if n else None,
+            mean_reward=fmean(passes.reward(attempt, name) or 0.0 for attempt in marks.answers)
+            if n
+            else None,
         )
         for name, passed in marks.passed.items()
     ]
@@ -111,7 +121,7 @@ def _task(
         pass_at_1=marks.rate(),
         interval=queries[0].interval if len(queries) == 1 else None,
         pass_at_k={k: _pass_at(queries, k) if n >= k else None for k in ks},
-        mean_reward=tasks.mean_of_known([[query.mean_reward for query in queries]]),
+        mean_reward=passes.mean_of_known([[query.mean_reward for query in queries]]),
         queries=tuple(queries),
         tainted=tuple(states.get((marks.task.id, "tainted"), ())),
         untraced=tuple(states.get((marks.task.id, "untraced"), ())),
@@ -131,15 +141,15 @@ def _mean(
         return Value(None, at_least=_pass_at(task.queries, task.n))
 
     def at(k: int) -> RateEstimate:
-        return tasks.estimate([[value(task, k) for task in own] for own in datasets], alpha, seed)[0]
+        return passes.estimate([[value(task, k) for task in own] for own in datasets], alpha, seed)[0]
 
     return {
         "n_tasks": sum(map(len, datasets)),
         "n_answered": sum(task.n > 0 for own in datasets for task in own),
         "pass_at_1": at(1),
         "pass_at_k": {k: at(k) for k in ks},
-        "mean_reward": tasks.mean_of_known((task.mean_reward for task in own) for own in datasets),
-        "by_query": tasks.mean_of_known(
+        "mean_reward": passes.mean_of_known((task.mean_reward for task in own) for own in datasets),
+        "by_query": passes.mean_of_known(
             (query.pass_at_1 for task in own for query in task.queries) for own in datasets
         ),
     }
@@ -174,7 +184,7 @@ def _warnings(run: BenchStudy, marks: Sequence[Marks], ks: Sequence[int], thresh
     failed = (attempt for one in marks for attempt in one.answers if attempt.status != "scored")
     if rewarded := sum(any(value >= threshold for value in a.rewards.values()) for a in failed):
         yield f"Counted as failed despite a passing reward, for a crash or timeout: {count(rewarded, 'attempt')}."
-    if broken := {a.task: n for a in run.attempts for n in a.notes if n.startswith(SOLUTION_FAILED)}:
+    if broken := {a.task: a.solution_error for a in run.attempts if a.solution_error}:
         task, note = next(iter(broken.items()))
         yield f"The solution fails in {count(len(broken), 'task')}, first in {task}. {sentence(brief(note, 300))}"
     if run.repeat > 1:
@@ -183,4 +193,4 @@ def _warnings(run: BenchStudy, marks: Sequence[Marks], ks: Sequence[int], thresh
 
 def _lacks_a_reward(marks: Marks) -> bool:
     scored = (attempt for attempt in marks.answers if attempt.status == "scored")
-    return any(tasks.reward(attempt, query) is None for attempt in scored for query in marks.passed)
+    return any(passes.reward(attempt, query) is None for attempt in scored for query in marks.passed)
