@@ -1,4 +1,4 @@
-"""This process's executors, and the cores that their runs are on."""
+"""The pool of executor processes, which also assigns cores to their runs."""
 
 import subprocess
 import sys
@@ -24,17 +24,17 @@ class _Executor:
             start_new_session=True,
         )
 
-    def ask(self, order: RunRequest) -> RunReply | None:
-        """`None` if the executor died or was dismissed."""
+    def ask(self, request: RunRequest) -> RunReply | None:
+        """Send a run to the executor and return its reply, or `None` if it died or was stopped."""
         assert self._process.stdin
         assert self._process.stdout
         with suppress(OSError, ValueError):
-            self._process.stdin.write(order.model_dump_json().encode() + b"\n")
+            self._process.stdin.write(request.model_dump_json().encode() + b"\n")
             self._process.stdin.flush()
             return RunReply.model_validate_json(self._process.stdout.readline())
         return None
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         assert self._process.stdin
         with suppress(OSError):
             self._process.stdin.close()
@@ -47,14 +47,14 @@ class _Executor:
 
 
 class PoolClosed(Exception):
-    """The sweep that wanted this run is over."""
+    """The study that wanted this run is over."""
 
 
 class ExecutorPool:
-    """Runs specs from any number of threads."""
+    """A pool that executes run specs for any number of threads."""
 
     def __init__(self, jobs: int, runtimes: Mapping[str, Runtime]) -> None:
-        """`runtimes` has this machine's own for each fingerprint that was pinned across a cluster."""
+        """Create a pool. `runtimes` maps each fingerprint pinned across a cluster to this machine's own runtime."""
         self._jobs, self._runtimes = jobs, runtimes
         self._changed = threading.Condition()
         self._all: list[_Executor] = []
@@ -63,11 +63,11 @@ class ExecutorPool:
         self._closed = False
 
     def warm_up(self) -> None:
-        """An executor takes a quarter of a second to start."""
+        """Start an executor in advance, since that takes a quarter of a second."""
         self._idle.append(self._executor())
 
     def run(self, spec: RunSpec) -> SandboxResult:
-        """A transport failure is tried once more, and no other layer retries."""
+        """Execute a run, and retry it once after a transport failure. No other layer retries."""
         with suppress(TransportError):
             return self._try(spec)
         try:
@@ -78,7 +78,7 @@ class ExecutorPool:
             )
 
     def _try(self, spec: RunSpec) -> SandboxResult:
-        with self._turn(spec) as cpus:
+        with self._cores(spec) as cpus:
             sandbox = SandboxSpec(
                 runtime=self._runtimes.get(spec.runtime.fingerprint, spec.runtime),
                 workspace=spec.workspace,
@@ -93,8 +93,8 @@ class ExecutorPool:
         if self._closed:
             raise PoolClosed
         if reply is None:
-            executor.dismiss()
-            raise TransportError("The process that watches the sandbox died.")
+            executor.stop()
+            raise TransportError("The executor process died.")
         if reply.result is None:
             raise TransportError(reply.transport_error)
         return reply.result
@@ -105,7 +105,7 @@ class ExecutorPool:
             self._closed = True
             self._changed.notify_all()
         for executor in self._all:
-            executor.dismiss()
+            executor.stop()
         for executor in self._all:
             executor.wait()
 
@@ -119,8 +119,8 @@ class ExecutorPool:
             return self._all[-1]
 
     @contextmanager
-    def _turn(self, spec: RunSpec) -> Iterator[tuple[int, ...]]:
-        """Parallel runs divide the cores. Asking for more jobs than cores is asking them to share."""
+    def _cores(self, spec: RunSpec) -> Iterator[tuple[int, ...]]:
+        """Wait for cores and hold them. Parallel runs divide the cores, or share them if the jobs outnumber them."""
         cores = len(machine.cpus())
         count = min(spec.resources.cores or (cores // self._jobs if self._jobs > 1 else 0), cores)
 
@@ -148,7 +148,7 @@ def start(series: str, jobs: int, runtimes: Mapping[str, Runtime] | None = None)
 
 
 def stop(series: str) -> None:
-    """When this returns, none of the series' sandboxes is left."""
+    """Close the series' pool. When this returns, none of its sandboxes is left."""
     if pool := _pools.pop(series, None):
         pool.close()
 

@@ -1,4 +1,4 @@
-"""What `sandbox-rep` takes and gives, in every flow."""
+"""The input and output of `sandbox-rep`, in every flow."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,7 +20,7 @@ class Slot(Frozen):
     """A run's place in its round. All runs of a round stay on one host."""
 
     series: str
-    """Names the sweep, and stays the same when that is resumed."""
+    """The id of the study, which stays the same when the study is resumed."""
     round: int
     position: int
     seed: int
@@ -29,13 +29,13 @@ class Slot(Frozen):
 class RunSpec(Frozen):
     name: str
     subject: str
-    """Derived from the seal: with the slot and the scenario, it identifies this run."""
+    """A key derived from the seal. With the slot and the scenario, it identifies this run."""
     slot: Slot
     runtime: Runtime
     workspace: Workspace
     scenario: Scenario
     metrics: tuple[str, ...]
-    """The names that someone will look for in its output."""
+    """The metrics to look for in the run's output."""
     env: dict[str, str] = Field(default_factory=dict)
     secrets: tuple[str, ...] = ()
     setup: Setup | None = None
@@ -45,15 +45,15 @@ class RunSpec(Frozen):
     data: dict[str, str] = Field(default_factory=dict)
     """The fingerprint of each mount, which a set-up may read."""
     watched: tuple[str, ...] = ()
-    """The files of which the result should say whether they were read."""
+    """The files for which the result should say whether they were read."""
     watch_command: bool = True
-    """Whether to watch the command as well as the set-up. Once one run has read the files, others need not."""
+    """True if the command is watched as well as the set-up. Once one run has read the files, others need not be."""
     most_usd: float = 0
     most_tokens: int = 0
-    """What its agent may spend. It is reserved, and stays counted unless the run says what was spent."""
+    """The most that the run's agent may spend. It is reserved, and stays counted unless the run reports a cost."""
     procedure: str = "research.execution.measure:measure"
     arguments: dict[str, Any] = Field(default_factory=dict)
-    """For the procedure, as JSON."""
+    """The procedure's arguments, as JSON."""
 
 
 class SandboxResult(Readings):
@@ -61,32 +61,32 @@ class SandboxResult(Readings):
 
     status: Literal["ok", "failed", "transport-error"]
     error: str | None = None
-    """What went wrong, as the rest of a sentence that starts with the arm."""
+    """The failure, worded as the rest of a sentence that starts with the arm."""
     exit_code: int | None = None
     retried: bool = False
-    """Its first try ended in a transport failure."""
+    """True if the first try ended in a transport failure."""
     host: str = Field(default_factory=machine.name)
     started_at: float
     elapsed_s: float = 0
-    """With the sandbox's start and end, and without set-up."""
+    """The run's duration, with the sandbox's start and end but without the set-up."""
     wall_s: float | None = None
     cpu_s: float | None = None
     max_rss_mb: float | None = None
     cost_usd: float | None = None
-    """What the command says that it spent on paid services."""
+    """The amount that the command reports having spent on paid services."""
     tokens: int | None = None
     stdout_tail: str = ""
     stderr_tail: str = ""
     refused: tuple[str, ...] = ()
-    """Each `host:port` that it asked for and may not reach."""
+    """Each `host:port` that the command asked for and was refused."""
     read: tuple[str, ...] | None = None
-    """Which of the watched files the set-up or the command read. `None` if that is not known."""
+    """The watched files that the set-up or the command read, or `None` if that is not known."""
     files: dict[str, bytes] = Field(default_factory=dict)
     notes: dict[str, Any] = Field(default_factory=dict)
-    """Whatever else its procedure gives."""
+    """Any further results of the run's procedure."""
 
     def row(self, spec: RunSpec, run_id: str, **labels: object) -> dict[str, Any]:
-        """As the store's `reps` table has it."""
+        """Return this result as a row of the store's `reps` table."""
         started_at = datetime.fromtimestamp(self.started_at, UTC)
         own = {"run_id": run_id, "scenario": spec.scenario.id, "started_at": started_at}
         return self.model_dump(exclude={"files", "notes"}) | dict(spec.slot) | own | labels
@@ -95,4 +95,4 @@ class SandboxResult(Readings):
 class SandboxResults(Frozen):
     items: tuple[SandboxResult, ...]
     flow_run_id: str | None = None
-    """Who made the runs, and so paid for them. An earlier flow run, if they come from the task cache."""
+    """The flow run that made the runs and paid for them. It is an earlier one if they come from the task cache."""
