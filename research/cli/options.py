@@ -80,8 +80,15 @@ def _flag(name: str, declared: "Declared") -> click.Option:
     multiple = get_origin(first) is Sequence
     single = get_args(first)[0] if multiple else kind
     types: dict[Any, Any] = {int: int, float: float, Path: click.Path(path_type=Path)}
+
+    def check(_context: click.Context, _flag: click.Parameter, value: object) -> object:
+        if isinstance(value, int | float) and (problem := declared.problem(value)):
+            raise click.BadParameter(problem)
+        return value
+
     return click.Option(
         names,
+        callback=check,
         type=types.get(single, str),
         multiple=multiple,
         metavar=option.metavar or ("N" if single is int else "NAME"),

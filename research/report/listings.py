@@ -26,7 +26,9 @@ def studies(results: Results) -> tuple[list[dict[str, Any]], Table]:
         )
         for row in data
     ]
-    return data, Table(("run", "flow", "state", "took", "runs", "commit", "verdicts"), rows, ("took", "runs"))
+    return data, Table(
+        ("study", "flow", "state", "took", "runs", "commit", "verdicts"), rows, ("took", "runs")
+    )
 
 
 def _took(row: dict[str, Any]) -> str:
@@ -73,7 +75,7 @@ def history(results: Results, hypothesis_id: str) -> tuple[list[dict[str, Any]],
         night | {"source": _source(night["run_id"], verdict)} | verdict.model_dump()
         for night, verdict in nights
     ]
-    header = ("run", "attempt", "verdict", "change", "commit", "source", "reason")
+    header = ("study", "attempt", "verdict", "change", "commit", "source", "reason")
     return data, Table(header, rows, numeric=("attempt", "change"))
 
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
+
+from research.spec.problems import explain
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,14 @@ class Declared:
         """The type of the flow's parameter. `None` means that it is not given, so research.toml decides."""
         kind = self.type if self.field.is_required() else self.type | None
         return Annotated[kind, Field(description=self.option.help)]
+
+    def problem(self, value: object) -> str | None:
+        """Return what is wrong with this value for the option, if anything."""
+        try:
+            TypeAdapter(self.field.rebuild_annotation()).validate_python(value)
+        except ValidationError as error:
+            return explain(error)
+        return None
 
 
 def declared(fields: dict[str, FieldInfo]) -> dict[str, Declared]:

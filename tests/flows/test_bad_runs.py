@@ -146,9 +146,7 @@ def test_export_refuses_a_winner_that_is_being_measured_again(lab, wait_until):
     lab.run()
     lab.write(lab.entry("idea", 150, script="sleep 60"))
     with lab.start("sweep") as process:
-        wait_until(
-            lambda: lab.results.questions(lab.results.run_ids()[-1]).num_rows and lab.results.run_ids()[1:]
-        )
+        wait_until(lambda: [new for new in lab.results.run_ids()[1:] if lab.results.questions(new).num_rows])
         refused = lab.cli("export", "idea")
         process.terminate()
     assert (refused.returncode, "has not finished" in refused.stderr) == (1, True)
