@@ -87,7 +87,7 @@ if __name__ == "__main__":
     with private_home() as home:
         scaffold.p_programs(home)
         project, repeats = home / "two-phase-commit", int(sys.argv[1]) if sys.argv[1:] else 3
-        proposed, _ = templates.propose(Sources.read(project).program)
+        proposed = templates.propose(Sources.read(project).program).items
         # This also loads the libraries, as any earlier call in a process would have.
         screened = flows.infer(project, schedules=100, mutants=0, results_dir=home / "results")
         holds = {each.name for each in screened if each.holds}

@@ -1,7 +1,6 @@
 """The `infer` flow."""
 
-from functools import partial
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from research.flows.runtime.flow import flow
@@ -11,25 +10,49 @@ from research.tasks import infer as tasks
 from research import limits
 from research._util.progress import say
 from research.errors import MalformedInput, ResearchError, UsageError
-from research.infer import candidates as files
-from research.infer import export, stored
-from research.infer.history import InferenceHistory
-from research.infer.inference import Inference
+from research.execution.run import RunSpec, SandboxResult
+from research.infer import export, rank, stored
+from research.infer.candidates import CandidateEntry
+from research.infer.inference import Inference, Monitors
+from research.infer.inputs import InferenceInputs
 from research.infer.options import InferOptions
-from research.infer.rank import Scores, Weights
 from research.infer.report import tables
-from research.infer.sources import Sources
 from research.infer.verdicts import Invariant
 from research.llm.choice import chosen_model
-from research.store.reader import Results
 
 if TYPE_CHECKING:
     from research.infer.advice import Advice
 
+_REPAIRS = 2
+_MOST_REPAIRED = 50
 
-def _advice(study: Study, sources: Sources, *, is_needed: bool) -> "Advice | None":
+
+@flow("infer")
+def infer(options: InferOptions) -> list[Invariant]:
+    """Propose invariants of a P program, check them, and rank those that hold."""
+    inputs = InferenceInputs.read(options)
+    with Study("infer", inputs.project) as study:
+        advice = _advice(study, inputs)
+        inference = Inference(inputs, lambda specs: _run(study, inputs, specs))
+        with study.recording(inference.manifest()) as writer:
+            entries = _propose(inputs, advice)
+            monitors = _gate(inference, entries, advice)
+            explorations = inference.explore(monitors)
+            monitors = inference.try_mutants(monitors, tasks.aggregate(explorations))
+            checked = inference.invariants(entries, monitors)
+            ranked = _rank(inputs, checked, advice)
+            invariants = tasks.judge(ranked, inputs.history.held_before()).items
+            if advice:
+                invariants = tasks.ask_for_judgements(advice, invariants)
+            summary = inference.summary(checked)
+            stored.write(writer, invariants, summary, export.p_source(invariants, inputs.sources.program))
+        study.publish(tables.summary(invariants, summary), tables.invariants(invariants).markdown())
+        return study.account.conclude(invariants)
+
+
+def _advice(study: Study, inputs: InferenceInputs) -> "Advice | None":
     if (model := chosen_model(study.project)) is None:
-        if is_needed:
+        if "model" in inputs.settings.proposers:
             raise UsageError(
                 "To propose with a model, name one: pass --model, or set [model] in research.toml."
             )
@@ -38,45 +61,58 @@ def _advice(study: Study, sources: Sources, *, is_needed: bool) -> "Advice | Non
     from research.infer.advice import Advice
     from research.llm.adviser import Adviser
 
-    return Advice(Adviser(model, study.account), sources, study.watcher.raise_if_cancelled)
+    return Advice(Adviser(model, study.account), inputs.sources, study.watcher.raise_if_cancelled)
 
 
-@flow("infer")
-def infer(options: InferOptions) -> list[Invariant]:
-    """Propose invariants of a P program, check them, and rank those that hold."""
-    root = options.locate().root if "queue" in options.shared_values else Path()
-    sources = Sources.read(root / options.project.expanduser(), options.without and root / options.without)
-    project = options.locate_beside(sources.folder)
-    history = InferenceHistory(Results(project.results), sources)
-    paths = [options.candidates] if isinstance(options.candidates, Path) else options.candidates
-    entries = [entry for path in paths for entry in files.read(root / path)]
-    rubrics = Scores.read(root / options.apply).by_name() if options.apply else {}
-    weights = Weights.parse(options.weights)
-    # Scores answer the last inference's prompt, so they go with its candidates and its bound.
-    as_last = options.as_last or options.apply is not None
-    settings = options.settings(history.last_settings() | {"proposers": ()} if as_last else {})
-    if as_last and not paths and not settings.proposers:
-        entries = history.last_entries()
-    wanted = settings.proposers or (() if entries or paths else ("templates", "model"))
-    with Study("infer", project) as study:
-        advice = _advice(study, sources, is_needed="model" in settings.proposers)
-        inference = Inference(project, sources, settings, history, partial(study.run, stage="check"))
-        with study.recording(inference.manifest()) as writer:
-            entries += tasks.propose(inference, "templates" in wanted, advice if "model" in wanted else None)
-            _require_some(len(entries))
-            items = tasks.static_gate(inference, entries, advice)
-            checked = tasks.aggregate(inference, items)
-            invariants = tasks.judge(inference, tasks.rank(checked, weights, rubrics, advice), advice)
-            summary = inference.summary(items)
-            stored.write(writer, invariants, summary, export.file(invariants, sources.program))
-        study.publish(tables.summary(invariants, summary), tables.invariants(invariants).markdown())
-        return study.account.conclude(invariants)
+def _run(study: Study, inputs: InferenceInputs, specs: Sequence[RunSpec]) -> list[SandboxResult | None]:
+    """Make the checker's runs, and store those that an interrupted inference has not stored already."""
+    results, run_id = study.run(specs), study.writer.manifest.run_id
+    rows = [
+        result.row(spec, run_id, stage="check", hypothesis_id=spec.name)
+        for spec, result in zip(specs, results, strict=True)
+        if result
+    ]
+    study.writer.add_reps([row for row in rows if row["started_at"] not in inputs.history.interrupted_runs])
+    return results
 
 
-def _require_some(number: int) -> None:
-    if not number:
+def _propose(inputs: InferenceInputs, advice: "Advice | None") -> list[CandidateEntry]:
+    entries = list(inputs.entries)
+    if advice and "model" in inputs.proposers:
+        entries += tasks.ask_for_candidates(advice)
+    if "templates" in inputs.proposers:
+        made = tasks.propose(inputs.sources)
+        if made.is_cut:
+            say(f"The templates give more than {len(made.items)} candidates, and the rest are left out.")
+        entries += [CandidateEntry(name=each.name, source="template", candidate=each) for each in made.items]
+    if not entries:
         raise ResearchError(
-            "Nothing to check: there is no candidate. Pass --candidates, or see docs/guides/infer.md."
+            "Nothing to check: there is no candidate. Pass --candidates, or see docs/infer.md."
         )
-    if number > limits.MONITORS:
+    if len(entries) > limits.MONITORS:
         raise MalformedInput(f"There are over {limits.MONITORS:,} candidates. Check them in parts.")
+    return entries
+
+
+def _gate(inference: Inference, entries: Sequence[CandidateEntry], advice: "Advice | None") -> Monitors:
+    """Gate and compile the candidates. With a model, those that fail get a bounded number of repairs."""
+    sources = inference.inputs.sources
+    monitors = inference.compile(tasks.static_gate(sources, dict(enumerate(entries))).by_number)
+    broken = list(monitors)
+    for attempt in range(1, _REPAIRS + 1):
+        broken = [n for n in broken if entries[n].candidate and not monitors[n].probe][:_MOST_REPAIRED]
+        if not (advice and broken):
+            break
+        repaired = tasks.ask_for_repairs(advice, entries, {n: monitors[n] for n in broken})
+        monitors |= inference.compile(tasks.static_gate(sources, repaired).by_number)
+        monitors |= {n: monitors[n].model_copy(update={"repairs": attempt}) for n in broken}
+    return monitors
+
+
+def _rank(inputs: InferenceInputs, checked: Sequence[Invariant], advice: "Advice | None") -> list[Invariant]:
+    """Rank by the user's scores, and by a model's where the user gave none."""
+    scored = rank.with_rubrics(checked, inputs.rubrics)
+    if advice:
+        unscored = [each for each in rank.ranked(scored, inputs.weights) if each.rank and not each.rubric]
+        scored = rank.with_rubrics(scored, tasks.ask_for_rubrics(advice, unscored))
+    return tasks.rank(scored, inputs.weights).items

@@ -1,79 +1,82 @@
-"""The other five tasks, as an inference has them. The checker's answers are what is cached, in `sandbox-rep`."""
+"""An inference's tasks, besides `sandbox-rep`. Those that ask a model are not cached, since its answers vary."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from research.tasks.policy import step
+from research.tasks.policy import stage, step
 
-from research._util.progress import say
 from research._util.text import count
-from research.infer import actions, items, templates
-from research.infer import rank as rank_module
+from research.infer import actions, admission, outcomes, templates
+from research.infer.admission import GatedMonitor, GatedMonitors
 from research.infer.candidates import CandidateEntry
-from research.infer.inference import Inference
-from research.infer.items import Item
-from research.infer.rank import Weights
-from research.infer.verdicts import Invariant, Rubric
+from research.infer.outcomes import CheckOutcomes, Explorations
+from research.infer.rank import Weights, ranked
+from research.infer.sources import Sources
+from research.infer.verdicts import Invariant, Invariants, Rubric
 
 if TYPE_CHECKING:
     from research.infer.advice import Advice
 
-REPAIRS = 2
-MOST_REPAIRED = 50
+_FOLDER = "infer"
 
 
-@step("propose", title=lambda **_: "propose: monitors")
-def propose(inference: Inference, by_templates: bool, advice: "Advice | None") -> list[CandidateEntry]:
-    """Candidates from the model's lenses, and from the templates."""
-    made, is_cut = templates.propose(inference.sources.program) if by_templates else ([], False)
-    if is_cut:
-        say(f"The templates give more than {len(made)} candidates, and the rest are left out.")
-    return [
-        *(advice.propose() if advice else ()),
-        *(CandidateEntry(name=c.name, source="template", candidate=c) for c in made),
-    ]
+@stage("propose", key=lambda sources: (_FOLDER, sources.tree), title=lambda **_: "propose: from templates")
+def propose(sources: Sources) -> templates.TemplateCandidates:
+    """Fill the templates with the events that the system emits."""
+    return templates.propose(sources.program)
 
 
-@step("static-gate", title=lambda entries, **_: f"static-gate: {count(len(entries), 'candidate')}")
-def static_gate(
-    inference: Inference, entries: Sequence[CandidateEntry], advice: "Advice | None"
-) -> list[Item]:
-    """Mend, gate and compile. With a model, what fails gets a bounded number of repairs."""
-    admitted = items.admitted(entries, inference.sources.program)
-    inference.gate(admitted)
-    broken = admitted
-    for _ in range(REPAIRS if advice else 0):
-        broken = [item for item in broken if item.entry.candidate and not item.monitor][:MOST_REPAIRED]
-        for item, code in zip(broken, advice.repair(broken) if advice else (), strict=True):
-            item.repairs += 1
-            if code:
-                item.admit(code, inference.sources.program)
-        inference.gate(broken)
-    return admitted
+@stage(
+    "static-gate",
+    key=lambda sources, entries: (_FOLDER, [sources.tree, entries]),
+    title=lambda entries, **_: f"static-gate: {count(len(entries), 'candidate')}",
+)
+def static_gate(sources: Sources, entries: Mapping[int, CandidateEntry]) -> GatedMonitors:
+    """Mend each candidate, and refuse those that are wrong in a way that needs no compiler."""
+    return GatedMonitors(
+        by_number={n: admission.admit(each, n, sources.program) for n, each in entries.items()}
+    )
 
 
-@step("aggregate", title=lambda **_: "aggregate: outcomes, canaries and owners")
-def aggregate(inference: Inference, admitted: Sequence[Item]) -> list[Invariant]:
-    """Check the monitors, then their canaries, then what holds against mutants."""
-    inference.check(admitted)
-    return inference.invariants(admitted)
+@stage(
+    "aggregate",
+    key=lambda explorations: (_FOLDER, explorations),
+    title=lambda **_: "aggregate: outcomes, canaries and owners",
+)
+def aggregate(explorations: Explorations) -> CheckOutcomes:
+    """Turn the checker's results into an outcome for each monitor."""
+    return outcomes.decide(explorations)
 
 
-@step("rank", title=lambda **_: "rank: those that hold")
-def rank(
-    invariants: Sequence[Invariant], weights: Weights, given: Mapping[str, Rubric], advice: "Advice | None"
-) -> list[Invariant]:
-    """By the rubric, if a model or the user has scored it, and by the mutants caught."""
-    invariants = rank_module.applied(invariants, given)
-    if advice:
-        unscored = [each for each in rank_module.rank(invariants, weights) if each.rank and not each.rubric]
-        invariants = rank_module.applied(invariants, advice.rubrics(unscored))
-    return rank_module.rank(invariants, weights)
+@stage("rank", key=lambda **inputs: (_FOLDER, inputs), title=lambda **_: "rank: those that hold")
+def rank(invariants: Sequence[Invariant], weights: Weights) -> Invariants:
+    """Order the invariants by their rubrics, and then by the mutants that they catch."""
+    return Invariants(items=ranked(invariants, weights))
 
 
-@step("judge", title=lambda **_: "judge: bug or bad monitor?")
-def judge(inference: Inference, invariants: Sequence[Invariant], advice: "Advice | None") -> list[Invariant]:
-    """Say what to do about each."""
-    held = inference.history.held_before()
-    by_rule = [actions.judged(each, held) for each in invariants]
-    return advice.judged(by_rule) if advice else by_rule
+@stage("judge", key=lambda **inputs: (_FOLDER, inputs), title=lambda **_: "judge: bug or bad monitor?")
+def judge(invariants: Sequence[Invariant], held_before: Mapping[str, int]) -> Invariants:
+    """Say by rule what to do about each invariant."""
+    return Invariants(items=[actions.judged(each, held_before) for each in invariants])
+
+
+@step("propose", title=lambda **_: "propose: by a model")
+def ask_for_candidates(advice: "Advice") -> list[CandidateEntry]:
+    return advice.propose()
+
+
+@step("propose", title=lambda broken, **_: f"propose: {count(len(broken), 'repair')} by a model")
+def ask_for_repairs(
+    advice: "Advice", entries: Sequence[CandidateEntry], broken: Mapping[int, GatedMonitor]
+) -> dict[int, CandidateEntry]:
+    return advice.repair(entries, broken)
+
+
+@step("rank", title=lambda **_: "rank: scores by a model")
+def ask_for_rubrics(advice: "Advice", invariants: Sequence[Invariant]) -> dict[str, Rubric]:
+    return advice.rubrics(invariants)
+
+
+@step("judge", title=lambda **_: "judge: by a model")
+def ask_for_judgements(advice: "Advice", invariants: Sequence[Invariant]) -> list[Invariant]:
+    return advice.judged(invariants)

@@ -1,4 +1,4 @@
-"""`research infer`."""
+"""The `research infer` command."""
 
 from pathlib import Path
 from typing import Any
@@ -23,12 +23,12 @@ def infer(style: str | None, emit_prompt: bool, export: Path | None, **settings:
 
     PROJECT is a .pproj file, a .p file or a folder. It is never written to.
     """
-    from research.infer import briefing
-    from research.infer import export as export_module
+    from research.infer.export import check_place, p_source
+    from research.infer.prompt_context import describe, rubric_prompt
     from research.infer.sources import Sources
 
     if export and str(export) != "-":
-        export_module.check_place(export)
+        check_place(export)
         settings["without"] = export  # The new export cannot build on the one that it replaces.
     sources = Sources.read(settings["project"], settings.get("without"))
     from research import flows
@@ -43,7 +43,7 @@ def infer(style: str | None, emit_prompt: bool, export: Path | None, **settings:
     if (emit_prompt or export) and not holding:
         raise ResearchError("No invariant holds, so there is nothing to score or export.")
     if emit_prompt:
-        click.echo(briefing.rubric(briefing.of(sources), holding))
+        click.echo(rubric_prompt(describe(sources), holding))
     if export:
-        write_output(export, str(export_module.file(invariants, sources.program)).encode())
+        write_output(export, str(p_source(invariants, sources.program)).encode())
     return 10 if any(each.malformed for each in invariants) else 0

@@ -1,1 +1,1 @@
-"""Invariants of a P program: proposed, checked, and never overclaimed. See docs/reference/infer.md."""
+"""The `infer` flow's logic, which proposes and checks invariants of a P program. See docs/infer.md."""

@@ -1,4 +1,4 @@
-"""What to do about each verdict, by rule. Confidences order the rules by strength, and are no measured rates."""
+"""The rules for what to do about each verdict. Confidences order the rules, and are not measured rates."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from research.infer.verdicts import THEN, Invariant
 
 _GROUNDS = 3
 _RARE = 100
-"""Schedules that must pass before a template's failure is worth a look."""
+"""The number of schedules that must pass before a template's failure is worth a look."""
 
 
 class _Ruling(NamedTuple):
@@ -19,7 +19,7 @@ class _Ruling(NamedTuple):
 
 
 def judged(invariant: Invariant, held_before: Mapping[str, int]) -> Invariant:
-    """A model's reading from an earlier run stays."""
+    """Return the invariant with its ruling. A model's judgement from an earlier inference stays."""
     if invariant.judged_by not in (None, "rule") or (ruling := _ruling(invariant, held_before)) is None:
         return invariant
     grounds = tuple((invariant.counterexample or "").splitlines()[-_GROUNDS:])
@@ -35,29 +35,22 @@ def _ruling(invariant: Invariant, held_before: Mapping[str, int]) -> _Ruling | N
         return _Ruling("debug-bug", "bug", 0.95, "The project fails like this without any candidate.")
     if invariant.verdict != "FAILS":
         return None
+    # A stored counterexample ends with the checker's own message.
     why = (invariant.counterexample or "").rpartition("\n")[2].removeprefix(THEN)
     schedule = invariant.failed_at or 0
     # If it was checked for fewer schedules then, it may always have failed in this one.
     if held_before.get(invariant.spec_code, -1) >= schedule and (is_violation(why) or is_unhandled(why)):
         return _Ruling("debug-bug", "bug", 0.9, "It held on an earlier state of this project.")
     if is_unhandled(why):
-        return _Ruling(
-            "drop-spurious",
-            "monitor-bug",
-            0.6,
-            "A state neither handles nor ignores an event. If that is meant, it shows a bug.",
-        )
+        because = "A state neither handles nor ignores an event. If that is meant, it shows a bug."
+        return _Ruling("drop-spurious", "monitor-bug", 0.6, because)
     if not is_violation(why):
         return _Ruling(
             "drop-spurious", "monitor-bug", 0.9, "The monitor breaks before it can object to anything."
         )
     if invariant.provenance != "template":
-        return _Ruling(
-            "debug-bug",
-            "bug",
-            0.5,
-            "Someone meant the system to have this property. Read the counterexample.",
-        )
+        because = "Someone meant the system to have this property. Read the counterexample."
+        return _Ruling("debug-bug", "bug", 0.5, because)
     if schedule > _RARE:
         return _Ruling(
             "debug-bug", "bug", 0.3, "It is only a template's guess, but one that nearly all schedules keep."

@@ -1,7 +1,7 @@
-"""A model's part: candidates through four lenses, repairs, the rubric, and a reading of failures."""
+"""The requests to a model: for candidates, repairs, scores and judgements of failures."""
 
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
@@ -15,9 +15,9 @@ from research._util.threads import concurrently
 from research.agent import ModelError
 from research.agent.toolbox import file_tools
 from research.errors import OverBudget
-from research.infer import briefing, candidates, rank
+from research.infer import candidates, prompt_context, rank
+from research.infer.admission import GatedMonitor
 from research.infer.candidates import CandidateEntry, CandidateInvariant, Source
-from research.infer.items import Item
 from research.infer.sources import Sources, tree_of
 from research.infer.verdicts import Classification, Invariant, Rubric, Share
 from research.llm.adviser import Adviser
@@ -38,11 +38,8 @@ class Proposed(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _bare_array(cls, data: Any) -> Any:
-        return (
-            {"candidates": data}
-            if isinstance(data, list) and any(isinstance(d, dict) for d in data)
-            else data
-        )
+        is_bare = isinstance(data, list) and any(isinstance(each, dict) for each in data)
+        return {"candidates": data} if is_bare else data
 
 
 class Repaired(BaseModel):
@@ -64,23 +61,21 @@ class Advice:
     is_down: bool = False
 
     @cached_property
-    def _briefing(self) -> str:
-        return briefing.of(self.sources, self.adviser.room(briefing.ROOM))
+    def _context(self) -> str:
+        return prompt_context.describe(self.sources, self.adviser.room(prompt_context.ROOM))
 
     def _ask_each(
         self, texts: Sequence[str], output: type[M], what: str, *, with_tools: bool = False
     ) -> list[M | None]:
-        """Trouble with the model is said once, and stops nothing else."""
+        """Return the model's answer to each text. Trouble with the model is reported once, and stops nothing else."""
         tools = file_tools(trees.folder(tree_of(self.sources.with_docs()))) if with_tools else ()
         troubles: list[str] = []
 
         def ask(text: str) -> M | None:
+            if self.is_down:
+                return None
             try:
-                return (
-                    None
-                    if self.is_down
-                    else self.adviser.ask(prompt(__package__, "system.md"), text, output, tools)
-                )
+                return self.adviser.ask(prompt(__package__, "system.md"), text, output, tools)
             except (ModelError, OverBudget) as error:
                 self.is_down |= getattr(error, "kind", None) in _DOWN
                 troubles.append(str(error))
@@ -94,7 +89,7 @@ class Advice:
     def propose(self) -> list[CandidateEntry]:
         lenses = tomllib.loads(files(__package__).joinpath("prompts/lenses.toml").read_text())
         texts = [
-            prompt(__package__, "propose.md", briefing=self._briefing, lens=lens, n=EACH_LENS)
+            prompt(__package__, "propose.md", context=self._context, lens=lens, n=EACH_LENS)
             for lens in lenses.values()
         ]
         entries = []
@@ -109,38 +104,42 @@ class Advice:
             entries += candidates.entries(own, f"model:{name}")
         return entries
 
-    def repair(self, items: Sequence[Item]) -> list[str | None]:
+    def repair(
+        self, entries: Sequence[CandidateEntry], broken: Mapping[int, GatedMonitor]
+    ) -> dict[int, CandidateEntry]:
+        """Return the entries for which the model wrote new code. That code may observe other events."""
+        asked = {number: candidate for number in broken if (candidate := entries[number].candidate)}
         texts = [
             prompt(
-                __package__,
-                "repair.md",
-                briefing=self._briefing,
-                intent=item.entry.candidate.intent if item.entry.candidate else "",
-                code=item.code,
-                detail=item.outcome.detail if item.outcome else "",
+                __package__, "repair.md", context=self._context, intent=each.intent, monitor=broken[number]
             )
-            for item in items
+            for number, each in asked.items()
         ]
-        return [answer.spec_code if answer else None for answer in self._ask_each(texts, Repaired, "repairs")]
+        repaired = {}
+        for number, answer in zip(asked, self._ask_each(texts, Repaired, "repairs"), strict=True):
+            if answer:
+                candidate = asked[number].model_copy(update={"spec_code": answer.spec_code, "observes": ()})
+                repaired[number] = entries[number].model_copy(update={"candidate": candidate})
+        return repaired
 
     def rubrics(self, invariants: Sequence[Invariant]) -> dict[str, Rubric]:
-        batches = [
+        groups = [
             invariants[start : start + _SCORED_TOGETHER]
             for start in range(0, len(invariants), _SCORED_TOGETHER)
         ]
         answers = self._ask_each(
-            [briefing.rubric(self._briefing, batch) for batch in batches], rank.Scores, "scores"
+            [prompt_context.rubric_prompt(self._context, group) for group in groups], rank.Scores, "scores"
         )
         return {
             each.name: found[each.name].model_copy(update={"reason": brief(found[each.name].reason, 1000)})
-            for batch, answer in zip(batches, answers, strict=True)
+            for group, answer in zip(groups, answers, strict=True)
             for found in [answer.by_name() if answer else {}]
-            for each in batch
+            for each in group
             if each.name in found
         }
 
     def judged(self, invariants: Sequence[Invariant]) -> list[Invariant]:
-        """Only where the rules can but guess, the likeliest bugs first. It changes no verdict and no owner."""
+        """Have the model judge the failures that the rules can only guess at. No verdict or owner changes."""
         unsure = [
             each
             for each in invariants
@@ -150,30 +149,25 @@ class Advice:
             and not each.duplicate_of
         ]
         chosen = sorted(unsure, key=lambda each: each.classification != "bug")[:MOST_JUDGED]
-        texts = [prompt(__package__, "judge.md", briefing=self._briefing, invariant=each) for each in chosen]
-        readings = {
-            e.name: r
-            for e, r in zip(chosen, self._ask_each(texts, FailureReply, "judgements"), strict=True)
-            if r
-        }
-        return [
-            self._with(each, readings[each.name]) if each.name in readings else each for each in invariants
-        ]
+        texts = [prompt(__package__, "judge.md", context=self._context, invariant=each) for each in chosen]
+        replies = zip(chosen, self._ask_each(texts, FailureReply, "judgements"), strict=True)
+        judged = {each.name: self._with_reply(each, reply) for each, reply in replies if reply}
+        return [judged.get(each.name, each) for each in invariants]
 
-    def _with(self, invariant: Invariant, reading: FailureReply) -> Invariant:
+    def _with_reply(self, invariant: Invariant, reply: FailureReply) -> Invariant:
         shown = " ".join((invariant.counterexample or "").split())
         quotes = tuple(
-            q for quote in reading.cex_grounding[:20] if len(q := brief(quote, 500)) > 3 and q in shown
+            q for quote in reply.cex_grounding[:20] if len(q := brief(quote, 500)) > 3 and q in shown
         )
         if not quotes:  # An opinion that rests on nothing in the counterexample does not replace the rule's.
             return invariant
         return invariant.model_copy(
             update={
-                "classification": reading.classification,
-                "confidence": reading.confidence,
+                "classification": reply.classification,
+                "confidence": reply.confidence,
                 "cex_grounding": quotes,
-                "development_action": "debug-bug" if reading.classification == "bug" else "drop-spurious",
-                "explanation": brief(reading.explanation, 2000),
+                "development_action": "debug-bug" if reply.classification == "bug" else "drop-spurious",
+                "explanation": brief(reply.explanation, 2000),
                 "judged_by": self.adviser.name,
             }
         )

@@ -1,4 +1,4 @@
-"""What each test case does without any candidate."""
+"""The baseline of an inference, which is what each test case does without any candidate."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -7,37 +7,40 @@ from typing import TypeAlias
 from research._util.text import some
 from research.errors import ResearchError, UsageError
 from research.execution import caches
-from research.infer.calls import UNPAID, CheckerClient
+from research.infer.client import UNPAID, CheckerClient
 from research.infer.findings import ExplorationResult
-from research.infer.jobs import CheckerJob
 from research.infer.language.declarations import PProgram
 from research.infer.probes import Case
+from research.infer.procedure import CheckerRequest
 
 Baseline: TypeAlias = dict[Case, ExplorationResult]
 
 
-def of(call: CheckerClient, patterns: Sequence[str]) -> Baseline:
-    """A project that does not compile is an error, and no candidate's fault."""
+def of(client: CheckerClient, patterns: Sequence[str]) -> Baseline:
+    """Explore the chosen test cases. A project that does not compile is an error, and no candidate's fault."""
     # Only the compiler knows the cases of a test with parameters. The others can start beside it.
-    plain = [Case(test, "") for test in call.sources.program.tests if test.before == "test" and not patterns]
-    compiled, *_ = call(
-        [CheckerJob(bound=call.bound), *(_alone(call, case) for case in plain[: call.at_once - 1])]
+    plain = [
+        Case(test, "") for test in client.sources.program.tests if test.before == "test" and not patterns
+    ]
+    compiled, *_ = client.ask(
+        [CheckerRequest(bound=client.bound), *(_alone(client, case) for case in plain[: client.at_once - 1])]
     )
     if compiled is None:
-        return {Case(test, ""): UNPAID for test in call.sources.program.tests}
+        return {Case(test, ""): UNPAID for test in client.sources.program.tests}
     if compiled.project_error is not None:
-        caches.finish(call.series)  # Or the error would outlive its cause, such as a missing checker.
+        caches.finish(client.series)  # Or the error would outlive its cause, such as a missing checker.
         raise ResearchError(compiled.project_error)
-    cases = _chosen(_cases(call.sources.program, compiled.tests), patterns)
-    answers = call([_alone(call, case) for case in cases])
+    cases = _chosen(_cases(client.sources.program, compiled.tests), patterns)
+    answers = client.ask([_alone(client, case) for case in cases])
     return {case: a.system[case.name] if a else UNPAID for case, a in zip(cases, answers, strict=True)}
 
 
-def _alone(call: CheckerClient, case: Case) -> CheckerJob:
-    return CheckerJob(bound=call.bound, cases=(case,), steps=True)
+def _alone(client: CheckerClient, case: Case) -> CheckerRequest:
+    return CheckerRequest(bound=client.bound, cases=(case,), steps=True)
 
 
 def complete(baseline: Baseline) -> Baseline:
+    """Return the test cases that the project finishes by itself."""
     return {case: finding for case, finding in baseline.items() if finding.kind == "passed"}
 
 

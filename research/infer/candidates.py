@@ -22,6 +22,8 @@ from research.errors import MalformedInput
 from research.spec.fields import Name, OneOrMany, Section
 from research.spec.problems import explain, parse_json, read_text
 
+GATE_PREFIX = "static-gate: "
+
 
 def _whole_characters(value: object) -> object:
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
@@ -37,11 +39,9 @@ class _Lenient(Section):
     @model_validator(mode="before")
     @classmethod
     def _null_is_unset(cls, data: Any) -> Any:
-        return (
-            {key: value for key, value in data.items() if value not in (None, "")}
-            if isinstance(data, dict)
-            else data
-        )
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value not in (None, "")}
 
 
 class Formula(_Lenient):
@@ -56,7 +56,7 @@ class Formula(_Lenient):
 
     @property
     def key(self) -> str | None:
-        """Equal for the same property, in any order and spacing. A formula that claims nothing has none."""
+        """A key that is equal for the same property in any order and spacing, or `None` if it claims nothing."""
         if not self.relations and self.sc is None:
             return None
         terms = [
@@ -96,17 +96,10 @@ def entries(elements: Sequence[Any], source: str) -> list[CandidateEntry]:
         name = element.get("name") if isinstance(element, dict) else None
         label = brief(name, 100) if isinstance(name, str) and name.strip() else f"entry-{position}"
         try:
-            found.append(
-                CandidateEntry(
-                    name=label, source=source, candidate=CandidateInvariant.model_validate(element)
-                )
-            )
+            candidate, problem = CandidateInvariant.model_validate(element), None
         except ValidationError as error:
-            found.append(
-                CandidateEntry(
-                    name=label, source=source, problem=f"{source}, entry {position}: {explain(error)}"
-                )
-            )
+            candidate, problem = None, f"{GATE_PREFIX}{source}, entry {position}: {explain(error)}."
+        found.append(CandidateEntry(name=label, source=source, candidate=candidate, problem=problem))
     return found
 
 

@@ -16,7 +16,7 @@ from research.sandbox.contract import Outcome
 
 PROJECT = "research.pproj"
 Execute: TypeAlias = Callable[..., Outcome]
-"""Runs these words as a command."""
+"""A function that runs its arguments as a command."""
 
 
 class Bound(Frozen):
@@ -24,7 +24,7 @@ class Bound(Frozen):
     max_steps: int
     seed: int
     seconds: float
-    """For one test case."""
+    """The time limit for one test case."""
 
     @property
     def whole_seconds(self) -> int:
@@ -32,7 +32,7 @@ class Bound(Frozen):
 
 
 class CheckerReport(Frozen):
-    """Of one test case. `ok` means that it found nothing, in however many schedules it got to."""
+    """The checker's report on one test case. `ok` means that it found nothing in the schedules that it got to."""
 
     status: Literal["ok", "bug"]
     schedules: int
@@ -47,28 +47,28 @@ def text_of(outcome: Outcome) -> str:
 class Checker(ABC):
     name: ClassVar[str]
     memory: ClassVar[int | None] = None
-    """Its limit, where that is less than a sandbox's usual share of the machine."""
+    """The checker's memory limit, where that is less than a sandbox's usual share of the machine."""
 
     @abstractmethod
     def install(self) -> tuple[dict[str, Path], str | None]:
-        """On the host: the mounts that it needs, and its version unless the sandbox brings it."""
+        """Return the mounts that the checker needs, and its version unless the sandbox brings it. Runs on the host."""
 
     @abstractmethod
     def compile(self, execute: Execute) -> tuple[list[str], str | None]:
-        """The test cases, or else the compiler's errors."""
+        """Return the test cases, or else the compiler's errors."""
 
     @abstractmethod
     def check(
         self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
     ) -> tuple[dict[str, CheckerReport], str]:
-        """A test case that it says nothing about has no report. The text is its output, and `out` its folder."""
+        """Return a report for each test case that the checker mentions, and its output. It writes to `out`."""
 
 
 class Snappea(Checker):
     name = "snappea"
     memory = 2 * limits.GIB  # P's tutorials take under 10 MB.
     _PROGRAM = "/opt/checker/snappea"
-    # It indents each line of a message, so none can pass for a result.
+    # snappea indents each line of a message, so none can pass for a result.
     _RESULT = re.compile(
         r"(?m)^(ok|FAIL) +(\w+) \((?:bug found after )?([\d,]+) schedules?[^\n]*((?:\n {6}[^\n]*)*)"
     )
@@ -104,7 +104,10 @@ class Snappea(Checker):
 
 
 class OfficialP(Checker):
-    """Written from its source, and never run. It must be on the sandbox's PATH, and compile without a network."""
+    """The official checker, which must be on the sandbox's PATH and compile without a network.
+
+    This class is written from the checker's source, and has never run against it.
+    """
 
     name = "p"
 

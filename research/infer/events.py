@@ -11,7 +11,7 @@ _MOST_VALUES = 4
 @dataclass(frozen=True)
 class Field:
     path: str
-    """Such as `.trans.id`, or nothing for the whole payload."""
+    """The path, such as `.trans.id`. It is empty for the whole payload."""
     type: Type
 
     @property
@@ -26,7 +26,7 @@ class Field:
         return "machine" if self.type.kind == "machine" else self.type.text
 
     def matches(self, other: "Field") -> bool:
-        """Machines are the same thing under any name."""
+        """True if the two fields may hold the same thing. Machines match under any name."""
         is_alike = self.type.kind == other.type.kind and self.type.values == other.type.values
         return is_alike and (
             self.type.kind == "machine" or not (self.name and other.name) or self.name == other.name
@@ -35,7 +35,7 @@ class Field:
 
 @dataclass(frozen=True)
 class EventType:
-    """Or those of its occurrences in which a field has some value."""
+    """An event or, with a `guard`, only those of its occurrences in which a field has some value."""
 
     name: str
     payload: Type | None

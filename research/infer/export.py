@@ -7,14 +7,14 @@ from research._util.text import brief
 from research.errors import UsageError
 from research.infer.language.declarations import PProgram
 from research.infer.language.monitors import Monitor
-from research.infer.names import Names
+from research.infer.names import UniqueNames
 from research.infer.verdicts import Invariant
 
 _OPENING = "// From `research infer`."
 
 
 def check_place(path: Path) -> None:
-    """An export replaces only an earlier one, never a source or any other work of the user's."""
+    """Refuse a path that holds anything but an earlier export, such as a source file."""
     if not path.resolve().parent.is_dir():
         raise UsageError(f"--export names {path}, whose folder does not exist.")
     if path.is_file() and path.stat().st_size:
@@ -25,14 +25,18 @@ def check_place(path: Path) -> None:
                 )
 
 
-def file(invariants: Sequence[Invariant], program: PProgram) -> str | None:
-    """With a copy of each test case that they were checked in, since a monitor does nothing until one asserts it."""
-    keepers = [invariant for invariant in invariants if invariant.rank]
-    if not keepers or keepers[0].bound is None:
+def p_source(invariants: Sequence[Invariant], program: PProgram) -> str | None:
+    """Return the ranked monitors as P source, with a copy of each test case that asserts them."""
+    exported = [invariant for invariant in invariants if invariant.rank]
+    if not exported or exported[0].bound is None:
         return None
-    names, bound, specs = Names(program.names | {test.name for test in program.tests}), keepers[0].bound, []
+    names, bound, specs = (
+        UniqueNames(program.names | {test.name for test in program.tests}),
+        exported[0].bound,
+        [],
+    )
     parts = [f"{_OPENING} Held for {bound.schedules} schedules of seed {bound.seed}. That is no proof."]
-    for invariant in keepers:
+    for invariant in exported:
         monitor = Monitor(invariant.spec_code)
         specs.append(names.free(monitor.name))
         code = monitor.renamed(specs[-1], {name: names.free(name) for name in monitor.helpers})

@@ -1,4 +1,4 @@
-"""What one exploration shows, and the checker's messages and traces as a person reads them."""
+"""The result of one exploration, and the checker's messages and traces as a person reads them."""
 
 import re
 from typing import Literal, Self
@@ -21,12 +21,12 @@ _SEEN = re.compile(
 
 
 class ExplorationResult(Frozen):
-    kind: Literal["passed", "failed", "cut", "limit", "crashed"]
+    kind: Literal["passed", "failed", "cut", "limit", "crashed", "unpaid"]
     """`failed` is a monitor's failure. `cut` is the system's own, which says nothing of a monitor."""
     schedules: int = 0
-    """How many were explored, with the one that failed."""
+    """The number of schedules explored, including the one that failed."""
     message: str = ""
-    """The checker's own."""
+    """The checker's own message."""
     why: str = ""
     steps: str = ""
 
@@ -50,7 +50,7 @@ class ExplorationResult(Frozen):
         return self.kind == "limit" and not self.message
 
     def repeats(self, other: "ExplorationResult", *, with_place: bool = True) -> bool:
-        """It stops in the same schedule, for the same reason."""
+        """True if both stop in the same schedule, for the same reason."""
         own, others = (signature(each.message, with_place=with_place) for each in (self, other))
         return bool(own) and (own, self.schedules) == (others, other.schedules)
 
@@ -60,7 +60,7 @@ class ExplorationResult(Frozen):
 
 
 def signature(message: str, *, with_place: bool = True) -> str:
-    """A failure without the values of one run. An assertion is known by where it stands."""
+    """Return a failure's message without the values of one run. An assertion is known by where it stands."""
     if with_place and (place := _PLACE.match(message)):
         return place[1]
     words = _PLACE.sub("", message).partition("\n")[0]
@@ -72,12 +72,12 @@ def signature(message: str, *, with_place: bool = True) -> str:
 
 
 def is_violation(why: str) -> bool:
-    """The monitor objects, rather than breaks."""
+    """True if the checker's message says that the monitor objected, rather than crashed."""
     return bool(_VIOLATION.match(why))
 
 
 def is_unhandled(why: str) -> bool:
-    """A slip, or else the way in which a monitor that is only a state machine objects."""
+    """True if the monitor met an event that it does not handle. That is a slip, or how a state machine objects."""
     return bool(_UNHANDLED.match(why))
 
 
@@ -86,7 +86,7 @@ def _as_written(text: str) -> str:
 
 
 def errors_in(output: str) -> str:
-    """Without the list of files that comes first."""
+    """Return the compiler's errors, without the list of files that comes first."""
     first = re.search(r"(?m)^\[[\w ]*Error", output)
     lines = output[first.start() if first else 0 :].splitlines()
     lines = [line for line in lines if not line.startswith(("Warning:", "---", "====", "......."))]
@@ -94,19 +94,20 @@ def errors_in(output: str) -> str:
 
 
 def _payload(logged: str) -> str:
-    """The checker logs a tuple as `<a:1, b:2, >`."""
+    """Rewrite a tuple, which the checker logs as `<a:1, b:2, >`, as P writes it."""
     return re.sub(r"(<|, )(\w+):", r"\1\2=", logged).replace(", >", ")").replace("<", "(")
 
 
-def steps_in(trace: str, watcher: Probe | None) -> str:
-    """The events that the monitor saw or, without one, the system's last steps."""
+def steps_in(trace: str, monitor: Probe | None) -> str:
+    """Return the events that the monitor saw or, without a monitor, the system's last steps."""
     first, *lines = trace.lstrip("\n").split("\n")  # The first may be cut.
-    if watcher is None:
+    if monitor is None:
         logs = ("<SendLog>", "<StateLog>", "<AnnounceLog>")
         steps = [line.partition("> ")[2] for line in lines if line.startswith(logs)]
     else:
-        seen = (match for match in map(_SEEN.match, lines) if match and watcher.prefix in match[1])
+        seen = (match for match in map(_SEEN.match, lines) if match and monitor.prefix in match[1])
         steps = [f"{match[2]} {_payload(match[3] or '')}".strip() for match in seen]
     shown = [f"{number}. {brief(step, 400)}" for number, step in enumerate(steps[-_STEPS_SHOWN:], 1)]
-    is_cut = len(steps) > _STEPS_SHOWN or not first.startswith("<TestLog>")
-    return printable(without_prefixes("\n".join(["(earlier steps are left out)"] * is_cut + shown)))
+    if len(steps) > _STEPS_SHOWN or not first.startswith("<TestLog>"):
+        shown.insert(0, "(earlier steps are left out)")
+    return printable(without_prefixes("\n".join(shown)))

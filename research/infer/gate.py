@@ -1,4 +1,4 @@
-"""What is wrong with a monitor, as far as that can be told without compiling it."""
+"""The checks of a monitor that need no compiler."""
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -8,11 +8,9 @@ from research.infer.language.declarations import PProgram, Type
 from research.infer.language.monitors import Monitor
 from research.infer.language.tokens import Code, is_name
 
-PREFIX = "static-gate: "
-
 
 def problems(monitor: Monitor, program: PProgram, listed: Iterable[str] = ()) -> list[str]:
-    """`listed` is the candidate's own `observes`. Each problem says what would be right."""
+    """Return the monitor's problems, each with what would be right. `listed` is the candidate's `observes`."""
     code, events = monitor.code, set(program.events)
     found = [_undeclared(name, program) for name in (*monitor.observes, *listed) if name not in events]
     raised = {code[index + 1] for index, word in enumerate(code.words) if word == "raise"}
@@ -46,7 +44,7 @@ def _handlers(code: Code) -> Iterator[tuple[int, list[str]]]:
 
 
 def _parameter(code: Code, handler: int) -> int | None:
-    """The opening bracket of the handler's parameter, also in a function that it names."""
+    """Return the opening bracket of the handler's parameter, also in a function that the handler names."""
     action = code.find(handler, "do", "with", ";", "{")
     if code[action] not in ("do", "with"):
         return None

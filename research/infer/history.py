@@ -1,9 +1,11 @@
-"""What earlier inferences about the same project found."""
+"""The results of earlier inferences about the same project."""
 
+from collections.abc import Iterator
+from datetime import datetime
 from functools import cached_property
 from itertools import islice
 
-from research.infer import gate, stored
+from research.infer import stored
 from research.infer.candidates import CandidateEntry, CandidateInvariant
 from research.infer.sources import Sources
 from research.infer.stored import InferenceSummary
@@ -18,8 +20,7 @@ _ASKED_AGAIN = ("INCONCLUSIVE", "COMPILE-ERR")
 
 def _entry(checked: Invariant) -> CandidateEntry:
     if checked.malformed:
-        problem = checked.detail.removeprefix(gate.PREFIX).removesuffix(".")
-        return CandidateEntry(name=checked.name, source=checked.source, problem=problem)
+        return CandidateEntry(name=checked.name, source=checked.source, problem=checked.detail)
     candidate = CandidateInvariant(**checked.model_dump(include=set(CandidateInvariant.model_fields)))
     return CandidateEntry(name=checked.name, source=checked.source, candidate=candidate)
 
@@ -28,31 +29,38 @@ class InferenceHistory:
     def __init__(self, results: Results, sources: Sources) -> None:
         self._results, self._sources = results, sources
 
+    def _manifests(self) -> Iterator[Manifest]:
+        identity = self._sources.identity
+        return (m for m in self._results.manifests("infer") if m.settings["project_id"] == identity)
+
     @cached_property
-    def _runs(self) -> list[Manifest]:
-        """Those with verdicts, newest first."""
-        own = (
-            m for m in self._results.manifests("infer") if m.settings["project_id"] == self._sources.identity
-        )
-        return list(islice((manifest for manifest in own if manifest.verdict_counts), _REMEMBERED))
+    def interrupted_runs(self) -> set[datetime]:
+        """The start times of the runs that unfinished inferences have stored."""
+        unfinished = (m for m in islice(self._manifests(), _REMEMBERED) if m.state != "complete")
+        return {at for m in unfinished for at in self._results.reps(m.run_id, ["started_at"])[0].to_pylist()}
+
+    @cached_property
+    def _decided(self) -> list[Manifest]:
+        """The inferences that have verdicts, newest first."""
+        return list(islice((m for m in self._manifests() if m.verdict_counts), _REMEMBERED))
 
     def last_settings(self) -> dict[str, object]:
-        return self._runs[0].settings | {"seed": self._runs[0].seed} if self._runs else {}
+        return self._decided[0].settings | {"seed": self._decided[0].seed} if self._decided else {}
 
     def last_entries(self) -> list[CandidateEntry]:
-        """The candidates of the last run, as they were checked."""
+        """Return the candidates of the last inference, as they were checked."""
         return [
-            _entry(each) for run in self._runs[:1] for each in stored.invariants(self._results, run.run_id)
+            _entry(each) for m in self._decided[:1] for each in stored.invariants(self._results, m.run_id)
         ]
 
     def _complete_under(self, seal: str) -> list[str]:
-        return [run.run_id for run in self._runs if run.seal == seal and run.state == "complete"]
+        return [m.run_id for m in self._decided if m.seal == seal and m.state == "complete"]
 
     def summary(self, seal: str) -> InferenceSummary | None:
-        return next((stored.summary(self._results, run) for run in self._complete_under(seal)), None)
+        return next((stored.summary(self._results, each) for each in self._complete_under(seal)), None)
 
     def outcomes(self, seal: str, wanted: set[str]) -> dict[str, CheckOutcome]:
-        """The newest for each of these monitors' seals."""
+        """Return the newest outcome for each of the `wanted` monitors' seals."""
         found: dict[str, CheckOutcome] = {}
         for run_id in self._complete_under(seal):
             if len(found) == len(wanted):
@@ -63,8 +71,8 @@ class InferenceHistory:
         return found
 
     def held_before(self) -> dict[str, int]:
-        """The code that held on other sources, with the most schedules that it held for."""
-        others = [run.run_id for run in self._runs if run.settings["tree"] != self._sources.tree]
+        """Return the code that held on other sources, with the most schedules that it held for."""
+        others = [m.run_id for m in self._decided if m.settings["tree"] != self._sources.tree]
         table = self._results.table(others, "invariants", INVARIANTS, ["verdict", "spec_code", "bound"])
         held: dict[str, int] = {}
         for row in table.to_pylist():

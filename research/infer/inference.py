@@ -1,172 +1,176 @@
-"""One inference: its project and bound, and the stages between candidates and verdicts."""
+"""One inference: its seal, the checker's runs that it needs, and its record."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 from research import __version__
 from research._util.base_model import digest
 from research._util.files import scratch
 from research._util.progress import say
 from research._util.text import count, some
-from research.infer import baseline, checkers, mutants
-from research.infer import outcomes as outcomes_module
+from research.infer import baseline, checkers, mutants, outcomes
+from research.infer.admission import GatedMonitor, clusters
 from research.infer.baseline import Baseline
-from research.infer.calls import CheckerClient, Send
-from research.infer.history import InferenceHistory
-from research.infer.items import Item, cluster
-from research.infer.options import InferenceSettings
-from research.infer.sources import Sources
+from research.infer.candidates import CandidateEntry
+from research.infer.client import CheckerClient, Send
+from research.infer.inputs import InferenceInputs
+from research.infer.names import UniqueNames
+from research.infer.outcomes import CheckOutcomes, Explorations
+from research.infer.probes import Probe
 from research.infer.stored import InferenceSummary, ProposerCount
-from research.infer.vacuity import Claim
 from research.infer.verdicts import Invariant
 from research.sandbox import backends
 from research.sandbox.contract import RuntimeRequest
-from research.spec.project import Project
 from research.store import manifests
 from research.store.reader import Results
 from research.store.records import Manifest
 from research.workspace import git
 
+Monitors: TypeAlias = dict[int, GatedMonitor]
+"""The candidates' monitors, by the position of each among the entries."""
+
 
 class Inference:
-    def __init__(
-        self,
-        project: Project,
-        sources: Sources,
-        settings: InferenceSettings,
-        history: InferenceHistory,
-        send: Send,
-    ) -> None:
-        self.project, self.sources, self.settings, self.history = project, sources, settings, history
+    def __init__(self, inputs: InferenceInputs, send: Send) -> None:
+        self.inputs, sources, settings, options = (
+            inputs,
+            inputs.sources,
+            inputs.settings,
+            inputs.project.options,
+        )
         checker = checkers.named(settings.checker)
         mounts, version = checker.install()
         with scratch() as nowhere:
             request = RuntimeRequest(
                 image=settings.image, project=nowhere, workspace=nowhere, tree="", private=(sources.folder,)
             )
-            self.runtime = backends.pin(project.options.sandbox, request)
+            runtime = backends.pin(options.sandbox, request)
         sealed = settings.model_dump(exclude={"proposers", "image"})
-        self.seal = digest([__version__, sources.tree, version or self.runtime.fingerprint, sealed])
-        """Over all but the candidates."""
-        self.call = CheckerClient(
+        self.seal = digest([__version__, sources.tree, version or runtime.fingerprint, sealed])
+        """The seal of everything but the candidates."""
+        self._client = CheckerClient(
             send=send,
-            series=f"infer-{digest([self.seal, self.runtime.fingerprint])[:16]}",
+            series=f"infer-{digest([self.seal, runtime.fingerprint])[:16]}",
             checker=checker,
-            runtime=self.runtime,
+            runtime=runtime,
             mounts=mounts,
-            bound=checkers.Bound(
-                schedules=settings.schedules,
-                max_steps=settings.max_steps,
-                seed=settings.seed,
-                seconds=settings.timeout,
-            ),
+            bound=checkers.Bound(**sealed, seconds=settings.timeout),
             sources=sources,
-            at_once=project.options.jobs,
+            at_once=options.jobs,
         )
-        self._facts = None if project.options.fresh else history.summary(self.seal)
-        """Of the project and its mutants, once they are known."""
+        self._is_fresh = options.fresh
+        self._facts = None if options.fresh else inputs.history.summary(self.seal)
+        """The facts about the project and its mutants, once they are known."""
 
     def manifest(self) -> Manifest:
-        sources = self.sources
+        sources, settings = self.inputs.sources, self.inputs.settings
         own = {"project": sources.folder.name, "project_id": sources.identity, "tree": sources.tree}
+        own |= settings.model_dump(mode="json", exclude={"seed"})
         return manifests.new_manifest(
-            Results(self.project.results),
+            Results(self.inputs.project.results),
             "infer",
-            seed=self.settings.seed,
+            seed=settings.seed,
             seal=self.seal,
-            settings=own
-            | self.settings.model_dump(mode="json", exclude={"seed"})
-            | {"sandbox": self.runtime.backend},
+            settings=own | {"sandbox": self._client.runtime.backend},
             git_commit=git.head(sources.folder),
         )
 
     @cached_property
     def baseline(self) -> Baseline:
-        found = baseline.of(self.call, self.settings.tests)
-        if short := [case.name for case, finding in found.items() if finding.kind != "passed"]:
-            why = next(finding.why for finding in found.values() if finding.kind != "passed")
+        found = baseline.of(self._client, self.inputs.settings.tests)
+        if short := [case.name for case, result in found.items() if result.kind != "passed"]:
+            why = next(result.why for result in found.values() if result.kind != "passed")
             share = f"{len(short):,} of {count(len(found), 'test case')}"
             say(f"By itself, the project does not finish {share}: {some(short)}. The first: {why}")
         self._note(
-            baseline={case.name: finding.why or None for case, finding in found.items()},
-            own_bugs={case.name: finding.steps for case, finding in found.items() if finding.kind == "cut"},
+            baseline={case.name: result.why or None for case, result in found.items()},
+            own_bugs={case.name: result.steps for case, result in found.items() if result.kind == "cut"},
         )
         return found
 
     def _note(self, **facts: object) -> None:
         self._facts = (self._facts or InferenceSummary()).model_copy(update=facts)
 
-    def _seal_of(self, item: Item) -> str:
-        return digest([self.seal, item.code, item.canary])
+    def _seal_of(self, monitor: GatedMonitor) -> str:
+        return digest([self.seal, monitor.code, monitor.canary])
 
-    def gate(self, items: Sequence[Item]) -> None:
-        """What was decided before keeps its outcome, and what is left is compiled."""
-        seals = {item: self._seal_of(item) for item in items if item.outcome is None}
-        known = {} if self.project.options.fresh else self.history.outcomes(self.seal, set(seals.values()))
-        for item, seal in seals.items():
-            item.outcome = known.get(seal)
-        probes = {item.probe: item for item in seals if item.outcome is None}
+    def compile(self, monitors: Monitors) -> Monitors:
+        """Give each monitor the outcome that an earlier inference found, or else compile it."""
+        seals = {number: self._seal_of(each) for number, each in monitors.items() if each.probe}
+        known = {} if self._is_fresh else self.inputs.history.outcomes(self.seal, set(seals.values()))
+        monitors = monitors | {
+            n: monitors[n].model_copy(update={"outcome": known[seal]})
+            for n, seal in seals.items()
+            if seal in known
+        }
+        probes = {each.probe: number for number, each in monitors.items() if each.probe and not each.outcome}
         if probes or self._facts is None:
             self.baseline  # noqa: B018  If the project does not compile, that must come first.
-        for probe, error in self.call.compile(list(probes)).items():
-            probes[probe].refuse(error)
+        errors = self._client.compile(list(probes))
+        return monitors | {probes[p]: monitors[probes[p]].refused(error) for p, error in errors.items()}
 
-    def check(self, items: Sequence[Item]) -> None:
-        """Members of a cluster share a check only if their code is the same. A formula can be wrong."""
-        twins: dict[tuple[str, str | None], list[Item]] = {}
-        for item in items:
-            if item.outcome is None:
-                twins.setdefault((item.key, item.canary), []).append(item)
-        groups = {group[0].probe: group for group in twins.values()}
-        claims = {p: Claim(first.monitor, first.canary) for p, (first, *_) in groups.items() if first.monitor}
-        outcomes = outcomes_module.outcomes(self.call, self.baseline, claims) if claims else {}
-        if holding := [probe for probe, outcome in outcomes.items() if outcome.holds]:
-            caught = mutants.catchers(self.call, self.baseline, holding, self.settings.mutants)
+    def explore(self, monitors: Monitors) -> Explorations:
+        """Run the monitors that have no outcome yet, and their canaries."""
+        distinct = {probe: monitors[numbers[0]] for probe, numbers in _undecided(monitors).items()}
+        return outcomes.explore(self._client, self.baseline if distinct else {}, distinct)
+
+    def try_mutants(self, monitors: Monitors, decided: CheckOutcomes) -> Monitors:
+        """Run the monitors that newly hold against mutants, and return all monitors with their outcomes."""
+        groups, monitors = _undecided(monitors), dict(monitors)
+        found = {probe: decided.by_prefix[probe.prefix] for probe in groups}
+        if holding := [probe for probe, outcome in found.items() if outcome.holds]:
+            caught = mutants.catchers(self._client, self.baseline, holding, self.inputs.settings.mutants)
             self._note(mutants=tuple(caught))
             for probe in holding:
                 own = tuple(what for what, catchers in caught.items() if probe in catchers)
-                outcomes[probe] = outcomes[probe].model_copy(
-                    update={"mutants_caught": own, "mutants": len(caught)}
-                )
-        for probe, group in groups.items():
-            for item in group:
-                item.outcome = outcomes[probe]
+                found[probe] = found[probe].model_copy(update={"mutants_caught": own, "mutants": len(caught)})
+        for probe, numbers in groups.items():
+            monitors |= {n: monitors[n].model_copy(update={"outcome": found[probe]}) for n in numbers}
+        return monitors
 
-    def invariants(self, items: Sequence[Item]) -> list[Invariant]:
-        cluster(items)
-        return [self._invariant(item) for item in items]
+    def invariants(self, entries: Sequence[CandidateEntry], monitors: Monitors) -> list[Invariant]:
+        names = UniqueNames()
+        return [
+            self._invariant(names.free(entry.name), entry, monitors[number], cluster)
+            for number, (entry, cluster) in enumerate(zip(entries, clusters(entries, monitors), strict=True))
+        ]
 
-    def _invariant(self, item: Item) -> Invariant:
-        candidate, own = item.entry.candidate, dict(item.outcome or ())
-        if candidate:
+    def _invariant(self, name: str, entry: CandidateEntry, monitor: GatedMonitor, cluster: int) -> Invariant:
+        own = dict(monitor.outcome or ()) | monitor.model_dump(include={"canary", "mended", "repairs"})
+        if candidate := entry.candidate:
             own |= candidate.model_dump(include={"intent", "category", "provenance"})
             own["formula"] = candidate.formula.model_dump(mode="json", exclude_defaults=True)
-            own["observes"] = item.monitor.observes if item.monitor else candidate.observes
+            own["observes"] = monitor.observes if monitor.probe else candidate.observes
         return Invariant(
-            name=item.name,
-            cluster=item.cluster,
-            source=item.entry.source,
-            spec_code=item.code,
-            canary=item.canary,
-            mended=tuple(item.mended),
-            repairs=item.repairs,
+            name=name,
+            cluster=cluster,
+            source=entry.source,
+            spec_code=monitor.code,
             malformed=candidate is None,
-            seal=self._seal_of(item),
+            seal=self._seal_of(monitor),
             **own,
         )
 
-    def summary(self, items: Sequence[Item]) -> InferenceSummary:
-        leaders = Counter({item.cluster: item.entry.source for item in reversed(items)}.values())
-        holding = Counter(item.entry.source for item in items if item.outcome and item.outcome.holds)
+    def summary(self, invariants: Sequence[Invariant]) -> InferenceSummary:
+        """Return the counts of the invariants, which must be in the order in which they were proposed."""
+        leaders = Counter({each.cluster: each.source for each in reversed(invariants)}.values())
+        holding = Counter(each.source for each in invariants if each.holds)
         counts = {
             source: ProposerCount(proposed=n, distinct=leaders[source], holding=holding[source])
-            for source, n in Counter(item.entry.source for item in items).items()
+            for source, n in Counter(each.source for each in invariants).items()
         }
-        return (self._facts or InferenceSummary()).model_copy(
-            update={
-                "sources": counts,
-                "repairs_tried": sum(item.repairs > 0 for item in items),
-                "repaired": sum(item.repairs > 0 and item.monitor is not None for item in items),
-            }
-        )
+        tried = [each for each in invariants if each.repairs]
+        repaired = sum(each.verdict != "COMPILE-ERR" for each in tried)
+        update = {"sources": counts, "repairs_tried": len(tried), "repaired": repaired}
+        return (self._facts or InferenceSummary()).model_copy(update=update)
+
+
+def _undecided(monitors: Mapping[int, GatedMonitor]) -> dict[Probe, list[int]]:
+    """Group the monitors without an outcome. Only the same code shares a check, since a formula can be wrong."""
+    groups: dict[tuple[str, str | None], tuple[Probe, list[int]]] = {}
+    for number, each in monitors.items():
+        if each.probe and not each.outcome:
+            groups.setdefault((each.shape, each.canary), (each.probe, []))[1].append(number)
+    return dict(groups.values())

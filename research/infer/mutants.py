@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from research._util.text import brief
 from research.infer.baseline import Baseline, complete
-from research.infer.calls import CheckerClient, shares
+from research.infer.client import CheckerClient, shares
 from research.infer.findings import is_violation
-from research.infer.jobs import CheckerJob
 from research.infer.language.declarations import PProgram
 from research.infer.language.tokens import Code, Edit
 from research.infer.probes import Group, Probe
+from research.infer.procedure import CheckerRequest
 from research.infer.sources import Sources
 
 SCHEDULES = 200
@@ -53,7 +53,7 @@ def _edits(code: Code, body: range, program: PProgram) -> Iterator[tuple[int, st
 
 
 def make(sources: Sources, seed: int) -> list[Mutant]:
-    """In a seeded order. Test drivers are left alone."""
+    """Return all mutants, in a seeded order. Test drivers are left alone."""
     program, found = sources.program, []
     drivers = {test.main for test in program.tests}
     for name, code in sources.codes.items():
@@ -69,24 +69,26 @@ def make(sources: Sources, seed: int) -> list[Mutant]:
     return list({mutant.what: mutant for mutant in found}.values())
 
 
-def catchers(call: CheckerClient, baseline: Baseline, probes: Group, number: int) -> dict[str, set[Probe]]:
-    """For so many mutants that compile, the monitors that object before the mutant fails by itself."""
+def catchers(client: CheckerClient, baseline: Baseline, probes: Group, number: int) -> dict[str, set[Probe]]:
+    """Return, for `number` mutants that compile, the monitors that object before the mutant fails by itself."""
     smaller = {
-        "schedules": min(call.bound.schedules, SCHEDULES),
-        "seconds": min(call.bound.seconds, _SECONDS),
+        "schedules": min(client.bound.schedules, SCHEDULES),
+        "seconds": min(client.bound.seconds, _SECONDS),
     }
-    bound, cases = call.bound.model_copy(update=smaller), tuple(complete(baseline))[:_CASES]
-    spare = make(call.sources, bound.seed)[: 2 * number] if number else []
+    bound, cases = client.bound.model_copy(update=smaller), tuple(complete(baseline))[:_CASES]
+    spare = make(client.sources, bound.seed)[: 2 * number] if number else []
     by_prefix = {probe.prefix: probe for probe in probes}
     caught: dict[str, set[Probe]] = {}
-    while batch := spare[: number - len(caught)]:
-        del spare[: len(batch)]
-        parts = [(mutant, share) for mutant in batch for share in shares(probes)]
-        jobs = [
-            CheckerJob(bound=bound, probes=tuple(share), cases=cases, mutation=mutant.files(call.sources))
+    while wave := spare[: number - len(caught)]:
+        del spare[: len(wave)]
+        parts = [(mutant, share) for mutant in wave for share in shares(probes)]
+        requests = [
+            CheckerRequest(
+                bound=bound, probes=tuple(share), cases=cases, mutation=mutant.files(client.sources)
+            )
             for mutant, share in parts
         ]
-        for (mutant, _), answer in zip(parts, call(jobs), strict=True):
+        for (mutant, _), answer in zip(parts, client.ask(requests), strict=True):
             if answer and any(finding.kind != "crashed" for finding in answer.system.values()):
                 caught.setdefault(mutant.what, set()).update(
                     by_prefix[prefix]

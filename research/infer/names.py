@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 
 
-class Names:
+class UniqueNames:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken, self._tries = set(taken), Counter[str]()
 
     def free(self, wanted: str) -> str:
-        """The name itself or, if that is taken, with a number."""
+        """Return the name itself or, if that is taken, the name with a number."""
         name = wanted
         while name in self._taken:
             self._tries[wanted] += 1

@@ -17,7 +17,7 @@ _MOST_JOBS = 8
 
 
 class InferenceSettings(Section):
-    """The options that an inference stores, and that a later one can take over."""
+    """The options that an inference stores, and that a later one can reuse."""
 
     proposers: Annotated[
         tuple[Annotated[Literal["templates", "model"], BeforeValidator(folded)], ...],

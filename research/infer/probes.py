@@ -28,7 +28,7 @@ class Probe(NamedTuple):
 
 
 Group: TypeAlias = Sequence[Probe]
-"""Monitors that watch one exploration."""
+"""A group is the monitors that watch one exploration."""
 
 
 class Case(NamedTuple):
@@ -42,7 +42,7 @@ class Case(NamedTuple):
         return self.test.name + self.suffix
 
     def copies(self, groups: Sequence[Group]) -> tuple[list[str], str]:
-        """The names and the source of one copy for each group."""
+        """Return the names and the source of one copy of the test case for each group."""
         names = [f"Rt{number}x" for number in range(len(groups))]
         wired = (
             self.test.wired(name, (probe.prefix + probe.name for probe in group))
@@ -56,6 +56,6 @@ def project_file(probes: Group) -> str:
     return f"<Project><ProjectName>Research</ProjectName><InputFiles>{listed}</InputFiles></Project>"
 
 
-def dealt(probes: Group, hands: int) -> list[Group]:
-    """Into so many groups of about one size. None is empty."""
-    return [probes[start::hands] for start in range(min(hands, len(probes)))]
+def split(probes: Group, parts: int) -> list[Group]:
+    """Split the monitors into at most this many groups of about one size. No group is empty."""
+    return [probes[start::parts] for start in range(min(parts, len(probes)))]

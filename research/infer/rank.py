@@ -1,5 +1,6 @@
-"""The order of what holds."""
+"""The ranking of the invariants that hold."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from research.spec.problems import explain, parse_json, read_text
 
 class Weights(NamedTuple):
     importance: float = 0.8
-    """Of the geometric mean of generalization and criticality."""
+    """The weight of the geometric mean of generalization and criticality."""
     distinguishability: float = 0.2
     visibility: float = 0.0
 
@@ -57,7 +58,7 @@ class Scores(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """As a model wrote it, with a fence or words around it."""
+        """Read scores as a model wrote them, perhaps with a fence or words around them."""
         try:
             return cls.model_validate(parse_json(max(candidates(read_text(path)), key=len), path))
         except ValidationError as error:
@@ -67,11 +68,11 @@ class Scores(BaseModel):
         return {each.name: Rubric(**each.model_dump(exclude={"name"})) for each in self.scores}
 
 
-def applied(invariants: Sequence[Invariant], rubrics: Mapping[str, Rubric]) -> list[Invariant]:
-    """A score for what does not hold is ignored: no opinion can lift it."""
+def with_rubrics(invariants: Sequence[Invariant], rubrics: Mapping[str, Rubric]) -> list[Invariant]:
+    """Give the invariants their rubrics. A score for one that does not hold is ignored."""
     if unknown := rubrics.keys() - {invariant.name for invariant in invariants}:
         raise MalformedInput(
-            f"The scores name {some(sorted(unknown))}, which this run lacks. Use the prompt's names."
+            f"The scores name {some(sorted(unknown))}, which this inference lacks. Use the prompt's names."
         )
     return [
         each.model_copy(update={"rubric": rubrics[each.name]})
@@ -81,8 +82,8 @@ def applied(invariants: Sequence[Invariant], rubrics: Mapping[str, Rubric]) -> l
     ]
 
 
-def rank(invariants: Sequence[Invariant], weights: Weights) -> list[Invariant]:
-    """By score, then by the mutants caught. The first member of a cluster with its verdict stands for the others."""
+def ranked(invariants: Sequence[Invariant], weights: Weights) -> list[Invariant]:
+    """Order by score, then by mutants caught. A cluster's first member with a verdict stands for the others."""
     order = get_args(Name)
     scored = [
         each.model_copy(update={"score": weights.score(each.rubric) if each.rubric else None})
@@ -92,14 +93,12 @@ def rank(invariants: Sequence[Invariant], weights: Weights) -> list[Invariant]:
         key=lambda e: (order.index(e.verdict), e.score is None, -(e.score or 0), -len(e.mutants_caught))
     )
     first: dict[tuple[int, str], Invariant] = {}
-    ranked, places = [], 0
+    found, places = [], itertools.count(1)
     for each in scored:
         if (leader := first.get((each.cluster, each.verdict))) is None:
-            places += each.holds
-            each = first[each.cluster, each.verdict] = each.model_copy(
-                update={"rank": places if each.holds else None}
-            )
+            place = next(places) if each.holds else None
+            each = first[each.cluster, each.verdict] = each.model_copy(update={"rank": place})
         else:
             each = each.model_copy(update={"duplicate_of": leader.name})
-        ranked.append(each)
-    return ranked
+        found.append(each)
+    return found

@@ -1,4 +1,4 @@
-"""The checker in a sandbox, asked one question after another. This runs in the executor."""
+"""A session with the checker in a sandbox, which takes one command after another. It runs in the executor."""
 
 import re
 import secrets
@@ -12,24 +12,22 @@ from research.infer.findings import ExplorationResult, errors_in, steps_in
 from research.infer.probes import WIRING, Case, Group, project_file
 from research.sandbox.contract import Outcome, Sandbox
 
-TROUBLE = "The checker "
-"""Starts what is said of a checker that gave no answer."""
 _TRACE_BYTES = 200_000
 _ALL_TRACES_BYTES = 7_000_000
 _ARGUMENT_CHARS = 20_000
 
 
-class _Stopped(Exception):
+class CheckerStopped(Exception):
     """A command was killed, and its sandbox may run no other."""
 
 
 def _why_stopped(outcome: Outcome) -> str:
     said = brief(outcome.stderr[-1000:].decode(errors="replace"), 300)
     if outcome.exceeded:
-        return f"{TROUBLE}passed its limit on {outcome.exceeded}."
+        return f"The checker passed its limit on {outcome.exceeded}."
     if outcome.exit_code in (126, 127):
-        return f"{TROUBLE}cannot start in the sandbox: {said}. Name an --image that can run it."
-    return f"{TROUBLE}crashed, with exit code {outcome.exit_code}: {said}"
+        return f"The checker cannot start in the sandbox: {said}. Name an --image that can run it."
+    return f"The checker crashed, with exit code {outcome.exit_code}: {said}"
 
 
 class CheckerSession:
@@ -42,7 +40,7 @@ class CheckerSession:
         self._first: tuple[str, ...] = ()
 
     def close(self) -> None:
-        """The next command opens a new sandbox."""
+        """Close the sandbox. The next command opens a new one."""
         self._sandbox = None
         self._stack.close()
 
@@ -54,36 +52,33 @@ class CheckerSession:
         self.wall_s += outcome.wall_s
         if outcome.exceeded or (outcome.exit_code or 0) > 125:
             self.close()
-            raise _Stopped(_why_stopped(outcome))
+            raise CheckerStopped(_why_stopped(outcome))
         return outcome
 
-    def _lay(self, probes: Group, wiring: str) -> None:
-        """The next command first writes the project file and the test cases, which spares the sandbox one."""
+    def _prepare(self, probes: Group, wiring: str) -> None:
+        """Make the next command write the project file and the test cases first, which saves a command."""
         pieces = [wiring[at : at + _ARGUMENT_CHARS] for at in range(0, len(wiring), _ARGUMENT_CHARS)]
         arguments = "".join(f"${{{number}}}" for number in range(2, len(pieces) + 2))
         script = f'printf %s "$1" >{PROJECT} && printf %s "{arguments}" >{WIRING} && shift {len(pieces) + 1} && "$@"'
         self._first = ("sh", "-c", script, "sh", project_file(probes), *pieces)
 
     def compile(self, probes: Group) -> tuple[list[str], str | None]:
-        """The project's test cases, or else the errors in it and in these monitors."""
-        try:
-            self._lay(probes, "")
-            return self._checker.compile(self._execute)
-        except _Stopped as stop:
-            return [], str(stop)
+        """Return the project's test cases, or else the errors in it and in these monitors. Raises `CheckerStopped`."""
+        self._prepare(probes, "")
+        return self._checker.compile(self._execute)
 
     def check(
         self, case: Case, groups: Sequence[Group], schedules: int, *, steps: bool
     ) -> list[ExplorationResult]:
-        """One exploration for each group. With `steps`, a failure says how it came about."""
+        """Make one exploration for each group. With `steps`, a failure says how it came about."""
         tests, wiring = case.copies(groups)
         bound = self.bound.model_copy(update={"schedules": schedules})
         try:
-            self._lay([probe for group in groups for probe in group], wiring)
+            self._prepare([probe for group in groups for probe in group], wiring)
             # A monitor can print into its trace, but cannot guess this name to pass for another's.
             reports, output = self._checker.check(self._execute, tests, bound, f"out-{secrets.token_hex(8)}")
             traces = self._traces(reports) if steps else {}
-        except _Stopped as stop:
+        except CheckerStopped as stop:
             return [ExplorationResult(kind="crashed", why=str(stop))] * len(groups)
         missing = ExplorationResult(
             kind="crashed", why=errors_in(output[-2000:]) or "The checker ran nothing."

@@ -25,7 +25,7 @@ _DOCS = (".md", ".txt", ".rst")
 class Sources:
     folder: Path
     files: Mapping[str, str]
-    """By their path from the folder that holds all of them."""
+    """The text of each file, by its path from the folder that holds all of them."""
 
     @classmethod
     def read(cls, project: Path, without: Path | None = None) -> Self:
@@ -34,11 +34,10 @@ class Sources:
             raise ResearchError(
                 f"There is no P project at {project}. Name a .pproj file, a .p file or a folder."
             )
-        described = (
-            sorted(project.glob("*.pproj"))
-            if project.is_dir()
-            else [project] * (project.suffix.lower() == ".pproj")
-        )
+        if project.is_dir():
+            described = sorted(project.glob("*.pproj"))
+        else:
+            described = [project] if project.suffix.lower() == ".pproj" else []
         if described[1:]:
             raise ResearchError(f"{project} holds {some(path.name for path in described)}. Name one of them.")
         folder = project if project.is_dir() else project.parent
@@ -74,23 +73,23 @@ class Sources:
 
     @cached_property
     def tree(self) -> str:
-        """Names their content."""
+        """A digest of the files' content."""
         return digest(self.files)
 
     def with_docs(self) -> dict[str, str]:
-        """What a model may read."""
+        """Return the files that a model may read: the sources, and the docs beside them."""
         paths = [path for path in _under(self.folder, _DOCS) if path.stat().st_size < limits.MIB][:200]
         docs = {printable(str(p.relative_to(self.folder))): _text(p) for p in paths}
         return {**docs, **self.files}
 
     @property
     def identity(self) -> str:
-        """The same while its files are edited."""
+        """A name for the project that stays the same while its files are edited."""
         return digest(os.fsdecode(self.folder))
 
 
 def _text(path: Path) -> str:
-    """The checker refuses a BOM, and takes any bytes in a comment."""
+    """Read a file leniently. The checker refuses a BOM, and takes any bytes in a comment."""
     try:
         return path.read_text("utf-8-sig", "replace")
     except OSError as error:

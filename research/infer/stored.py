@@ -1,4 +1,4 @@
-"""An inference in the store."""
+"""The reader and the writer of an inference's results in the store."""
 
 import json
 from collections import Counter
@@ -14,20 +14,20 @@ from research.store.reader import Results
 from research.store.writer import Writer
 
 SUMMARY = "inference.json"
-KEEPERS = "invariants.p"
+EXPORT = "invariants.p"
 
 
 class ProposerCount(Frozen):
     proposed: int
     distinct: int
-    """The clusters of which it gave the first member."""
+    """The number of clusters of which the proposer gave the first member."""
     holding: int
 
 
 class InferenceSummary(Frozen):
     sources: dict[str, ProposerCount] = {}
     baseline: dict[str, str | None] = {}
-    """For each test case, what cuts the project's own exploration short, if anything."""
+    """The reason, if any, why the project's own exploration of each test case stops short."""
     own_bugs: dict[str, str] = {}
     """The last steps of each test case in which the project fails by itself."""
     mutants: tuple[str, ...] = ()
@@ -36,25 +36,23 @@ class InferenceSummary(Frozen):
 
 
 def write(
-    writer: Writer, invariants: Sequence[Invariant], summary: InferenceSummary, keepers: str | None
+    writer: Writer, invariants: Sequence[Invariant], summary: InferenceSummary, exported: str | None
 ) -> None:
     rows = [each.model_dump() | {"formula": json.dumps(each.formula)} for each in invariants]
     writer.add_table("invariants", INVARIANTS, rows)
     writer.add_file(SUMMARY, summary.model_dump_json(indent=2).encode(), durable=True)
-    if keepers:
-        writer.add_file(KEEPERS, keepers.encode())
+    if exported:
+        writer.add_file(EXPORT, exported.encode())
     writer.update(verdict_counts=dict(Counter(each.verdict for each in invariants)))
 
 
 def summary(results: Results, run_id: str) -> InferenceSummary:
-    """That of a run without verdicts is empty."""
+    """Return an inference's summary, which is empty if it has no verdicts."""
     name = f"{RUNS}/{run_id}/{SUMMARY}"
+    if not results.folder.exists(name):
+        return InferenceSummary()
     try:
-        return (
-            InferenceSummary.model_validate_json(results.folder.read(name))
-            if results.folder.exists(name)
-            else InferenceSummary()
-        )
+        return InferenceSummary.model_validate_json(results.folder.read(name))
     except ValidationError as error:
         raise damaged(results.folder.place(name), error) from None
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from research._util.base_model import Frozen
 from research.infer.candidates import CandidateInvariant, Formula
 from research.infer.events import EventType, Field
 from research.infer.language.declarations import COLLECTIONS, PProgram
@@ -24,20 +25,26 @@ _CATEGORIES = {
 }
 
 
-def propose(program: PProgram, most: int = MOST) -> tuple[list[CandidateInvariant], bool]:
-    """The shapes take turns. Also says whether there would have been more."""
+class TemplateCandidates(Frozen):
+    items: list[CandidateInvariant]
+    is_cut: bool
+    """True if the templates would have given more."""
+
+
+def propose(program: PProgram) -> TemplateCandidates:
+    """Return the first `MOST` candidates, for which the shapes take turns."""
     emitted = [name for name in program.events[1:] if name in program.emitted]
     events = [EventType(name, program.payload(name)) for name in emitted[:_MOST_EVENTS]]
     shapes = [shape(events) for shape in (_precedence, _uniqueness, _monotonicity, _agreement)]
     turns = itertools.chain.from_iterable(itertools.zip_longest(*shapes, _quorum(events, program)))
-    found = list(itertools.islice(filter(None, turns), most + 1))
-    return found[:most], len(found) > most or len(emitted) > _MOST_EVENTS
+    found = list(itertools.islice(filter(None, turns), MOST + 1))
+    return TemplateCandidates(items=found[:MOST], is_cut=len(found) > MOST or len(emitted) > _MOST_EVENTS)
 
 
 def _candidate(
     template: str, intent: str, formula: Formula, **parts: EventType | Field | str | None
 ) -> CandidateInvariant:
-    """`parts` fill the template, and name the candidate."""
+    """Make one candidate. The `parts` fill the template, and name the candidate."""
     events = {side: part for side, part in parts.items() if isinstance(part, EventType)}
     words = " ".join([template.title(), *(str(part) for part in parts.values() if part)])
     name = "_".join(re.findall(r"[A-Za-z0-9]+", words))[:200]
@@ -135,7 +142,7 @@ def _agreement_between(a: EventType, b: EventType) -> Iterator[CandidateInvarian
 
 
 def _sizes(events: list[EventType], program: PProgram) -> Iterator[tuple[EventType, Field]]:
-    """The fields that may say how many voters there are."""
+    """Yield the fields that may say how many voters there are."""
     for event in events:
         if program.emitted[event.name] == "announce" or re.search("(?i)init|config|setup", event.name):
             for field in event.fields:

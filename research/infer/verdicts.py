@@ -1,4 +1,4 @@
-"""What `infer` gives for each candidate. docs/reference/infer.md describes the fields."""
+"""The result of `infer` for each candidate. docs/infer.md describes the fields."""
 
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -9,16 +9,16 @@ from research._util.base_model import Frozen
 Name: TypeAlias = Literal[
     "HOLDS-BOUNDED", "UNKNOWN-VACUITY", "FAILS", "VACUOUS", "INCONCLUSIVE", "COMPILE-ERR"
 ]
-"""In the order of a listing. `HOLDS-PROVEN` is reserved for a prover, and a bounded check cannot give it."""
+"""The verdicts, in the order of a listing. `HOLDS-PROVEN` is reserved for a prover."""
 Classification: TypeAlias = Literal["bug", "spurious", "monitor-bug"]
 Share = Annotated[float, Field(ge=0, le=1)]
 THEN = "Then: "
-"""Starts the last line of a counterexample, which is the checker's message."""
+"""The start of a counterexample's last line, which holds the checker's message."""
 
 
 class Explored(Frozen):
     schedules: int
-    """Of each test case."""
+    """The number of schedules of each test case."""
     max_steps: int
     seed: int
     tests: tuple[str, ...]
@@ -43,7 +43,7 @@ class CheckOutcome(Frozen):
     bound: Explored | None = None
     counterexample: str | None = None
     failed_at: int | None = None
-    """The number of the schedule."""
+    """The number of the schedule in which the monitor or the project failed."""
     canaries: int = 0
     canaries_tripped: int = 0
     mutants_caught: tuple[str, ...] = ()
@@ -77,10 +77,14 @@ class Invariant(CheckOutcome, _Named):
     provenance: str | None = None
     observes: tuple[str, ...] = ()
     spec_code: str = ""
-    """As it was checked."""
+    """The monitor's code, as it was checked."""
     canary: str | None = None
     formula: dict[str, Any] = {}
     mended: tuple[str, ...] = ()
     repairs: int = 0
     malformed: bool = False
     seal: str | None = None
+
+
+class Invariants(Frozen):
+    items: list[Invariant]

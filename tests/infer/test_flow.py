@@ -126,7 +126,7 @@ def test_a_model_proposes_repairs_scores_and_judges(infer, fake_model):
     )
 
 
-def test_an_outside_model_ranks_and_the_keepers_drop_into_the_project(infer, lab):
+def test_an_outside_model_ranks_and_the_export_drops_into_the_project(infer, lab):
     infer(
         monitor("positive", "assert p.id > 0;"),
         monitor("small", "assert p.id < 4;"),

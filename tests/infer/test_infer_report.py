@@ -38,7 +38,7 @@ def test_ten_thousand_candidates_give_a_short_page_and_a_short_table(lab):
         *(made(number, "FAILS", **failure) for number in range(3000, 9000)),
         *(made(number, "VACUOUS") for number in range(9000, 10_000)),
     ]
-    invariants = rank.rank(everything, rank.Weights())
+    invariants = rank.ranked(everything, rank.Weights())
     facts = InferenceSummary(
         sources={"template": ProposerCount(proposed=10_000, distinct=10_000, holding=3000)},
         baseline={"tcA": None, "tcB": "Deadlock detected."},
@@ -67,7 +67,9 @@ def test_ten_thousand_candidates_give_a_short_page_and_a_short_table(lab):
     assert "9,985 more" in table
 
 
-def test_a_run_that_did_not_finish(lab):
+def test_an_inference_that_did_not_finish(lab):
     with pytest.raises(KeyboardInterrupt), recording(lab) as writer:
         raise KeyboardInterrupt
-    assert "no verdict, since the run was interrupted" in page.render(lab.results, writer.manifest.run_id)
+    assert "no verdict, since the inference was interrupted" in page.render(
+        lab.results, writer.manifest.run_id
+    )

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from research.errors import Rejected
-from research.infer import candidates, items
+from research.infer import admission, candidates
 from research.infer.findings import signature
 from research.infer.language import canaries
 from research.infer.language.declarations import PProgram
@@ -20,9 +20,13 @@ def spec(body, observes="eVote", more=""):
     return f"spec S observes {observes} {{ start state A {{ on eVote do (p: tVote) {{ {body} }} {more} }} }}"
 
 
-def admitted(*elements):
+def entries(*elements):
     named = [{"name": "c", "specCode": e} if isinstance(e, str) else e for e in elements]
-    return items.admitted(candidates.entries(named, "file"), PROGRAM)
+    return candidates.entries(named, "file")
+
+
+def admitted(*elements):
+    return [admission.admit(each, number, PROGRAM) for number, each in enumerate(entries(*elements))]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +60,7 @@ def test_comments_and_strings_are_no_code():
     (item,) = admitted(
         spec('/* on eGhost do p.no { */ assert p.txn > 0, "p.no; } assert \\" // var x: int;"; // p.no }\n')
     )
-    assert (item.outcome, item.mended, len(list(canaries.derive(item.monitor)))) == (None, [], 1)
+    assert (item.outcome, item.mended, len(list(canaries.derive(Monitor(item.code))))) == (None, (), 1)
 
 
 def test_a_late_variable_is_hoisted_and_reset_where_it_stood():
@@ -109,7 +113,7 @@ def test_a_state_named_like_an_enum_value_does_not_make_two_monitors_one():
 
 def test_clusters():
     formula = {"relations": ["a.txn > 0"]}
-    found = admitted(
+    elements = (
         spec('assert p.txn > 0, "one";'),
         spec('assert p.txn>0, "two"; // the same\n')
         .replace("spec S", "spec T")
@@ -119,14 +123,7 @@ def test_clusters():
         {"name": "c", "specCode": spec("assert p.txn > 2;"), "formula": formula},
         {"name": "c", "specCode": spec("assert p.txn >= 3;"), "formula": {"relations": "a.txn>0"}},
     )
-    items.cluster(found)
-    assert [(item.name, item.cluster) for item in found] == [
-        ("c", 1),
-        ("c_2", 1),
-        ("c_3", 2),
-        ("c_4", 3),
-        ("c_5", 3),
-    ]
+    assert admission.clusters(entries(*elements), dict(enumerate(admitted(*elements)))) == [1, 1, 2, 3, 3]
 
 
 def test_a_signature_has_no_values_of_one_run():
@@ -154,8 +151,8 @@ def test_any_edit_of_a_monitor_is_admitted_or_refused():
         for _ in range(chance.randint(1, 3)):
             edited[chance.randrange(len(edited))] = chance.choice([*words, "", "hot", "enum", "fun", "type"])
         (item,) = admitted(" ".join(edited))
-        refused += item.monitor is None
-        for canary in canaries.derive(item.monitor) if item.monitor else ():
+        refused += item.probe is None
+        for canary in canaries.derive(Monitor(item.code)) if item.probe else ():
             try:
                 Monitor(canary.code)
             except Rejected:

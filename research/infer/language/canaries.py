@@ -11,20 +11,26 @@ from research.infer.language.tokens import Code, Edit
 class Canary(NamedTuple):
     what: str
     code: str
+    is_assert_false: bool = False
+    """True if it was made from `assert false`, which no passing monitor reaches."""
+    is_own: bool = False
+    """True if it came with the candidate."""
 
 
 def marker(monitor: Monitor) -> str:
-    """The message of its canaries, which its own text cannot hold."""
+    """Return the message of the monitor's canaries, which its own text cannot hold."""
     return f"canary {digest(monitor.code.text)[:16]}"
 
 
 def derive(monitor: Monitor) -> Iterator[Canary]:
-    """One for each guarded claim of each assertion, and one for each hot state, which must be entered."""
+    """Yield a canary for each guarded claim of each assertion, and for each hot state, which must be entered."""
     code, message = monitor.code, f'"{marker(monitor)}"'
     for start, comma, end in monitor.assertions():
-        what = f"`assert {code.between(start + 1, comma)}` on line {code.line(start)}"
+        claim = code.between(start + 1, comma)
+        what = f"`assert {claim}` on line {code.line(start)}"
         for condition in dict.fromkeys(_falsified(code, start + 1, comma)):
-            yield Canary(what, code.edited([(*code.span(start, end), f"assert {condition}, {message}")]))
+            edit = (*code.span(start, end), f"assert {condition}, {message}")
+            yield Canary(what, code.edited([edit]), is_assert_false=claim == "false")
     for index, word in enumerate(code.words):
         if word == "hot" and code[index + 3] == "{":
             edit = _as_entry(code, index + 3, f"entry {{ assert false, {message}; }}")
@@ -36,7 +42,7 @@ def asserts_only_truisms(monitor: Monitor) -> bool:
 
 
 def refuses_some_event(monitor: Monitor) -> bool:
-    """A state neither handles nor ignores an event that the monitor observes."""
+    """True if a state neither handles nor ignores an event that the monitor observes."""
     code = monitor.code
     states = (
         index + 2 for index, word in enumerate(code.words) if word == "state" and code[index + 2] == "{"
@@ -51,7 +57,7 @@ def _unwrapped(code: Code, start: int, end: int) -> tuple[int, int]:
 
 
 def _falsified(code: Code, start: int, end: int) -> Iterator[str]:
-    """The condition with one claim made false, and that claim's guards kept."""
+    """Yield the condition with each claim in turn made false, and that claim's guards kept."""
     start, end = _unwrapped(code, start, end)
     words = {code[index] for index in code.level(start, end)}
     loosest = next((word for word in ("<==>", "==>", "||", "&&") if word in words), None)
@@ -69,12 +75,12 @@ def _falsified(code: Code, start: int, end: int) -> Iterator[str]:
         if not guards:
             yield "false"
             continue
-        guard = f"{'!' * (loosest == '==>')}({code.between(start, guards[-1][1])})"
+        guard = f"{'!' if loosest == '==>' else ''}({code.between(start, guards[-1][1])})"
         yield guard if claim == "false" or guards[-1] != operands[-2] else f"{guard} || {claim}"
 
 
 def _is_denial(code: Code, start: int, end: int) -> bool:
-    """`!a || b` and `x != 1 || b` are how an implication is usually written. A plain `a || b` is a choice."""
+    """True for the `!a` of `!a || b` or the `x != 1` of `x != 1 || b`, which are implications. `a || b` is a choice."""
     start, end = _unwrapped(code, start, end)
     return code[start] == "!" or any(code[index] == "!=" for index in code.level(start, end))
 

@@ -1,4 +1,4 @@
-"""What a P program declares: events and their payloads, types, and test cases."""
+"""The declarations of a P program: events and their payloads, types, and test cases."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,17 +10,17 @@ from research.limits import NESTING
 
 COLLECTIONS = ("set", "seq", "map")
 _ASSERTS = re.compile(r"(?:[( ]*assert [\w, ]+? in\b)*[( ]*assert\b")
-"""Up to the innermost `assert` that covers a whole module. The checker runs its specs first."""
+"""This matches up to the innermost `assert` that covers a whole module. The checker runs its specs first."""
 
 
 @dataclass(frozen=True)
 class Type:
     text: str
-    """As it can be written in a declaration."""
+    """The type as it can be written in a declaration."""
     kind: str
     """A primitive's name, a collection's, `tuple`, `enum`, `machine`, or `unknown`."""
     fields: dict[str, "Type"] = field(default_factory=dict)
-    """A tuple's, by name or by position; or a collection's element, as "0"."""
+    """A tuple's fields, by name or by position; or a collection's element, as "0"."""
     values: tuple[str, ...] = ()
 
 
@@ -33,7 +33,7 @@ class Test(NamedTuple):
     module: str
 
     def wired(self, name: str, monitors: Iterable[str]) -> str:
-        """The monitors go before the project's own specs, which would otherwise end a schedule that both object to."""
+        """Return a copy that asserts the monitors, ahead of the project's own specs, which could end a schedule."""
         listed, module = ", ".join(monitors), self.module
         if listed and (own := _ASSERTS.match(module)):
             module = f"{own[0]} {listed},{module[own.end() :]}"
@@ -50,7 +50,7 @@ class PProgram:
         self.names: set[str] = set()
         self.tests: list[Test] = []
         self.emitted: dict[str, str] = {}
-        """Whether an event is seen in a `send`, or only in an `announce`."""
+        """The statement that emits each event: `send`, or `announce` if it is never sent."""
         self.sources = list(sources)
         for code in self.sources:
             for part in code.declarations:
@@ -94,7 +94,7 @@ class PProgram:
         return list(self._payloads)
 
     def siblings(self, word: str) -> list[str]:
-        """The other values of the enum that has this one."""
+        """Return the other values of the enum that has this one."""
         values = next((kind.values for kind in self._known.values() if word in kind.values), ())
         return [value for value in values if value != word]
 
@@ -107,13 +107,11 @@ class PProgram:
         if depth > NESTING:
             return Type(word, "unknown")
         if word == "(" or (word in COLLECTIONS and code[index + 1] == "["):
-            opening = index + (word != "(")
+            opening = index if word == "(" else index + 1
             fields = {}
             for position, start in enumerate(_items(code, opening)):
-                is_named = code[start + 1] == ":"
-                fields[code[start] if is_named else str(position)] = self.type_at(
-                    code, start + 2 * is_named, depth + 1
-                )
+                name, at = (code[start], start + 2) if code[start + 1] == ":" else (str(position), start)
+                fields[name] = self.type_at(code, at, depth + 1)
             return Type(
                 code.between(index, code.partner[opening] + 1), "tuple" if word == "(" else word, fields
             )
@@ -127,13 +125,13 @@ class PProgram:
 
 
 def _items(code: Code, opening: int) -> Iterator[int]:
-    """Where each item of a bracketed list starts."""
+    """Return where each item of a bracketed list starts."""
     inside = code.level(opening + 1, code.partner[opening])
     return (index for index in inside if index == opening + 1 or code[index - 1] == ",")
 
 
 def declared_names(code: Code, part: range) -> list[str]:
-    """An enum's values are names of the whole program too."""
+    """Return the names that a declaration adds to the program, which include an enum's values."""
     name = code[part.start + 1]
     if code[part.start] == "enum" and code[part.start + 2] == "{":
         return [name, *(code[index] for index in _items(code, part.start + 2))]

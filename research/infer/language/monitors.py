@@ -14,7 +14,7 @@ _BEFORE_PARAMETER = ("do", "with", "entry")
 
 class Monitor:
     def __init__(self, text: str) -> None:
-        """Raises `Rejected`. A machine or a test case could change the system, and not just watch it."""
+        """Read a monitor, or raise `Rejected`. A machine or a test case could change the system, and is refused."""
         self.code = code = Code(text)
         for part in code.declarations:
             if code[part.start] not in ("spec", *_HELPERS):
@@ -35,7 +35,7 @@ class Monitor:
         self.helpers = [name for part in parts for name in declared_names(code, part)]
 
     def _uses(self) -> Iterator[int]:
-        """Of names that are no tuple's field."""
+        """Return the position of each name that is not a tuple's field."""
         code, labels = self.code, set[int]()
         for opening, closing in code.partner.items():
             # A function's parameters look like a tuple type's fields.
@@ -47,17 +47,17 @@ class Monitor:
         )
 
     def renamed(self, name: str, helpers: Mapping[str, str]) -> str:
-        """A spec cannot refer to itself, so the same word elsewhere means something else."""
+        """Return the code with new names. A spec cannot refer to itself, so its own name changes in one place."""
         code = self.code
         new = {i: helpers[code[i]] for i in self._uses() if code[i] in helpers} if helpers else {}
         return code.edited((*code.spans[i], word) for i, word in (new | {self._name_at: name}).items())
 
     def prefixed(self, prefix: str) -> str:
-        """So that any number of monitors can be compiled together."""
+        """Return the code with prefixed names, so that any number of monitors can be compiled together."""
         return self.renamed(prefix + self.name, {name: prefix + name for name in self.helpers})
 
     def shape(self, taken: Collection[str]) -> str:
-        """Equal for monitors that differ only in their own names, layout, comments and messages.
+        """Return a digest that ignores the monitor's own names, layout, comments and messages.
 
         A name that the project has `taken` may mean the project's thing in one place and the monitor's in another.
         """
@@ -82,12 +82,12 @@ class Monitor:
         return digest([word for word in words if word])
 
     def assertions(self) -> Iterator[tuple[int, int, int]]:
-        """Where each begins, where its condition ends, and where it ends."""
+        """Yield where each assertion begins, where its condition ends, and where it ends."""
         for index, word in enumerate(self.code.words):
             if word == "assert":
                 yield index, self.code.find(index, ",", ";"), self.code.find(index, ";")
 
 
 def without_prefixes(text: str) -> str:
-    """A checker's message, with the names that the user wrote."""
+    """Return a checker's message with the names that the user wrote."""
     return re.sub(r"PImplementation\.|(?:monitors/)?Rm\d+x(?:c\d+x)?_", "", text)

@@ -1,4 +1,4 @@
-"""Slips that have one obvious repair."""
+"""The repair of slips in a monitor that have one obvious fix."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ _FENCED = re.compile(r"\A\s*```[\w-]*[ \t]*\r?\n(.*?)\s*```\s*\Z", re.DOTALL)
 
 
 def mend(text: str) -> tuple[str, list[str]]:
-    """The code, and what was done to it. Raises `Rejected` if it cannot be read."""
+    """Return the mended code, and what was done to it. Raises `Rejected` if it cannot be read."""
     done = []
     text = text.removeprefix("\ufeff")
     if fenced := _FENCED.match(text):
@@ -21,14 +21,14 @@ def mend(text: str) -> tuple[str, list[str]]:
             done += [note] if note else []
     states = [index for index, word in enumerate(code.words) if word == "state"]
     if len(states) == 1 and "start" not in code.words:
-        first = states[0] - (code[states[0] - 1] in ("hot", "cold"))
+        first = states[0] - 1 if code[states[0] - 1] in ("hot", "cold") else states[0]
         edits.append((code.spans[first][0], code.spans[first][0], "start "))
         done.append("made its only state the start state")
     return code.edited(edits), done
 
 
 def _bodies(code: Code) -> Iterator[int]:
-    """The opening brace of each function and handler."""
+    """Yield the opening brace of each function and handler."""
     for index, word in enumerate(code.words):
         if word == "fun" or (word in ("entry", "exit", "do", "with") and code[index + 1] in ("(", "{")):
             brace = code.find(index, "{", ";")
@@ -41,7 +41,7 @@ def _declared(code: Code, var: int) -> list[str]:
 
 
 def _shadows(code: Code, var: int, body: int) -> bool:
-    """Its name means something else around it, so hoisting it would change what the monitor says."""
+    """True if the variable's name means something else around it, so that hoisting would change the monitor."""
     names = set(_declared(code, var))
     if var in code.level(body + 1) and not names.intersection(code.words[body:var]):
         return False
@@ -51,7 +51,7 @@ def _shadows(code: Code, var: int, body: int) -> bool:
 
 
 def _hoisted(code: Code, body: int) -> Iterator[tuple[Edit, str | None]]:
-    """P wants all variables declared first, and without a value. Each becomes an assignment where it stood."""
+    """Yield the edits that declare all variables first, as P wants. Each becomes an assignment where it stood."""
     types: dict[str, str] = {}
     hoisted, is_early = "", True
     index = body + 1
@@ -70,10 +70,8 @@ def _hoisted(code: Code, body: int) -> Iterator[tuple[Edit, str | None]]:
                 value = code.between(equals + 1, end) if equals != end else f"default({kind})"
                 hoisted += "".join(f" var {name}: {kind};" for name in new)
                 assignments = " ".join(f"{name} = {value};" for name in names)
-                yield (
-                    (*code.span(index, end + 1), assignments),
-                    f"declared {', '.join(names)} at the top of its function",
-                )
+                note = f"declared {', '.join(names)} at the top of its function"
+                yield (*code.span(index, end + 1), assignments), note
                 is_early = False
         index = end + 1
     if hoisted:

@@ -17,7 +17,7 @@ _ENDS = dict.fromkeys(("machine", "spec", "scenario", "enum", "Lemma", "Theorem"
     "fun": "{;"
 }
 Edit = tuple[int, int, str]
-"""Characters from, to, and what takes their place."""
+"""An edit is the start and the end of some characters, and the text that replaces them."""
 
 
 def is_name(word: str) -> bool:
@@ -25,7 +25,7 @@ def is_name(word: str) -> bool:
 
 
 class Code:
-    """Raises `Rejected` for a comment, string or bracket that is not closed."""
+    """The tokens of one text. A comment, string or bracket that is not closed raises `Rejected`."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -33,7 +33,7 @@ class Code:
         self.words = [match[0] for match in found]
         self.spans = [match.span() for match in found]
         self.partner: dict[int, int] = {}
-        """Each opening bracket's closing one."""
+        """The position of the closing bracket, by that of the opening one."""
         stack: list[int] = []
         for index, word in enumerate(self.words):
             if word in ("/*", '"'):
@@ -59,20 +59,20 @@ class Code:
         return Rejected(f"line {self.line(index)}: {message}")
 
     def level(self, start: int = 0, end: int | None = None) -> Iterator[int]:
-        """The tokens from `start` up to `end`, without what is inside brackets."""
+        """Yield the tokens from `start` up to `end`, without what is inside brackets."""
         index = start
         while index < (len(self.words) if end is None else end) and self[index] not in _CLOSERS.values():
             yield index
             index = self.partner.get(index, index) + 1
 
     def find(self, start: int, *words: str) -> int:
-        """The next of these words at this level."""
+        """Return the position of the next of these words at this level."""
         if (found := next((index for index in self.level(start) if self[index] in words), None)) is None:
             raise self.problem(start, f"{' or '.join(words)} is missing after `{self[start]}`")
         return found
 
     def between(self, start: int, end: int) -> str:
-        """The source of these tokens, on one line and without comments."""
+        """Return the source of these tokens, on one line and without comments."""
         gaps = (
             "" if i == start or self.spans[i - 1][1] == self.spans[i][0] else " " for i in range(start, end)
         )
@@ -82,7 +82,7 @@ class Code:
         return self.spans[start][0], self.spans[end - 1][1]
 
     def edited(self, edits: Iterable[Edit]) -> str:
-        """Lines keep their numbers, so the checker's messages fit the original."""
+        """Return the edited text. Lines keep their numbers, so the checker's messages fit the original."""
         parts, done = [], 0
         for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
             parts += [self.text[done:start], new, "\n" * self.text.count("\n", start, end)]
@@ -91,7 +91,7 @@ class Code:
 
     @cached_property
     def declarations(self) -> list[range]:
-        """Each begins with its keyword."""
+        """The tokens of each top-level declaration, which begins with its keyword."""
         found, start = [], None
         for index in self.level():
             start = index if start is None else start

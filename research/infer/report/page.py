@@ -16,7 +16,7 @@ _PLOTTED = 12
 _MOST_MUTANTS = 40
 _IN_FULL = 100
 _AS_ROWS = 300
-"""Of each group. The rest are counted."""
+"""The most members of a group that are shown as rows. The rest are counted."""
 _ENDINGS = {"running": "is still running", "failed": "stopped on an error"}
 
 
@@ -34,14 +34,14 @@ class Group(NamedTuple):
 
 def _headline(manifest: Manifest, invariants: Sequence[Invariant], broken: int) -> str:
     if not invariants:
-        return f"no verdict, since the run {_ENDINGS.get(manifest.state, 'was interrupted')}"
+        return f"no verdict, since the inference {_ENDINGS.get(manifest.state, 'was interrupted')}"
     if holding := sum(each.rank is not None for each in invariants):
         answer = f"{count(holding, 'invariant holds', 'invariants hold')} within the bound"
     elif any(each.verdict == "INCONCLUSIVE" for each in invariants):
         answer = "no invariant was shown to hold"
     else:
         answer = "no invariant holds"
-    return answer + f", and {count(broken, 'failure')} may show a bug" * bool(broken)
+    return f"{answer}, and {count(broken, 'failure')} may show a bug" if broken else answer
 
 
 def render(results: Results, run_id: str) -> str:

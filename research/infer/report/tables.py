@@ -1,4 +1,4 @@
-"""An inference, for the terminal and for Markdown."""
+"""An inference's tables, for the terminal and for Markdown."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from research.report.tables import Stack, Table
 from research.store.reader import Results
 
 _BEST = 10
-"""Of the templates' guesses that hold. Few say much, and the ranking puts those first."""
+"""The number of the templates' invariants that are shown. Few say much, and the ranking puts those first."""
 _SUSPECTS = 5
 _MOST_ROWS = 100
 
@@ -36,12 +36,12 @@ def is_guess(each: Invariant) -> bool:
 
 
 def label(each: Invariant) -> str:
-    """A template's name is its sentence without the small words."""
+    """Return the candidate's name or, for a template's, the sentence that its name was made from."""
     return each.intent if is_guess(each) else each.name
 
 
 def _chosen(items: Sequence[Invariant]) -> list[Invariant]:
-    """All that someone wrote, and of the templates' guesses the best and the likeliest bugs."""
+    """Return all candidates that someone wrote, and of the templates' the best and the likeliest bugs."""
     guesses = [each for each in items if is_guess(each) and not each.duplicate_of]
     best = [each for each in guesses if each.rank][:_BEST]
     bugs = [each for each in guesses if each.verdict == "FAILS" and each.classification == "bug"]
@@ -69,8 +69,9 @@ def _other(each: Invariant) -> tuple[str, ...]:
     if each.duplicate_of:
         why = f"The same property as {each.duplicate_of}."
     else:
-        is_sure = (each.confidence or 0) >= 0.9
-        why = brief(each.detail, 400) + f" {each.explanation}" * is_sure
+        why = brief(each.detail, 400)
+        if (each.confidence or 0) >= 0.9:
+            why += f" {each.explanation}"
     return brief(each.name, 40), each.verdict, each.development_action or "", why
 
 
