@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 
 from research.infer import rank, stored
@@ -6,6 +8,7 @@ from research.infer.stored import InferenceSummary, ProposerCount
 from research.infer.verdicts import Explored, Invariant, Rubric
 from research.report import page
 from research.store import manifests
+from research.store.writer import Writer
 
 MARKUP = "<script>alert(1)</script>"
 BOUND = Explored(schedules=3000, max_steps=10, seed=7, tests=("tcA",), left_out=("tcB",))
@@ -16,11 +19,14 @@ def made(number, verdict, **more):
     return Invariant(verdict=verdict, detail=MARKUP, spec_code=MARKUP * 10, **own | more)
 
 
+@contextmanager
 def recording(lab):
     manifest = manifests.new_manifest(
         lab.results, "infer", seed=7, seal="s", settings={"project": "x"}, git_commit=None
     )
-    return manifests.recording(lab.results, manifest, None)
+    writer = Writer(lab.results.folder, manifest)
+    with writer.recording():
+        yield writer
 
 
 def test_ten_thousand_candidates_give_a_short_page_and_a_short_table(lab):
