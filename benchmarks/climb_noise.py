@@ -14,11 +14,11 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from research.flows.stepping import Stepper
+from research.flows.climb_flow import step
 
-from research import Budget, Climber, Problem, stats
+from research import Budget, Climber, Problem
 from research.climb.confirmation import Confirmation
-from research.climb.evaluator import row
+from research.climb.evaluator import GateResult, row
 from research.climb.journal import Node, State
 from research.climb.objective import Objective
 from research.climb.pace import Pace
@@ -26,10 +26,10 @@ from research.climb.search import Search
 from research.climb.strategy import Strategy
 from research.climb.verdict import conclude
 from research.execution.run import SandboxResult
-from research.experiment.samples import SampleLayout
+from research.spec.hypothesis import Shared
 from research.workspace.layers import File
 
-LAYOUT = SampleLayout(("main",), (stats.Measure("main", "score"),), (("main", None),))
+DESIGN = Shared(scenarios={"id": "main", "command": ["true"]}, metrics="score")
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,8 @@ class Simulated:
     def score(self, results, *, final):
         return [row(results[0], "main")]
 
-    def layout(self, rows, *, final=False):
-        return LAYOUT
-
-    def check(self, files): ...
+    def check(self, node):
+        return GateResult()
 
     def add(self, table, rows): ...
 
@@ -91,19 +89,18 @@ def ours(world, seed, evaluations=200):
     """The true gain, the verdict and the reported score."""
     parts, strategy = Simulated(world, seed), Strategy()
     pace = Pace(Budget(evaluations=evaluations), arms=2 - world.stated, attempt=1)
-    yardstick = Objective(parts.layout, has_holdout=False)
+    objective = Objective(DESIGN, has_holdout=False)
     search = Search(
-        "simulated", State(True, seed, strategy.kinds), strategy, pace, parts, parts, yardstick, parts
+        "simulated", State(True, seed, strategy.kinds), strategy, pace, parts, parts, objective, parts
     )
-    stepper = Stepper(search, None, as_tasks=False)
-    while stepper.step():
+    while step(search, None, as_tasks=False):
         pass
-    confirmation = Confirmation(search, world.coin if world.stated else None)
+    confirmation = Confirmation(search, DESIGN, world.coin if world.stated else None)
     while rounds := confirmation.next_rounds():
         confirmation.run(rounds[0], None)
     assert search.evaluations <= evaluations
-    found = conclude(confirmation)
-    return truth(confirmation.best), found["verdict"], found["mean_treatment"]
+    found, _ = conclude(confirmation)
+    return truth(confirmation.best), found.verdict, found.mean_treatment
 
 
 def real(world, seed, evaluations=200):

@@ -16,35 +16,35 @@ from research._util.progress import say
 from research._util.text import count
 from research._util.threads import concurrently
 from research._util.user_objects import placing_errors
-from research.climb import requests
-from research.climb.journal import MEASURE, Action, Node
-from research.climb.opening import opened
+from research.climb.confirmation import Confirmation
+from research.climb.evaluator import Send
+from research.climb.journal import BASELINE, MEASURE, Action, Node
 from research.climb.options import ClimbOptions
+from research.climb.request import Request, from_options
 from research.climb.result import ClimbResult
 from research.climb.search import Search
-from research.climb.session import Request, SearchSession
+from research.climb.session import SearchSession, opened
 from research.errors import Cancelled, OverBudget
 from research.report import tables
 
 _SHOWN_STEPS = 5
-"""After this many steps, those that take less than `_QUICK_S` are no task runs. Four would cost more than the step."""
+"""After this many steps, those that take less than `_QUICK_S` are no task runs. Their four tasks would take longer."""
 _QUICK_S = 1
 
 
 def open_search(study: Study, request: Request, stack: ExitStack) -> SearchSession:
     """Open the search, or continue it. Closing `stack` ends its record."""
     session = stack.enter_context(opened(request, study.account, study.recording))
-    study.dispatcher.serve(session.search.series, [session.pinned.question.runtime.backend])
+    study.dispatcher.serve(session.search.series, [session.pinned.for_search.runtime.backend])
     return session
 
 
-def step(study: Study, search: Search, action: Action | None = None, *, as_tasks: bool) -> Node | None:
-    """Carry out this action, or else the next. There is no node once the search is out of budget or ideas."""
+def step(search: Search, send: Send, action: Action | None = None, *, as_tasks: bool) -> Node | None:
+    """Take this action, or else the next, through the first four stages. Return `None` if there is none to take."""
 
     def call(task: Task[..., Any]) -> Callable[..., Any]:
         return task if as_tasks else task.fn
 
-    send = partial(study.dispatcher.run_one, as_task=as_tasks)
     if (action := search.claim(action)) is None:
         return None
     try:
@@ -52,10 +52,16 @@ def step(study: Study, search: Search, action: Action | None = None, *, as_tasks
             node = search.state.node(action.target_id or "")
         else:
             node, rows = call(tasks.propose)(search, action, send)
-            call(tasks.static_gate)(search, node, rows)
+            needs_gate = node.status == "pending" and node.operator != BASELINE
+            if needs_gate and (refusal := call(tasks.static_gate)(search.evaluator, node).refusal):
+                node.status, node.error = "rejected", refusal
+            search.admit(node, rows)
         if node.status in ("pending", "ok"):
-            slot, began = search.slot(), time.monotonic()
-            call(tasks.aggregate)(search, node, slot, search.run(node, slot, send), began)
+            if as_tasks:
+                search.flush()  # After a kill, only a stored node finds its run in the task cache.
+            slot, began = search.slot(node), time.monotonic()
+            results = search.run(node, slot, send)  # sandbox-rep
+            call(tasks.aggregate)(search, node, slot, results, began)
     except OverBudget as error:
         search.refusal = error
         return None
@@ -65,10 +71,13 @@ def step(study: Study, search: Search, action: Action | None = None, *, as_tasks
 
 
 def _search(study: Study, search: Search) -> None:
+    """Take steps, one thread for each job, until the search is out of budget or ideas."""
+
     def take_step() -> Node | None:
         pace = search.pace
         is_quick = search.evaluations >= _SHOWN_STEPS and pace.attempt_s + pace.evaluation_s < _QUICK_S
-        node, best = step(study, search, as_tasks=not is_quick), search.state.best
+        node = step(search, partial(study.dispatcher.run_one, as_task=not is_quick), as_tasks=not is_quick)
+        best = search.state.best
         standing = f" Best: {best.id}, {best.val_score:.6g}" if best else ""
         study.watcher.show(search.evaluations, f"{count(search.evaluations, 'evaluation')}.{standing}")
         return node
@@ -89,22 +98,24 @@ def _search(study: Study, search: Search) -> None:
     concurrently(work, range(jobs), most=jobs, meanwhile=study.watcher.raise_if_cancelled)
 
 
+def _confirm(study: Study, confirmation: Confirmation) -> None:
+    def work(_: object) -> None:
+        while rounds := confirmation.next_rounds():
+            study.watcher.show(confirmation.search.evaluations, f"Confirming, round {rounds[0].index + 1}")
+            if not confirmation.run(rounds[0], partial(study.dispatcher.run_one, as_task=True)):
+                break
+
+    concurrently(work, [None], meanwhile=study.watcher.raise_if_cancelled)
+
+
 def finish(study: Study, session: SearchSession, record: ExitStack) -> ClimbResult:
-    """Search while the budget lasts, then confirm the best."""
+    """Search while the budget lasts, then confirm the best program and publish its verdict."""
     search = session.search
     with record:
         search.pace.resume()
-        say(f"Climbing {session.request.problem.name}. Sandbox: {session.pinned.question.runtime.label}.")
-        _search(study, search)
-        confirmation = tasks.rank(session)
-
-        def confirm(_: object) -> None:
-            while rounds := confirmation.next_rounds():
-                study.watcher.show(search.evaluations, f"Confirming, round {rounds[0].index + 1}")
-                if not confirmation.run(rounds[0], partial(study.dispatcher.run_one, as_task=True)):
-                    break
-
-        concurrently(confirm, [None], meanwhile=study.watcher.raise_if_cancelled)
+        say(f"Climbing {session.request.problem.name}. Sandbox: {session.pinned.for_search.runtime.label}.")
+        _search(study, search)  # propose, static-gate, sandbox-rep, aggregate
+        _confirm(study, tasks.rank(session))
         result, refusal = tasks.judge(session), session.refusal()
         session.store(result)
     tried = f"{count(len(search.state.nodes), 'candidate')} and {count(search.evaluations, 'evaluation')}"
@@ -121,6 +132,6 @@ def climb(options: ClimbOptions) -> ClimbResult:
     """Search for a better program, and confirm the best on fresh runs."""
     # A worker starts in a temporary folder, and the user's code names its files from the project's.
     with chdir(options.locate().root) if deployment.id else nullcontext(), placing_errors():
-        request = requests.named(options)
+        request = from_options(options)
         with Study("climb", request.project, request.cap) as study, ExitStack() as record:
             return finish(study, open_search(study, request, record), record)

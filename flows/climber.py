@@ -3,6 +3,7 @@
 import json
 import weakref
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,8 +16,9 @@ from research.climb.budget import Budget, Spend
 from research.climb.journal import BASELINE, Action, NewBest, Node, State
 from research.climb.options import ClimbOptions
 from research.climb.problem import Problem
+from research.climb.request import Request
 from research.climb.result import ClimbResult
-from research.climb.session import Request, SearchSession
+from research.climb.session import SearchSession
 from research.climb.strategy import Strategy
 from research.climb.tables import CANDIDATES
 from research.errors import Cancelled, OverBudget, UsageError
@@ -56,14 +58,8 @@ class Climber(Strategy):
         problem = problem if isinstance(problem, Problem) else Problem(problem)
         project = Project.locate(problem.workspace, results_dir, **options).without_sweep_options()
         budget = budget if isinstance(budget, Budget) else Budget(budget)
-        request = Request(
-            project,
-            problem,
-            budget,
-            agent,
-            Strategy.like(self),
-            self.learning if learning is None else learning,
-        )
+        learning = self.learning if learning is None else learning
+        request = Request(project, problem, budget, agent, Strategy.like(self), learning)
         self._session, self._result = None, None
         with ExitStack() as stack:
             # Until `finish`, the search runs outside Prefect, whose server can take longer to start than a step.
@@ -100,7 +96,9 @@ class Climber(Strategy):
     def _step(self, action: Action | None) -> Node | None:
         search = self._open.search
         try:
-            return step(self._study, search, action, as_tasks=False)
+            return step(
+                search, partial(self._study.dispatcher.run_one, as_task=False), action, as_tasks=False
+            )
         except KeyboardInterrupt:  # A sandbox may be in the middle of a run.
             self.close()
             raise

@@ -18,6 +18,7 @@ def compare(options: CompareOptions) -> Comparison:
     queue = revisions.queue(project, options)
     say("Baseline:  {}\nTreatment: {}".format(*revisions.describe()))
     with Study("compare", project) as study:
-        (verdict,) = measure(study, queue).verdicts
+        judgement = measure(study, queue)
+        (verdict,) = judgement.verdicts
         tolerance = queue.hypotheses[0].metrics[0].min_effect if options.tolerance else None
-        return study.account.conclude(revisions.answer(verdict, tolerance))
+        return study.account.conclude(revisions.answer(verdict, tolerance, is_same=bool(judgement.unchanged)))

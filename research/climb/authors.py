@@ -149,7 +149,7 @@ class ModelAuthor(_InFolder):
         adviser = Adviser(
             self.settings.model_copy(update={"name": self.name}),
             self.account,
-            self.pinned.hypothesis.secrets,
+            self.pinned.design.secrets,
         )
         agent = adviser.agent(system, file_tools(folder, writable=True))
         if self.model:

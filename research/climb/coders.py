@@ -30,13 +30,13 @@ class Coder(Author):
         return cls(name, coding.locate(name, model=flags.name, base_url=flags.base_url), account, pinned)
 
     def write(self, order: Assignment) -> Written:
-        question = self.pinned.question
-        base = question.run_spec(
-            question.baseline.model_copy(update={"workspace": order.start}),
+        pinned = self.pinned.for_search
+        base = pinned.run_spec(
+            pinned.baseline.model_copy(update={"workspace": order.start}),
             name=f"{self.name}, attempt {order.slot.round}",
             subject=digest([order.prompt, order.start]),
             slot=order.slot,
-            scenario=question.hypothesis.scenarios[0],
+            scenario=pinned.design.scenarios[0],
             metrics=(),
         )
         with charged(self.account, self.agent, most_usd=ATTEMPT_USD) as (cap, settle):

@@ -12,7 +12,9 @@ from research.climb.journal import State
 from research.climb.search import Search
 from research.errors import OverBudget
 from research.execution.run import Slot
-from research.experiment.samples import Unusable
+from research.experiment.evidence import Evidence, PairedRound, read_evidence
+from research.experiment.samples import Rep, SampleLayout
+from research.spec.hypothesis import Shared
 from research.stats.confirm import judge
 from research.stats.lineage import pooled_noise
 from research.stats.series import mean, series_of
@@ -21,62 +23,69 @@ _MOST_ROUNDS = 100
 _FEW_VALUES = 8
 _STREAK_SHARE = 0.6
 """Of the level. Five passes then still beat a stated rate of one half, as five rounds must be able to."""
+_ARM_NAMES = {
+    "baseline": "In the confirmation, the starting point",
+    "treatment": "In the confirmation, the best program",
+}
 
 
 @dataclass
 class Confirmation:
     search: Search
+    design: Shared
     stated: float | None
     """The baseline's score, if the problem gives one in place of a program."""
 
     def __post_init__(self) -> None:
         state, earlier = self.search.state, self.search.confirmations
         self.best = state.node(earlier[0][0]["group"]) if earlier else state.best
-        self.start = (
-            next((node for node in state.nodes if node.status == "ok"), None) if self.stated is None else None
-        )
+        working = (node for node in state.nodes if node.status == "ok")
+        self.start = next(working, None) if self.stated is None else None
 
     def settings(self) -> stats.Settings:
-        search = self.search
-        room = (
-            len(search.confirmations) + search.pace.evaluations_left(search.evaluations)
-        ) // search.pace.arms
+        search, pace = self.search, self.search.pace
+        room = (len(search.confirmations) + pace.evaluations_left(search.evaluations)) // pace.arms
         return stats.Settings(screening=False, max_reps=max(stats.MIN_ROUNDS, min(room, _MOST_ROUNDS)))
 
-    def evidence(self) -> tuple[stats.Candidate, tuple[str, Unusable] | None]:
-        """Also the arm that failed, if one did."""
-        rounds: dict[int, dict[str, Rows]] = defaultdict(dict)
+    def evidence(self) -> Evidence:
+        """Return the evidence of the fresh runs, without the cases that steered the search."""
+        reps: dict[int, dict[str, Rep]] = defaultdict(dict)
         for rows in self.search.confirmations:
-            rounds[rows[0]["round"]][rows[0]["arm"]] = rows
+            reps[rows[0]["round"]][rows[0]["arm"]] = by_scenario(rows)
+        rounds = [
+            PairedRound(number, "confirm", arms.get("treatment", {}), [arms.get("baseline", {})])
+            for number, arms in reps.items()
+        ]
         first = min(self.search.confirmations[:2], key=lambda rows: rows[0]["arm"], default=[])
-        layout = self.search.bench.layout(first, final=True)
+        layout = SampleLayout.of(self.design, [by_scenario(first)])
         candidate = stats.Candidate("best", "climb", layout.measures, attempt=self.search.pace.attempt)
-        for number, arms in rounds.items():
-            samples: dict[str, stats.Sample] = {}
-            for arm, rows in sorted(arms.items()):
-                try:
-                    samples[arm] = layout.sample(by_scenario(rows), samples.get("baseline")) or ()
-                except Unusable as problem:
-                    return replace(candidate, stopped=True), (arm, problem)
-            if (ours := samples.get("treatment")) and (
-                theirs := samples.get("baseline") or self._stand_in(ours)
-            ):
-                ours, theirs = map(self.search.objective.unseen, (ours, theirs))
-                seen = stats.Observation(number, "confirm", ours, (theirs,), arms["treatment"][0]["level"])
-                candidate = replace(candidate, observations=(*candidate.observations, seen))
-        return candidate, None
+        found = read_evidence(
+            self.design,
+            layout,
+            candidate,
+            rounds,
+            arm_names=_ARM_NAMES,
+            baseline_works=True,
+            stand_in=self._stand_in,
+        )
+        unseen = self.search.objective.unseen
+        observations = tuple(
+            replace(each, treatment=unseen(each.treatment), baseline=tuple(map(unseen, each.baseline)))
+            for each in found.candidate.observations
+        )
+        return replace(found, candidate=replace(found.candidate, observations=observations))
 
-    def _stand_in(self, like: stats.Sample) -> stats.Sample | None:
-        """A starting point that is not run: a stated score, or the best itself."""
+    def _stand_in(self, like: stats.Sample) -> list[stats.Sample]:
+        """Return the sample of a starting point that is not run: a stated score, or the best program itself."""
         if self.stated is None:
-            return like if self.start is self.best else None
-        return (dict.fromkeys(like[0], self.stated) if isinstance(like[0], Mapping) else self.stated,)
+            return [like] if self.start is self.best else []
+        return [(dict.fromkeys(like[0], self.stated) if isinstance(like[0], Mapping) else self.stated,)]
 
     def next_rounds(self) -> list[stats.Round]:
         search = self.search
         if self.best is None or search.pace.seconds_left <= 0 or self._is_pointless():
             return []
-        candidate, settings = self.evidence()[0], self.settings()
+        candidate, settings = self.evidence().candidate, self.settings()
         rounds, done = self._plan(candidate, settings), len(candidate.observations)
         if not rounds and done < settings.max_reps and self.may_be_a_streak(candidate):
             return self._plan(candidate, replace(settings, reps=done + 1))
@@ -88,17 +97,13 @@ class Confirmation:
         The test takes a round's gain to be symmetric, as it is between two programs. One that passes nine times
         in ten often passes five times running, so the win must also hold at the spread that the search saw.
         """
-        if (
-            self.stated is None
-            or not candidate.level
-            or judge(candidate, self.settings()).finding != "better"
-        ):
+        if self.stated is None or not candidate.level:
+            return False
+        if judge(candidate, self.settings()).finding != "better":
             return False
         gains = series_of(candidate, 0, "confirm").gains
-        reach = -NormalDist().inv_cdf(_STREAK_SHARE * candidate.level) * _spread(
-            self.search.state, self.stated
-        )
-        return mean(gains) * math.sqrt(len(gains)) < reach
+        quantile = -NormalDist().inv_cdf(_STREAK_SHARE * candidate.level)
+        return mean(gains) * math.sqrt(len(gains)) < quantile * _spread(self.search.state, self.stated)
 
     def _plan(self, candidate: stats.Candidate, settings: stats.Settings) -> list[stats.Round]:
         search = self.search
@@ -123,18 +128,16 @@ class Confirmation:
         assert self.best
         done: list[Rows] = []
         is_whole = True
+        start = None if self.start is self.best else self.start
         try:
             for position, name in enumerate(planned.arms):
-                if node := self.best if name else None if self.start is self.best else self.start:
-                    slot = Slot(
-                        series=search.series, round=planned.index, position=position, seed=planned.seed
-                    )
-                    rows = search.bench.score(search.bench.run(node, slot, send, final=True), final=True)
-                    more = {
-                        "arm": "treatment" if name else "baseline",
-                        "level": planned.levels.get(name or ""),
-                    }
-                    done.append(labelled(rows, node, slot, "confirm", group=self.best.id, **more))
+                node, arm = (self.best, "treatment") if name else (start, "baseline")
+                if node is None:
+                    continue
+                slot = Slot(series=search.series, round=planned.index, position=position, seed=planned.seed)
+                rows = search.evaluator.score(search.evaluator.run(node, slot, send, final=True), final=True)
+                level = planned.levels.get(name or "")
+                done.append(labelled(rows, node, slot, "confirm", group=self.best.id, arm=arm, level=level))
         except OverBudget as error:
             search.refusal, is_whole = error, False
         # After an interruption the round is made again, since half of one would use up evaluations for nothing.

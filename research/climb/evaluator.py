@@ -1,44 +1,50 @@
 """The real work on a node: gating its files, and turning its runs into scores."""
 
 import math
+import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol, TypeAlias
 
 from research import limits
-from research._util.base_model import digest
+from research._util.base_model import Frozen, digest
 from research._util.files import scratch
-from research._util.text import brief, printable, some
+from research._util.text import brief, printable, sentence, some
 from research.climb.journal import Node
 from research.climb.pinned_problem import PinnedProblem
 from research.climb.scorer import Scorer
 from research.errors import Rejected
 from research.execution.run import RunSpec, SandboxResult, Slot
 from research.experiment import gate
-from research.experiment.samples import SampleLayout, with_dicts
+from research.experiment.questions import PinnedBaseline
+from research.experiment.samples import with_dicts
 from research.workspace import layers, trees
-from research.workspace.layers import File
 
 Send: TypeAlias = Callable[[RunSpec], SandboxResult]
 Rows: TypeAlias = list[dict[str, Any]]
 """One evaluation, as it is stored: a row for each scenario."""
 
 
+class GateResult(Frozen):
+    refusal: str | None = None
+    """The reason why the program must not run."""
+
+
 class Evaluator(Protocol):
     """What a search needs of a `SandboxEvaluator`."""
 
-    def check(self, files: Mapping[str, File | None]) -> None: ...
+    def check(self, node: Node) -> GateResult: ...
+
+    def gate_key(self, node: Node) -> object: ...
 
     def run(
         self, node: Node, slot: Slot, send: Send, *, final: bool, seconds: float = math.inf
     ) -> list[SandboxResult]: ...
 
     def score(self, results: Sequence[SandboxResult], *, final: bool) -> Rows: ...
-
-    def layout(self, rows: Rows, *, final: bool) -> SampleLayout: ...
 
 
 @dataclass
@@ -49,46 +55,54 @@ class SandboxEvaluator:
     reaches_files: bool | None = None
     """Whether any run so far has read a file that the search may change. `None` if that is not known."""
 
-    def check(self, files: Mapping[str, File | None]) -> None:
-        """Raises `Rejected`."""
-        pinned, question = self.pinned, self.pinned.question
-        if sum(len(file.content) for file in files.values() if file) > limits.SOLUTION_BYTES:
-            raise Rejected(f"its files are over {limits.SOLUTION_BYTES // limits.MIB} MiB")
-        side = question.baseline.model_copy(update={"workspace": pinned.workspace(files)})
-        gate.check_proposal(question.model_copy(update={"treatment": side}))
+    def check(self, node: Node) -> GateResult:
+        """Refuse a program that is too large, does not parse, or changes what it may not."""
+        pinned = self.pinned.for_search
+        try:
+            if sum(len(file.content) for file in node.files.values() if file) > limits.SOLUTION_BYTES:
+                raise Rejected(f"its files are over {limits.SOLUTION_BYTES // limits.MIB} MiB")
+            workspace = self.pinned.workspace(node.files)
+            gate.check_program(pinned, pinned.baseline.model_copy(update={"workspace": workspace}))
+        except Rejected as error:
+            return GateResult(refusal=sentence(str(error)))
+        return GateResult()
+
+    def gate_key(self, node: Node) -> object:
+        """Return all that `check` depends on."""
+        return [sys.version, self.pinned.for_search.group, self.pinned.design, content_hash(node)]
+
+    def _baseline(self, final: bool) -> PinnedBaseline:
+        return self.pinned.for_confirmation if final else self.pinned.for_search
 
     def run(
         self, node: Node, slot: Slot, send: Send, *, final: bool, seconds: float = math.inf
     ) -> list[SandboxResult]:
-        pinned = self.pinned
-        question = pinned.final if final else pinned.question
-        watched = tuple(dict.fromkeys((*question.baseline.watched, *node.files)))
-        is_watched = pinned.problem.workspace and len(watched) < limits.WATCHED_FILES
-        side = question.baseline.model_copy(
-            update={"workspace": pinned.workspace(node.files), "watched": watched if is_watched else ()}
+        """Run the node's scenarios in turn, until one fails. Together they get at most `seconds`."""
+        problem, pinned = self.pinned.problem, self._baseline(final)
+        watched = tuple(dict.fromkeys((*pinned.baseline.watched, *node.files)))
+        is_watched = problem.workspace and len(watched) < limits.WATCHED_FILES
+        arm = pinned.baseline.model_copy(
+            update={"workspace": self.pinned.workspace(node.files), "watched": watched if is_watched else ()}
         )
-        script = {
-            "procedure": "research.climb.outputs:produce",
-            "arguments": {"outputs": pinned.problem.outputs},
-        }
+        script = {"procedure": "research.climb.outputs:produce", "arguments": {"outputs": problem.outputs}}
         results: list[SandboxResult] = []
         deadline = time.monotonic() + seconds
-        for scenario in question.hypothesis.scenarios:
+        for scenario in pinned.design.scenarios:
             timeout = min(scenario.timeout, max(1, deadline - time.monotonic()))
-            spec = question.run_spec(
-                side,
+            spec = pinned.run_spec(
+                arm,
                 name=f"{node.id} ({node.operator}), {scenario.id}, {'confirm' if final else 'search'} {slot.round}",
-                subject=digest([side.workspace, final]),
+                subject=digest([arm.workspace, final]),
                 slot=slot,
                 scenario=scenario.model_copy(update={"timeout": timeout}),
-                metrics=tuple(metric.name for metric in question.hypothesis.metrics),
+                metrics=tuple(metric.name for metric in pinned.design.metrics),
                 watch_command=not self.reaches_files,
                 **(script if self.scorer else {}),
             )
             result = send(spec)
             if result.read is not None and not self.reaches_files:
                 self.reaches_files = bool(result.read)
-            if timeout < scenario.timeout and (result.error or "").startswith("timed out"):
+            if timeout < scenario.timeout and result.timed_out:
                 result = _failed(result, "was still running when the search's time ended")
             results.append(result)
             if result.status != "ok":
@@ -96,7 +110,7 @@ class SandboxEvaluator:
         return results
 
     def score(self, results: Sequence[SandboxResult], *, final: bool) -> Rows:
-        scenarios = (self.pinned.final if final else self.pinned.question).hypothesis.scenarios
+        scenarios = self._baseline(final).design.scenarios
         scorer = self.final_scorer if final else self.scorer
         return [
             row(self._scored(result, scorer) if scorer and result.status == "ok" else result, scenario.id)
@@ -121,14 +135,14 @@ class SandboxEvaluator:
                 score = scorer(folder)
         except Rejected as error:
             return _failed(result, f"could not be scored: {brief(str(error), 1000)}")
-        metric = self.pinned.hypothesis.metrics[0].name
+        metric = self.pinned.design.metrics[0].name
         if isinstance(score, dict):
             return result.model_copy(update={"cases": {metric: {printable(c): v for c, v in score.items()}}})
         return result.model_copy(update={"metrics": {metric: score}})
 
-    def layout(self, rows: Rows, *, final: bool) -> SampleLayout:
-        question = self.pinned.final if final else self.pinned.question
-        return SampleLayout.of(question.hypothesis, [by_scenario(rows)])
+
+def content_hash(node: Node) -> str:
+    return digest({path: file and trees.describe(*file) for path, file in node.files.items()})
 
 
 def _failed(result: SandboxResult, error: str) -> SandboxResult:
@@ -147,12 +161,8 @@ def by_scenario(rows: Rows) -> dict[str, dict[str, Any]]:
 
 
 def labelled(rows: Rows, node: Node, slot: Slot, stage: str, **more: object) -> Rows:
+    """Return the rows with the columns that place them in the search."""
     place = slot.model_dump(include={"round", "position", "seed"})
-    labels: Mapping[str, object] = {
-        "hypothesis_id": node.id,
-        "arm": "treatment",
-        "stage": stage,
-        **place,
-        **more,
-    }
-    return [{**row, **labels} for row in rows]
+    return [
+        row | {"hypothesis_id": node.id, "arm": "treatment", "stage": stage} | place | more for row in rows
+    ]

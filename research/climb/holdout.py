@@ -6,32 +6,32 @@ from research._util.home import state_dir
 from research.climb.problem import Problem
 from research.climb.scorer import source_file
 from research.errors import UsageError
-from research.experiment.questions import Question
+from research.experiment.questions import PinnedBaseline
 
 _BUNDLED = Path(__file__).resolve().with_name("problems")
 _SHARED = ("bin", "site-packages", "dist-packages")
 
 
-def require_held_out(search: Question, final: Question) -> None:
+def require_held_out(search: PinnedBaseline, final: PinnedBaseline) -> None:
     for held_out in set(final.mounts.values()) - set(search.mounts.values()):
         for source in search.mounts.values():
             if held_out.is_relative_to(source):
                 raise UsageError(f"The data {source} holds the held-out {held_out}. Move one of them.")
 
 
-def without_scorers(question: Question, problem: Problem) -> Question:
+def without_scorers(pinned: PinnedBaseline, problem: Problem) -> PinnedBaseline:
     """Bubblewrap shows the interpreter's packages, and a scorer can be among them."""
     covers: dict[str, Path] = {}
-    packages = question.runtime.site_packages
+    packages = pinned.runtime.site_packages
     shown = [Path("/usr"), *map(Path, packages)] if packages else []
     for scorer in filter(callable, (problem.score, problem.holdout)):
         if (file := source_file(scorer)) is None or not file.is_file():
             continue
-        if exposed := [source for source in question.mounts.values() if file.is_relative_to(source)]:
+        if exposed := [source for source in pinned.mounts.values() if file.is_relative_to(source)]:
             raise UsageError(f"The data {exposed[0]} holds the scorer, {file}. Move one of them.")
         if any(map(file.is_relative_to, shown)):
             covers |= _covers(file, shown)
-    return question.model_copy(update={"mounts": question.mounts | covers})
+    return pinned.model_copy(update={"mounts": pinned.mounts | covers})
 
 
 def _covers(file: Path, shown: list[Path]) -> dict[str, Path]:

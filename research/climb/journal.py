@@ -65,6 +65,8 @@ class Node:
     cost_usd: float = 0
     seconds: float = 0
     """When it was made, from the start of the search."""
+    first_round: int | None = field(default=None, repr=False)
+    """The round of its first run. It is stored before that run, so a resumed search finds the run in the cache."""
 
     @property
     def is_broken(self) -> bool:

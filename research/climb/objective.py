@@ -1,11 +1,12 @@
 """From an evaluation's metrics to the one number that steers a search."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from research import stats
 from research.climb.evaluator import Rows, by_scenario
 from research.experiment.samples import SampleLayout, Unusable
+from research.spec.hypothesis import Shared
 from research.stats.metric_kinds import full_marks
 from research.stats.series import mean, primaries, score_in, shared_cases
 
@@ -15,8 +16,8 @@ _LEAST_RATIO = 1e-3
 class Objective:
     """The first evaluation that works fixes the benchmarks, the cases, and what guardrails are measured from."""
 
-    def __init__(self, layout_of: Callable[[Rows], SampleLayout], *, has_holdout: bool) -> None:
-        self._layout_of = layout_of
+    def __init__(self, design: Shared, *, has_holdout: bool) -> None:
+        self._design = design
         # Without held-out data, the search must not see the cases that will confirm it.
         self._stage: stats.Stage | None = None if has_holdout else "screen"
         self._layout: SampleLayout | None = None
@@ -34,7 +35,7 @@ class Objective:
 
     def score(self, node_id: str, rows: Rows) -> float:
         """Raises `Unusable`."""
-        layout = self._layout or self._layout_of(rows)
+        layout = self._layout or SampleLayout.of(self._design, [by_scenario(rows)])
         sample = layout.sample(by_scenario(rows), self._first[0] if self._first else None)
         assert sample is not None
         self._layout, self._first_id = layout, self._first_id or node_id
@@ -65,9 +66,8 @@ def combined(scenarios: Sequence[tuple[stats.Measure, float, float]]) -> float:
     sign = scenarios[0][0].sign
     marks = {full_marks(measure.metric, [start]) for measure, _, start in scenarios}
     if marks in ({1}, {100}):
-        return 1 + sign * mean([m.sign * (value - start) for m, value, start in scenarios]) / (
-            marks.pop() or 1
-        )
+        full = marks.pop() or 1
+        return 1 + sign * mean([m.sign * (value - start) for m, value, start in scenarios]) / full
     if all(start > 0 for _, _, start in scenarios):
         return math.exp(sign * mean([m.sign * _log(value / start) for m, value, start in scenarios]))
     return 1 + sign * mean([m.sign * (value - start) / (abs(start) or 1) for m, value, start in scenarios])

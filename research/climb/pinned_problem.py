@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError, model_validator
 from pydantic.alias_generators import to_snake
 
 from research._util.base_model import digest
@@ -16,9 +16,11 @@ from research.errors import Rejected, UsageError
 from research.experiment import gate, preparation
 from research.experiment.pinner import Pinner
 from research.experiment.samples import higher_is_better
+from research.experiment.seal import comparison_inputs
 from research.limits import TUNABLE_BYTES
 from research.llm.prompts import prompt
-from research.spec.hypothesis import Hypothesis, Shared
+from research.spec.fields import OneOrMany
+from research.spec.hypothesis import Hypothesis, Metric, Scenario, Shared
 from research.spec.problems import explain
 from research.spec.project import CONFIG, Project
 from research.workspace import layers
@@ -27,20 +29,24 @@ from research.workspace.layers import File, Workspace
 _LISTED = 20
 
 
-def _hypothesis(problem: Problem, project: Project, held_out: Mapping[str, Any]) -> Hypothesis:
-    keys = problem.keys
+class SearchDesign(Shared):
+    """How a search measures its programs."""
+
+    scenarios: Annotated[tuple[Scenario, ...], OneOrMany, Field(min_length=1)]
+    metrics: Annotated[tuple[Metric, ...], OneOrMany, Field(min_length=1)]
+    _check_patterns = model_validator(mode="after")(vars(Hypothesis)["_patterns_name_their_metrics"])
+
+
+def _design(problem: Problem, project: Project, held_out: Mapping[str, Any]) -> SearchDesign:
+    unused = Hypothesis.model_fields.keys() - Shared.model_fields.keys()  # Such as `tags`.
+    keys = {key: value for key, value in problem.keys.items() if to_snake(key) not in unused}
     if problem.workspace:
-        keys = {
-            key: value for key, value in project.defaults.items() if to_snake(key) in Shared.model_fields
-        } | keys
+        keys = {k: v for k, v in project.defaults.items() if to_snake(k) in Shared.model_fields} | keys
     else:
         direction = "higher-is-better" if problem.higher_is_better else "lower-is-better"
+        scenario = {"id": "solution", "command": ["python3", SOLUTION], "timeout": problem.time_limit_s}
         keys = {
-            "scenarios": {
-                "id": "solution",
-                "command": ["python3", SOLUTION],
-                "timeout": problem.time_limit_s,
-            },
+            "scenarios": scenario,
             "metrics": {"name": "score", "direction": direction},
             **keys,
             "workspace": str(state_dir("empty")),
@@ -49,11 +55,9 @@ def _hypothesis(problem: Problem, project: Project, held_out: Mapping[str, Any])
         }
     element = {to_snake(key): _plain(value) for key, value in (*keys.items(), *held_out.items())}
     try:
-        return Hypothesis.model_validate(
-            element | {"id": problem.id, "description": "." * 20, "treatment": {}}
-        )
+        return SearchDesign.model_validate(element)
     except ValidationError as error:
-        place = f", or in {project.show(project.root / CONFIG)}" * bool(problem.workspace)
+        place = f", or in {project.show(project.root / CONFIG)}" if problem.workspace else ""
         raise UsageError(f"{problem.name}: {explain(error)}. Set it in Problem(...){place}.") from None
 
 
@@ -66,33 +70,35 @@ def _plain(value: Any) -> Any:
 
 
 class PinnedProblem:
+    """The baseline is pinned twice, since the confirmation can have held-out scenarios and data."""
+
     def __init__(self, problem: Problem, project: Project) -> None:
         self.problem = problem
         held_out = problem.holdout if isinstance(problem.holdout, Mapping) else {}
         if other := held_out.keys() - {"scenarios", "data"}:
             raise UsageError(f"holdout has the key {min(other)!r}. It takes `scenarios` and `data`.")
-        hypotheses = [_hypothesis(problem, project, {}), _hypothesis(problem, project, held_out)]
-        hypotheses[1] = hypotheses[1].model_copy(update={"data": hypotheses[0].data | hypotheses[1].data})
-        if not hypotheses[0].mutable:
+        self.design, final = _design(problem, project, {}), _design(problem, project, held_out)
+        designs = [self.design, final.model_copy(update={"data": self.design.data | final.data})]
+        if not self.design.mutable:
             raise UsageError(
                 f"Say what a search may change: set `mutable` in {project.show(project.root / CONFIG)}."
             )
-        pinner = Pinner(project, hypotheses)
-        pinner.hide(name for hypothesis in hypotheses for name in hypothesis.data.values())
+        pinner = Pinner(project, designs)
+        pinner.hide(name for design in designs for name in design.data.values())
         try:
-            questions = [pinner.question(each, 0) for each in hypotheses]
+            baselines = [pinner.baseline(design) for design in designs]
         except Rejected as error:
             raise UsageError(f"{problem.name}: {error}.") from None
-        holdout.require_held_out(*questions)
-        self.hypothesis = hypotheses[0]
-        mutable = self.permitted(questions[0].baseline.workspace.paths())
-        self.question, self.final = (
-            preparation.for_search(holdout.without_scorers(each, problem), mutable) for each in questions
+        holdout.require_held_out(*baselines)
+        mutable = self.permitted(baselines[0].baseline.workspace.paths())
+        self.for_search, self.for_confirmation = (
+            preparation.for_search(holdout.without_scorers(each, problem), mutable) for each in baselines
         )
-        self.base = self.question.baseline.workspace
-        self.higher_is_better = higher_is_better(self.hypothesis.scenarios[0], self.hypothesis.metrics[0])
+        self.base = self.for_search.baseline.workspace
+        self.higher_is_better = higher_is_better(self.design.scenarios[0], self.design.metrics[0])
+        inputs = [digest(comparison_inputs(each, each.baseline)) for each in baselines]
         scorers = [identity(problem.score), identity(problem.holdout), problem.outputs, problem.baseline]
-        self.seal = digest([self.question.basis, self.final.basis, self.hypothesis.mutable, scorers])
+        self.seal = digest([*inputs, self.design.mutable, scorers])
         self.start = self._start()
 
     def _start(self) -> dict[str, File | None] | None:
@@ -106,22 +112,17 @@ class PinnedProblem:
         return {path: file for path, file in small.items() if parameters.declared({path: file})}
 
     def permitted(self, paths: list[str]) -> list[str]:
-        return gate.permitted(self.hypothesis, (), paths)
+        """Return those of the paths that a program may change."""
+        return gate.permitted(self.design, (), paths)
 
     def workspace(self, files: Mapping[str, File | None]) -> Workspace:
         return layers.with_files(self.base, files)
 
     def contract(self, lessons: list[str]) -> str:
+        """Return the problem and its rules, as every prompt states them."""
         data = {
             place: sorted(path.name for path in source.iterdir())[:_LISTED] if source.is_dir() else []
-            for place, source in self.question.mounts.items()
-            if place in self.question.sealed["data"]
+            for place, source in self.for_search.mounts.items()
+            if place in self.for_search.sealed["data"]
         }
-        return prompt(
-            __package__,
-            "contract.md",
-            **vars(self),
-            mutable=self.hypothesis.mutable,
-            data=data,
-            lessons=lessons,
-        )
+        return prompt(__package__, "contract.md", **vars(self), data=data, lessons=lessons)

@@ -28,7 +28,9 @@ class Recorder(Protocol):
     def write_candidates(self) -> None: ...
 
 
-class Stored:
+class StoreRecorder:
+    """Buffers a search's rows, and writes them to the store."""
+
     def __init__(self, writer: Writer, nodes: list[Node]) -> None:
         self._writer, self._nodes, self._last, self._candidates_due = writer, nodes, 0.0, 0.0
         self._waiting: dict[str, Rows] = {name: [] for name in ("nodes", "reps", "standings")}
@@ -58,9 +60,8 @@ class Stored:
 
 def node_row(node: Node) -> dict[str, Any]:
     files = [{"path": path, **(file._asdict() if file else {})} for path, file in node.files.items()]
-    return {name: getattr(node, name) for name in SCALARS} | {
-        "inspiration_ids": node.inspiration_ids,
-        "files": files,
+    return {name: getattr(node, name) for name in (*SCALARS, "inspiration_ids", "first_round")} | {
+        "files": files
     }
 
 
@@ -73,6 +74,7 @@ def _node(row: Mapping[str, Any]) -> Node:
         **{name: row[name] for name in SCALARS},
         inspiration_ids=tuple(row["inspiration_ids"]),
         files=files_of(row),
+        first_round=row["first_round"],
     )
 
 

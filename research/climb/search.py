@@ -6,11 +6,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from research._util.base_model import digest
-from research._util.text import brief, sentence
+from research._util.text import brief
 from research.climb import record
 from research.climb.budget import Spend
-from research.climb.evaluator import Evaluator, Rows, Send, labelled
+from research.climb.evaluator import Evaluator, Rows, Send, content_hash, labelled
 from research.climb.journal import BASELINE, MEASURE, Action, Node, Standing, State
 from research.climb.makers import Maker
 from research.climb.objective import Objective
@@ -18,11 +17,10 @@ from research.climb.pace import Pace, lately
 from research.climb.record import Recorder
 from research.climb.stall import stall
 from research.climb.strategy import Strategy
-from research.errors import Cancelled, OverBudget, Rejected
+from research.errors import Cancelled, OverBudget
 from research.execution.run import SandboxResult, Slot
 from research.experiment.samples import Unusable
 from research.stats.rounds import round_seed
-from research.workspace.trees import describe
 
 
 @dataclass
@@ -32,7 +30,7 @@ class Search:
     strategy: Strategy
     pace: Pace
     maker: Maker
-    bench: Evaluator
+    evaluator: Evaluator
     objective: Objective
     recorder: Recorder
     confirmations: list[Rows] = field(default_factory=list)
@@ -48,8 +46,10 @@ class Search:
 
     def replay(self, nodes: Sequence[Node], evaluations: Sequence[Rows], standings: list[Standing]) -> None:
         for node in nodes:
-            self._twins.setdefault(_content(node), node.id)
+            self._twins.setdefault(content_hash(node), node.id)
             self.state.add(node)
+            if node.first_round is not None:
+                self._slots = max(self._slots, node.first_round + 1)
         for rows in evaluations:
             if rows[0]["stage"] == "confirm":
                 self.confirmations.append(rows)
@@ -67,9 +67,8 @@ class Search:
 
     @property
     def spend(self) -> Spend:
-        tokens, cost = (
-            sum(getattr(node, name) for node in self.state.nodes) for name in ("tokens", "cost_usd")
-        )
+        nodes = self.state.nodes
+        tokens, cost = sum(node.tokens for node in nodes), sum(node.cost_usd for node in nodes)
         return Spend(evaluations=self.evaluations, tokens=tokens, cost_usd=cost, seconds=self.pace.elapsed)
 
     @property
@@ -88,9 +87,8 @@ class Search:
                 if state.in_flight or (state.nodes and state.nodes[0].status != "pending"):
                     return None
                 return Action(MEASURE, state.nodes[0].id) if state.nodes else Action(BASELINE)
-            if not state.in_flight and (
-                left := next((n for n in state.nodes if n.status == "pending"), None)
-            ):
+            left = None if state.in_flight else next((n for n in state.nodes if n.status == "pending"), None)
+            if left:
                 return Action(MEASURE, left.id)  # It was made before a kill.
             return self.strategy.next_action(state, may_repeat=self.pace.may_repeat)
 
@@ -116,9 +114,15 @@ class Search:
                 self.recorder.flush(now=True)
                 self.recorder.write_candidates()
 
-    def slot(self) -> Slot:
+    def _new_round(self) -> int:
         with self._changed:
-            number, self._slots = self._slots, self._slots + 1
+            self._slots += 1
+            return self._slots - 1
+
+    def slot(self, node: Node | None = None) -> Slot:
+        """Return a new slot, or the one that is reserved for this node's first run."""
+        reserved = node.first_round if node and node.status == "pending" else None
+        number = self._new_round() if reserved is None else reserved
         return Slot(series=self.series, round=number, position=0, seed=round_seed(self.state.seed, number))
 
     def make(self, action: Action, send: Send) -> tuple[Node, Rows]:
@@ -131,20 +135,16 @@ class Search:
         return made
 
     def admit(self, node: Node, rows: Rows) -> None:
-        """It stays `pending` only if it is worth a sandbox."""
-        if node.status == "pending" and node.operator != BASELINE:
-            try:
-                self.bench.check(node.files)
-            except Rejected as error:
-                node.status, node.error = "rejected", sentence(str(error))
+        """Give the node an id and store it. It stays `pending` only if it is worth a sandbox."""
         with self._changed:
             self._require_open()
             node.id, node.seconds = f"n{len(self.state.nodes) + 1}", self.pace.elapsed
             if (
                 node.status != "unwritten"
-                and (twin := self._twins.setdefault(_content(node), node.id)) != node.id
+                and (twin := self._twins.setdefault(content_hash(node), node.id)) != node.id
             ):
                 node.status, node.error = "duplicate", f"It is the same as {twin}."
+            node.first_round = self._new_round() if node.status == "pending" else None
             self.state.add(node)
             self.recorder.add("nodes", [record.node_row(node)])
             self.recorder.add("reps", [row | {"hypothesis_id": node.id} for row in rows])
@@ -160,10 +160,10 @@ class Search:
         """A new program gets no more time than the search has. One that is known to work is never cut short."""
         left = self.pace.seconds_to_search(noisy=bool(self.state.noise)) + self.pace.evaluation_s
         is_new = not node.scores and node.operator != BASELINE
-        return self.bench.run(node, slot, send, final=False, seconds=max(1, left) if is_new else math.inf)
+        return self.evaluator.run(node, slot, send, final=False, seconds=max(1, left) if is_new else math.inf)
 
     def score(self, node: Node, slot: Slot, results: Sequence[SandboxResult], began: float) -> None:
-        rows = self.bench.score(results, final=False)
+        rows = self.evaluator.score(results, final=False)
         with self._changed:
             self._require_open()
             self._take(node, rows)
@@ -189,10 +189,8 @@ class Search:
             node.status = "ok" if node.status == "pending" else node.status
         except Unusable as problem:
             node.status = "transport-error" if problem.in_transport else "failed"
-            node.error, node.val_score = (
-                brief(str(problem) if problem.in_transport else f"It {problem}", 2000),
-                None,
-            )
+            node.error = brief(str(problem) if problem.in_transport else f"It {problem}", 2000)
+            node.val_score = None
 
     def add_confirmations(self, evaluations: Sequence[Rows]) -> None:
         with self._changed:
@@ -209,7 +207,3 @@ class Search:
     def _require_open(self) -> None:
         if self.is_closed:
             raise Cancelled("The search is over.")
-
-
-def _content(node: Node) -> str:
-    return digest({path: file and describe(*file) for path, file in node.files.items()})

@@ -1,76 +1,62 @@
-"""An open search: its result, and storing its end."""
+"""A search with its real parts: opening or continuing it, its result, and storing its end."""
 
 import math
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from research._util.base_model import digest
+from research._util.progress import say
+from research._util.text import count
 from research.budget.account import Account
 from research.budget.ledger import Amount
-from research.climb import agent_choice, lessons, verdict
-from research.climb.budget import Budget, Spend
+from research.climb import agent_choice, lessons, parameters, record
+from research.climb.authors import Author
+from research.climb.budget import Spend
 from research.climb.confirmation import Confirmation
 from research.climb.evaluator import SandboxEvaluator
-from research.climb.journal import Node
-from research.climb.options import ClimbOptions
+from research.climb.journal import Node, State
+from research.climb.makers import Makers
+from research.climb.objective import Objective
+from research.climb.pace import Pace
 from research.climb.pinned_problem import PinnedProblem
-from research.climb.problem import SOLUTION, Problem
+from research.climb.problem import SOLUTION
+from research.climb.request import Request
 from research.climb.result import ClimbResult
+from research.climb.scorer import Scorer
 from research.climb.search import Search
-from research.climb.strategy import Strategy
-from research.errors import OverBudget
-from research.experiment.doubts import Doubt
-from research.experiment.reach import Reach
+from research.climb.verdict import SEARCH_ACTIONS, conclude, fresh_score
+from research.errors import OverBudget, UsageError
+from research.experiment import drift
+from research.experiment.reach import unread_doubt
 from research.experiment.samples import Unusable
-from research.spec.project import Project
+from research.experiment.verdicts import Assessment
 from research.stats.series import mean, variance
 from research.store import manifests, records
-from research.store.models import Estimate
+from research.store.reader import Results
+from research.store.records import Manifest
 from research.store.writer import Writer
 from research.workspace import layers, patches
 
-_ACTIONS = {
-    "winner": "Review it: `research export {id}`.",
-    "insufficient-data": "Search again with a larger budget. A verdict takes {least} evaluations or more.",
-    "failed": "See the failures in the report, and fix their cause or choose another agent.",
-    "baseline-broken": "Fix the baseline, then search again.",
-    "transport-error": "Run `research doctor`, then search again.",
-}
-_OTHERWISE = "Keep the starting point, or search again with another agent or budget."
-
-
-@dataclass(frozen=True)
-class Request:
-    project: Project
-    problem: Problem
-    budget: Budget
-    agent: agent_choice.Agent
-    strategy: Strategy
-    learning: bool
-
-    @property
-    def cap(self) -> Amount:
-        """The most that this search may spend. The first of these places that names dollars decides."""
-        project = self.project
-        table = ClimbOptions.model_validate(project.tables.get("climb", {}))
-        caps = (self.budget.cost_usd, project.flags.max_usd, table.max_usd, project.options.max_usd)
-        return Amount.at_most(
-            next((usd for usd in caps if usd is not None), None), self.budget.tokens, None, None
-        )
+_UNFINISHED = Assessment(
+    verdict="insufficient-data", reason="The search is not finished.", action="Call finish()."
+)
 
 
 @dataclass
 class SearchSession:
     request: Request
     pinned: PinnedProblem
+    evaluator: SandboxEvaluator
     search: Search
     account: Account
     writer: Writer
 
     def confirmation(self) -> Confirmation:
         baseline = self.request.problem.baseline
-        return Confirmation(self.search, float(baseline) if isinstance(baseline, int | float) else None)
+        stated = float(baseline) if isinstance(baseline, int | float) else None
+        return Confirmation(self.search, self.pinned.for_confirmation.design, stated)
 
     def refusal(self) -> OverBudget | None:
         """The search's own limits end it as planned. The project's leave it undone."""
@@ -86,26 +72,19 @@ class SearchSession:
 
     def result(self, *, is_over: bool) -> ClimbResult:
         search, problem, run_id = self.search, self.request.problem, self.writer.manifest.run_id
-        confirmation = self.confirmation()
-        best = confirmation.best
-        found: verdict.Fields = {"verdict": "insufficient-data", "reason": "The search is not finished."}
-        found = verdict.conclude(confirmation, self.pinned.final) if is_over else found
-        if is_over and (doubt := self._unread(found)):
-            found |= dict(doubt) | dict.fromkeys(("q_value", "gain", "guaranteed_gain"))
-        if found.get("q_value") is not None and search.pace.attempt > 1:
-            found["reason"] += (
-                f" This is attempt {search.pace.attempt} at the problem, so the test was stricter."
-            )
-        action = _ACTIONS.get(found["verdict"], _OTHERWISE) if is_over else "Call finish()."
-        found.setdefault("action", action.format(id=problem.id, least=math.ceil(search.pace.least * 1.5)))
+        best = self.confirmation().best
+        found, score = self._verdict() if is_over else (_UNFINISHED, None)
         if search.stalled:
-            found["warnings"] = (*found.get("warnings", ()), f"The search ended early. {search.stalled}")
+            found = found.but(warnings=(*found.warnings, f"The search ended early. {search.stalled}"))
+        action = SEARCH_ACTIONS.get(found.verdict, "").format(
+            id=problem.id, least=math.ceil(search.pace.least * 1.5)
+        )
         return ClimbResult(
             hypothesis_id=problem.id,
             description=problem.description,
             state=self._ending() if is_over else "running",
             best_id=best.id if best else None,
-            score=found.pop("score", None),
+            score=score,
             solution=self._solution(best) if best else None,
             spend=self.spend,
             provenance=manifests.provenance(
@@ -115,22 +94,25 @@ class SearchSession:
                 attempt=search.pace.attempt,
                 seal=digest([self.pinned.seal, self.pinned.workspace(best.files if best else {})]),
                 round_seeds=tuple(dict.fromkeys(rows[0]["seed"] for rows in search.confirmations)),
-                **self.pinned.question.origin,
+                **self.pinned.for_search.origin,
             ),
-            **found,
+            **found.verdict_fields(action),
         )
 
-    def _unread(self, found: verdict.Fields) -> Doubt | None:
-        """The verdict if no run read any file that the search may change."""
-        bench, pinned = self.search.bench, self.pinned
-        if (
-            not isinstance(bench, SandboxEvaluator)
-            or bench.reaches_files is not False
-            or "n_reps" not in found
+    def _verdict(self) -> tuple[Assessment, float | None]:
+        """Return the verdict, and the best program's score on fresh runs."""
+        found, conclusion = conclude(self.confirmation())
+        if conclusion is None:
+            return found, None
+        unread = self.pinned.for_search.baseline.watched if self.evaluator.reaches_files is False else ()
+        if doubt := unread_doubt(
+            unread, found.verdict, found, may_still_matter=bool(self.pinned.design.setup)
         ):
-            return None
-        reach = Reach(unread=pinned.question.baseline.watched, may_still_matter=bool(pinned.hypothesis.setup))
-        return reach.doubt(found["verdict"], Estimate(bootstrap_ci=found.get("bootstrap_ci")), strict=False)
+            found = found.overruled(*doubt)
+        if found.q_value is not None and (attempt := self.search.pace.attempt) > 1:
+            note = f"This is attempt {attempt} at the problem, so the test was stricter."
+            found = found.but(reason=f"{found.reason} {note}")
+        return found, fresh_score(conclusion)
 
     def _ending(self) -> Literal["done", "stalled", "over-budget"]:
         return "over-budget" if self.refusal() else "stalled" if self.search.stalled else "done"
@@ -146,7 +128,7 @@ class SearchSession:
 
     def patch(self) -> bytes:
         best, base = self.confirmation().best, self.pinned.base
-        prefix = self.pinned.question.repository_prefix if self.request.problem.workspace else ""
+        prefix = self.pinned.for_search.repository_prefix if self.request.problem.workspace else ""
         return patches.between(
             layers.lay(base.base, files={}), self.pinned.workspace(best.files if best else {}), prefix
         )
@@ -174,3 +156,96 @@ class SearchSession:
         self.writer.add_verdicts([result], {})
         if self.request.learning:
             lessons.keep(project.memory, problem, state, result)
+
+
+@contextmanager
+def opened(
+    request: Request,
+    account: Account,
+    recording: Callable[[Manifest, Manifest | None], AbstractContextManager[Writer]],
+) -> Iterator[SearchSession]:
+    """Open a search, or continue the same one. `recording` takes the new manifest and the earlier one."""
+    project, problem, strategy = request.project, request.problem, request.strategy
+    results, pinned = Results(project.results), PinnedProblem(problem, project)
+    author = agent_choice.author(request.agent, project, account, pinned)
+    if author is None and not (pinned.start and parameters.declared(pinned.start)):
+        raise UsageError(
+            "There is no agent, and no baseline with a parameter to tune. Pass an agent, or set [model] in "
+            "research.toml. See docs/guides/climb.md."
+        )
+    new, earlier = _manifests(request, pinned, author, results)
+    attempt = _attempt(results, problem.id, (earlier or new).run_id)
+    with ExitStack() as stack:
+        evaluator = _evaluator(pinned, stack)
+        writer = stack.enter_context(recording(new, earlier))
+        kinds = {name: k for name, k in strategy.kinds.items() if not (problem.workspace and k == "draft")}
+        known = lessons.recall(project.memory, problem) if request.learning else []
+        state = State(pinned.higher_is_better, writer.manifest.seed, kinds if author else {})
+        search = Search(
+            series=writer.manifest.run_id,
+            state=state,
+            strategy=strategy,
+            pace=Pace(
+                request.budget,
+                arms=1 if isinstance(problem.baseline, int | float) else 2,
+                attempt=attempt,
+                affordable=lambda: account.ledger.left().runs / len(pinned.design.scenarios),
+            ),
+            maker=Makers(pinned, strategy, author, pinned.contract(known)),
+            evaluator=evaluator,
+            objective=Objective(pinned.design, has_holdout=bool(problem.holdout)),
+            recorder=record.StoreRecorder(writer, state.nodes),
+        )
+        stack.callback(search.close)
+        if earlier:
+            _resume(search, account, results)
+        yield SearchSession(request, pinned, evaluator, search, account, writer)
+
+
+def _manifests(
+    request: Request, pinned: PinnedProblem, author: Author | None, results: Results
+) -> tuple[Manifest, Manifest | None]:
+    """Return the manifest of a new search, and that of an unfinished one to continue."""
+    problem, options = request.problem, request.project.options
+    chosen = {"problem": problem.id, "agent": author.name if author else None, **request.strategy.describe()}
+    new = manifests.new_manifest(
+        results,
+        "climb",
+        seed=options.seed,
+        seal=digest([pinned.seal, chosen, options.seed]),
+        settings=chosen
+        | request.budget.model_dump()
+        | {"jobs": options.jobs, "higher_is_better": pinned.higher_is_better}
+        | {"repository": bool(problem.workspace), "holdout": bool(problem.holdout)},
+        git_commit=pinned.for_search.git_commit,
+    )
+    earlier = None if options.fresh else manifests.unfinished(results, new)
+    if earlier and drift.uses_network(pinned.design) and not drift.is_recent(earlier.started_at):
+        say(f"The search {earlier.run_id} is not continued, since {drift.EXPIRED}.")
+        return new, None
+    return new, earlier
+
+
+def _attempt(results: Results, problem_id: str, run_id: str) -> int:
+    """Return this attempt's number. Each other search of the problem counts if it began a confirmation."""
+    tried = {old.run_id for old in results.manifests("climb") if old.settings.get("problem") == problem_id}
+    return 1 + sum("confirm" in results.reps(old, ["stage"])["stage"].to_pylist() for old in tried - {run_id})
+
+
+def _evaluator(pinned: PinnedProblem, stack: ExitStack) -> SandboxEvaluator:
+    """Start the scorers' processes, which end when `stack` closes."""
+    problem = pinned.problem
+    final = problem.holdout if callable(problem.holdout) else problem.score
+    functions = filter(None, {problem.score, final})
+    scorers = {f: stack.enter_context(closing(Scorer(f, problem.score_time_limit_s))) for f in functions}
+    for scorer in scorers.values():
+        scorer.start()
+    return SandboxEvaluator(pinned, problem.score and scorers[problem.score], final and scorers[final])
+
+
+def _resume(search: Search, account: Account, results: Results) -> None:
+    nodes, evaluations, standings = record.load(results, search.series)
+    search.replay(nodes, evaluations, standings)
+    run_usd = sum(row["cost_usd"] or 0 for rows in evaluations for row in rows if row["stage"] != "attempt")
+    account.spent = Amount(search.spend.cost_usd + run_usd, search.spend.tokens)
+    say(f"Continuing the search {search.series} after {count(search.evaluations, 'evaluation')}.")

@@ -11,7 +11,8 @@ _NODE = [
     ("tokens", WHOLE),
     *fields(REAL, "cost_usd", "seconds"),
 ]
-NODES = pa.schema([("run_id", TEXT), *_NODE, ("files", pa.list_(pa.struct([("path", TEXT), *FILE])))])
+_FILES = pa.list_(pa.struct([("path", TEXT), *FILE]))
+NODES = pa.schema([("run_id", TEXT), *_NODE, ("files", _FILES), ("first_round", WHOLE)])
 """A climb's candidates as they were made. Their runs say what became of them."""
 CANDIDATES = pa.schema(
     [*_NODE, ("scores", pa.list_(REAL)), *fields(REAL, "val_score", "uncertainty"), ("params", TEXT)]

@@ -98,7 +98,7 @@ def _set_up(
                     result = _result(outcome, mask, box.limits, setup.timeout, started_at)
                     error = f"failed in set-up, where `{brief(' '.join(command), 60)}` {result.error}"
                     untimed = dict.fromkeys(HARNESS_METRICS)
-                    return result.model_copy(update={"error": error, **untimed})
+                    return result.model_copy(update={"error": error, "timed_out": False, **untimed})
             if (read := was_read()) is not None:
                 write_atomically(note, json.dumps(read).encode())
             sandbox.checkpoint(key)
@@ -123,6 +123,7 @@ def _result(
         error=None if outcome.ok else _describe(outcome, allowed, timeout, error_line) + blocked,
         refused=refused,
         exit_code=outcome.exit_code,
+        timed_out=outcome.exceeded == "time",
         started_at=started_at,
         wall_s=outcome.wall_s,
         cpu_s=outcome.cpu_s,

@@ -63,6 +63,8 @@ class SandboxResult(Readings):
     error: str | None = None
     """The failure, worded as the rest of a sentence that starts with the arm."""
     exit_code: int | None = None
+    timed_out: bool = False
+    """True if the scenario's command passed its timeout."""
     retried: bool = False
     """True if the first try ended in a transport failure."""
     host: str = Field(default_factory=machine.name)

@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from statistics import mean
+from typing import NamedTuple
 
 from research import stats
-from research._util.base_model import Frozen
 from research._util.text import count
+from research.experiment.evidence import Evidence
 from research.experiment.samples import LargeInteger
 from research.spec.hypothesis import HARNESS_METRICS
 from research.stats.metric_kinds import sounds_like_a_cost
 from research.store.models import VerdictName
-from research.sweep.evidence import Evidence
 
 _LOPSIDED = 0.05
 """The chance, between equally reliable arms, below which a treatment's transport failures are its own doing."""
@@ -20,13 +20,16 @@ _FEWEST_GAPS = 100
 """A difference of fewer gaps between floats than this is wrong by over 1% after rounding."""
 
 
-class Doubt(Frozen):
+class Doubt(NamedTuple):
+    """A verdict that replaces that of the statistics."""
+
     verdict: VerdictName
     reason: str
     action: str
 
 
 def strongest(evidence: Evidence, conclusion: stats.Conclusion) -> Doubt | None:
+    """Return the first doubt that applies. Those after the test for `winner` apply only to a win."""
     if metric := _negated(evidence):
         return _ask_direction(
             metric,
@@ -46,10 +49,10 @@ def strongest(evidence: Evidence, conclusion: stats.Conclusion) -> Doubt | None:
         )
     if conclusion.outcome != "winner":
         return None
-    if (failure := evidence.attempt.failure) and failure.same_inputs:
+    if evidence.failed_on_same_inputs:
         return Doubt(
             verdict="failed",
-            reason=f"It did better this time, but failed on the same inputs in the sweep {failure.run_id}.",
+            reason=f"It did better this time, but failed on the same inputs in the sweep {evidence.failed_in}.",
             action="Find the cause of that failure. Any change to the treatment or its scenario starts afresh.",
         )
     if _discards_runs(evidence):
@@ -61,19 +64,17 @@ def strongest(evidence: Evidence, conclusion: stats.Conclusion) -> Doubt | None:
     return _moved_guardrail(evidence)
 
 
-def warnings(evidence: Evidence, conclusion: stats.Conclusion) -> Iterator[str]:
-    assumed = {
-        e.measure.metric: e.measure.higher_is_better
-        for e in _undirected_guardrails(evidence, conclusion.effects)
-    }
+def warnings(evidence: Evidence, effects: Sequence[stats.Effect], *, is_winner: bool) -> Iterator[str]:
+    """Yield what a reader should know, though it does not change the verdict."""
+    guardrails = (e.measure for e in effects if e.measure.guardrail and not e.measure.primary)
+    assumed = {m.metric: m.higher_is_better for m in guardrails if m.metric in _undirected(evidence)}
     for name, is_higher in assumed.items():
         way = "higher" if is_higher else "lower"
         yield f"The guardrail {name} has no `direction`, and was taken as {way}-is-better."
-    if conclusion.outcome == "winner" and not evidence.fault and not strongest(evidence, conclusion):
-        if failure := evidence.attempt.failure:
-            yield f"The same change failed in the sweep {failure.run_id}."
-        if evidence.transport.treatment_failures:
-            yield _transport(evidence)
+    if is_winner and evidence.failed_in:
+        yield f"The same change failed in the sweep {evidence.failed_in}."
+    if is_winner and evidence.treatment_tries.failures:
+        yield _transport(evidence)
 
 
 def _pairs(observations: Sequence[stats.Observation], index: int) -> Iterator[tuple[float, list[float]]]:
@@ -135,22 +136,17 @@ def _ask_direction(metric: str, reason: str) -> Doubt:
 
 
 def _undirected(evidence: Evidence) -> set[str]:
-    metrics = evidence.attempt.question.hypothesis.metrics
+    metrics = evidence.design.metrics
     return {
         metric.name for metric in metrics if metric.direction is None and metric.name not in HARNESS_METRICS
     }
 
 
-def _undirected_guardrails(evidence: Evidence, effects: Sequence[stats.Effect]) -> list[stats.Effect]:
-    names = _undirected(evidence)
-    return [e for e in effects if e.measure.guardrail and not e.measure.primary and e.measure.metric in names]
-
-
 def _undirected_cost(evidence: Evidence) -> str | None:
     """The deciding metric, if only the default says that a higher time or loss is better, and it is not negated."""
-    hypothesis, candidate = evidence.attempt.question.hypothesis, evidence.candidate
-    name = hypothesis.metrics[0].name
-    if name not in _undirected(evidence) or any(scenario.direction for scenario in hypothesis.scenarios):
+    design, candidate = evidence.design, evidence.candidate
+    name = design.metrics[0].name
+    if name not in _undirected(evidence) or any(scenario.direction for scenario in design.scenarios):
         return None
     deciding = (
         i for i, measure in enumerate(candidate.measures) if measure.primary and measure.higher_is_better
@@ -172,19 +168,19 @@ def _negated(evidence: Evidence) -> str | None:
 
 
 def _transport(evidence: Evidence) -> str:
-    tally = evidence.transport
+    ours, theirs = evidence.treatment_tries, evidence.baseline_tries
     return (
-        f"The treatment had {count(tally.treatment_failures, 'transport failure')} in {tally.treatment_tries} tries, "
-        f"and the baseline {tally.baseline_failures} in {tally.baseline_tries}."
+        f"The treatment had {count(ours.failures, 'transport failure')} in {ours.total} tries, "
+        f"and the baseline {theirs.failures} in {theirs.total}."
     )
 
 
 def _discards_runs(evidence: Evidence) -> bool:
     """Fisher's exact test. A retry replaces a run, so a treatment could use it to hide its bad ones."""
-    tally = evidence.transport
-    failures = tally.treatment_failures + tally.baseline_failures
+    ours, theirs = evidence.treatment_tries, evidence.baseline_tries
+    failures = ours.failures + theirs.failures
     ways = sum(
-        math.comb(tally.treatment_tries, own) * math.comb(tally.baseline_tries, failures - own)
-        for own in range(tally.treatment_failures, failures + 1)
+        math.comb(ours.total, own) * math.comb(theirs.total, failures - own)
+        for own in range(ours.failures, failures + 1)
     )
-    return ways / math.comb(tally.treatment_tries + tally.baseline_tries, failures) < _LOPSIDED
+    return ways / math.comb(ours.total + theirs.total, failures) < _LOPSIDED

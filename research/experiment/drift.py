@@ -7,7 +7,7 @@ from typing import Any
 
 from research._util.text import some
 from research.spec.differences import between
-from research.spec.hypothesis import Hypothesis
+from research.spec.hypothesis import Shared
 from research.workspace import trees
 
 EXPIRED = "over a week has passed, and what the network gives may have changed"
@@ -16,9 +16,9 @@ _WIDER = "what the harness seals"
 _ARMS = ("baseline", "treatment")
 
 
-def uses_network(hypothesis: Hypothesis) -> bool:
+def uses_network(design: Shared) -> bool:
     """True if its runs or its set-up may use the network, whose answers no seal can cover."""
-    return bool(hypothesis.network or (hypothesis.setup and hypothesis.setup.network))
+    return bool(design.network or (design.setup and design.setup.network))
 
 
 def is_recent(moment: datetime) -> bool:

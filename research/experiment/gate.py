@@ -2,7 +2,7 @@
 
 import posixpath
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -12,8 +12,8 @@ from research._util.base_model import Frozen, digest
 from research._util.text import brief, printable, some
 from research.errors import Rejected
 from research.experiment import syntax
-from research.experiment.questions import PinnedQueue, Question, Stopped
-from research.spec.hypothesis import Hypothesis, is_dockerfile
+from research.experiment.questions import PinnedArm, PinnedBaseline, PinnedQueue, Question, Stopped
+from research.spec.hypothesis import Hypothesis, Shared, is_dockerfile
 
 NO_CHANGE = "has the same files and variables as its baseline"
 
@@ -26,13 +26,13 @@ class Ruling(Frozen):
 class Rulings(Frozen):
     by_id: dict[str, Ruling]
 
-    def applied_to(self, batch: PinnedQueue) -> PinnedQueue:
-        ruled = [(question, self.by_id[question.id]) for question in batch.questions]
+    def applied_to(self, queue: PinnedQueue) -> PinnedQueue:
+        ruled = [(question, self.by_id[question.id]) for question in queue.questions]
         return PinnedQueue(
             questions=tuple(
                 q.model_copy(update={"warnings": r.warnings}) for q, r in ruled if r.stop is None
             ),
-            stopped=(*batch.stopped, *(ruling.stop for _, ruling in ruled if ruling.stop)),
+            stopped=(*queue.stopped, *(ruling.stop for _, ruling in ruled if ruling.stop)),
         )
 
 
@@ -49,65 +49,61 @@ def rule(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> Ruli
     for question in questions:
         hypothesis, position = question.hypothesis, question.position
         try:
-            paths = question.changed_paths
-            notes = _warnings(question, paths)
-            _check_change(question, paths)
+            paths, variables = question.changed_paths, question.changed_variables
+            warnings = _warnings(question, paths)
+            if not paths and not variables:
+                rulings[question.id] = Ruling(stop=_no_change(question))
+                continue
+            _check_files(question, question.treatment, paths)
             if hypothesis.proposed_by == "model":
                 parent = parents.get(hypothesis.parent or "")
                 while parent and parent.proposed_by == "model":  # What a model changed permits nothing.
                     parent = parents.get(parent.parent or "")
-                _check_permissions(question, paths, parent, by_id)
+                by_default = mutable(parent, by_id.get(parent.id)) if parent else ()
+                _check_permissions(hypothesis, by_default, paths, variables)
         except Rejected as error:
             rulings[question.id] = Ruling(stop=Stopped.of(hypothesis, position, "rejected", str(error)))
             continue
         twin = first.setdefault(question.seal, question.id)
         if twin == question.id:
-            rulings[question.id] = Ruling(warnings=notes)
+            rulings[question.id] = Ruling(warnings=warnings)
         else:
-            stop = Stopped.of(hypothesis, position, "duplicate", f"it makes the same change as {twin}")
-            rulings[question.id] = Ruling(stop=stop.model_copy(update={"duplicate_of": twin}))
+            cause = f"it makes the same change as {twin}"
+            stop = Stopped.of(hypothesis, position, "duplicate", cause, duplicate_of=twin)
+            rulings[question.id] = Ruling(stop=stop)
     return Rulings(by_id=rulings)
 
 
-def check_proposal(question: Question) -> None:
-    """For a change that no person made, outside any queue. Raises `Rejected`. To be no change is no fault here."""
-    if paths := question.changed_paths:
-        _check_change(question, paths)
-        _check_permissions(question, paths, None, {})
+def check_program(pinned: PinnedBaseline, treatment: PinnedArm) -> None:
+    """Raise `Rejected` if a search's program must not run. Being the same as the baseline is no fault here."""
+    if paths := treatment.workspace.differences(pinned.baseline.workspace):
+        _check_files(pinned, treatment, paths)
+        _check_permissions(pinned.design, (), paths, ())
 
 
-def _check_change(question: Question, paths: Sequence[str]) -> None:
-    if not paths and not question.changed_variables:
-        unseen = ", apart from files that runs never get" * (
-            question.treatment.commit != question.baseline.commit
-        )
-        raise Rejected(f"the treatment {NO_CHANGE}{unseen}")
+def _no_change(question: Question) -> Stopped:
+    cause = f"the treatment {NO_CHANGE}"
+    if question.treatment.commit != question.baseline.commit:
+        cause += ", apart from files that runs never get"
+    return Stopped.of(question.hypothesis, question.position, "rejected", cause, is_no_change=True)
+
+
+def _check_files(pinned: PinnedBaseline, treatment: PinnedArm, paths: Sequence[str]) -> None:
     if undecodable := [path for path in paths if printable(path) != path or "\n" in path]:
         raise Rejected(f"the name of {some(undecodable)} is not printable UTF-8; rename the file")
-    image = question.hypothesis.sandbox_image
-    if (
-        image
-        and is_dockerfile(image)
-        and question.runtime.image_digest
-        and posixpath.normpath(image) in paths
-    ):
+    image = pinned.design.sandbox_image
+    if image and is_dockerfile(image) and pinned.runtime.image_digest and posixpath.normpath(image) in paths:
         raise Rejected(
             f"the treatment changes {image}, but both arms run in one image; make the change in `setup`"
         )
     for path in paths:
-        problem = syntax.problem(question.treatment.workspace, path)
+        problem = syntax.problem(treatment.workspace, path)
         # A file that did not parse before, such as JSON with comments, is read by something else.
-        if (
-            problem
-            and not syntax.problem(question.baseline.workspace, path)
-            and not _is_fixture(question, path)
-        ):
+        if not problem or syntax.problem(pinned.baseline.workspace, path):
+            continue
+        # Commits add broken files on purpose, for their tests.
+        if not (treatment.commit and matching(pinned.design.protected, [path])):
             raise Rejected(f"the file {path} does not parse: {brief(problem)}")
-
-
-def _is_fixture(question: Question, path: str) -> bool:
-    """Commits add broken files on purpose, for their tests."""
-    return question.treatment.commit is not None and bool(matching(question.hypothesis.protected, [path]))
 
 
 @lru_cache(maxsize=64)
@@ -122,39 +118,36 @@ def matching(patterns: tuple[str, ...], paths: Sequence[str]) -> list[str]:
         raise Rejected(f"a pattern in `protected` or `mutable` is wrong: {error}") from None
 
 
-def mutable(parent: Hypothesis, pinned: Question | None) -> Sequence[str]:
-    """What a model may change under this parent. A template is not `pinned`, since it has blanks."""
+def mutable(parent: Hypothesis, question: Question | None) -> Sequence[str]:
+    """Return what a model may change under this parent. A template has blanks, so it has no `question`."""
     if parent.mutable is not None:
         return parent.mutable
-    if pinned:
-        return [*pinned.changed_paths, *pinned.changed_variables, *parent.space]
+    if question:
+        return [*question.changed_paths, *question.changed_variables, *parent.space]
     return [*map(posixpath.normpath, parent.treatment.files), *parent.treatment.env, *parent.space]
 
 
 def permitted(
-    own: Hypothesis, by_default: Sequence[str], paths: Sequence[str], variables: Sequence[str] = ()
+    design: Shared, by_default: Sequence[str], paths: Sequence[str], variables: Sequence[str] = ()
 ) -> list[str]:
     """Which of these a model may change. `mutable` holds patterns, and its default holds plain names."""
-    if own.mutable is None:
+    if design.mutable is None:
         names = [name for name in (*paths, *variables) if name in by_default]
     else:
-        names = matching(own.mutable, paths) + [
-            v for v in variables if any(fnmatchcase(v, p) for p in own.mutable)
+        names = matching(design.mutable, paths) + [
+            v for v in variables if any(fnmatchcase(v, p) for p in design.mutable)
         ]
-    protected = set(matching(own.protected, [name for name in names if name not in variables]))
+    protected = set(matching(design.protected, [name for name in names if name not in variables]))
     return [name for name in names if name not in protected]
 
 
 def _check_permissions(
-    question: Question, paths: Sequence[str], parent: Hypothesis | None, questions: Mapping[str, Question]
+    design: Shared, by_default: Sequence[str], paths: Sequence[str], variables: Sequence[str]
 ) -> None:
-    """A model's candidate cannot change how it is measured. Reading the queue has checked its other keys."""
-    own = question.hypothesis
-    if protected := matching(own.protected, paths):
+    """Stop a model's change to how it is measured. Reading the queue has checked its other keys."""
+    if protected := matching(design.protected, paths):
         raise Rejected(f"a model's proposal cannot change the protected {some(protected)}")
-    variables = question.changed_variables
-    names = mutable(parent, questions.get(parent.id)) if parent and own.mutable is None else ()
-    allowed = set(permitted(own, names, paths, variables))
+    allowed = set(permitted(design, by_default, paths, variables))
     if outside := [name for name in (*paths, *variables) if name not in allowed]:
         raise Rejected(f"a model's proposal may change only what is `mutable`, and {some(outside)} is not")
 

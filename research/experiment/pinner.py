@@ -4,18 +4,19 @@ import os
 import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from research import limits
+from research._util.base_model import digest
 from research._util.home import home
 from research._util.text import some
 from research.errors import Rejected, TransportError
-from research.experiment.questions import PinnedArm, PinnedQueue, Question, Stopped
-from research.experiment.seal import seals
+from research.experiment.questions import PinnedArm, PinnedBaseline, PinnedQueue, Question, Stopped
+from research.experiment.seal import baseline_inputs, seals
 from research.sandbox import backends
 from research.sandbox.contract import Runtime, RuntimeRequest
-from research.spec.hypothesis import Arm, Hypothesis, is_dockerfile
+from research.spec.hypothesis import Arm, Hypothesis, Shared, is_dockerfile
 from research.spec.project import CONFIG, QUEUE, Project
 from research.spec.queue import Entry, lock_path
 from research.workspace import data, git, layers, outputs, selection, trees
@@ -59,12 +60,13 @@ class Pinner:
     """Looks at each folder, commit and image once, so that all hypotheses see the same state of it."""
 
     def __init__(
-        self, project: Project, hypotheses: Sequence[Hypothesis], pin_runtime: PinRuntime = backends.pin
+        self, project: Project, designs: Sequence[Shared], pin_runtime: PinRuntime = backends.pin
     ) -> None:
         self._pin = pin_runtime
         self._project = project
         self._place = cache(lambda name: (project.root / os.path.expanduser(name)).resolve())  # noqa: PTH111
-        patches = {arm.patch for h in hypotheses for arm in (h.baseline, h.treatment) if arm.patch}
+        arms = [d.baseline for d in designs] + [d.treatment for d in designs if isinstance(d, Hypothesis)]
+        patches = {arm.patch for arm in arms if arm.patch}
         spare = (
             path for kind in ("patch", "diff") for path in (project.root / QUEUE.parent).rglob(f"*.{kind}")
         )
@@ -90,48 +92,60 @@ class Pinner:
         """Keep these out of all snapshots from now on."""
         self._left_out.update(map(self._place, names))
 
+    def baseline(self, design: Shared) -> PinnedBaseline:
+        """Pin a baseline whose treatments are not known yet, or raise `Rejected`."""
+        root, mounts = self._locate(design)
+        with _applying("baseline"):
+            commit = self._commit(root, design.baseline.git_ref) if design.baseline.git_ref else None
+            start = self._start(design, root, frozenset(mounts.values()), commit, is_alone=True)
+            baseline = self._changed(start, design.baseline, root)
+        _check_mounts(mounts, baseline=baseline)
+        return self._with_sandbox(design, root, mounts, baseline)
+
     def question(self, hypothesis: Hypothesis, position: int) -> Question:
-        root = self._place(hypothesis.workspace)
+        """Pin both arms of a hypothesis, or raise `Rejected`."""
+        root, mounts = self._locate(hypothesis)
+        baseline, treatment = self._arms(hypothesis, root, frozenset(mounts.values()))
+        _check_mounts(mounts, baseline=baseline, treatment=treatment)
+        pinned = self._with_sandbox(hypothesis, root, mounts, baseline)
+        fields = dict(pinned) | seals(hypothesis, pinned, treatment, self._project.options.sealed)
+        return Question(position=position, treatment=treatment, **fields)
+
+    def _locate(self, design: Shared) -> tuple[Path, dict[str, Path]]:
+        """Return the workspace's folder and the data's mounts, after checking that all inputs are there."""
+        root = self._place(design.workspace)
         if not root.is_dir():
             raise Rejected(f"the workspace {root} is not a folder")
-        # Secrets do not travel: a cluster's workers have their own.
-        if not self._project.options.dask and (
-            unset := [n for n in hypothesis.secrets if not os.environ.get(n)]
-        ):
+        unset = [name for name in design.secrets if not os.environ.get(name)]
+        if unset and not self._project.options.dask:  # A cluster's workers have their own secrets.
             raise Rejected(f"the secret {unset[0]} is not set in the environment")
-        mounts = self._mounts(hypothesis, root)
-        baseline, treatment = self._sides(hypothesis, root, frozenset(mounts.values()))
-        _check_mounts(mounts, baseline, treatment)
-        image = hypothesis.sandbox_image
-        runtime = self._runtime(
-            image,
-            root,
-            baseline.workspace.base if image and is_dockerfile(image) else "",
-            hypothesis.resources.gpus,
-        )
+        return root, self._mounts(design, root)
+
+    def _with_sandbox(
+        self, design: Shared, root: Path, mounts: dict[str, Path], baseline: PinnedArm
+    ) -> PinnedBaseline:
+        image = design.sandbox_image
+        tree = baseline.workspace.base if image and is_dockerfile(image) else ""
+        runtime = self._runtime(image, root, tree, design.resources.gpus)
         if isinstance(runtime, TransportError):
             raise runtime.with_traceback(None)
-        outside = {"data": {place: self._fingerprint(source) for place, source in mounts.items()}}
-        settings = self._project.options.sealed
-        return Question(
-            hypothesis=hypothesis,
-            position=position,
+        fingerprints = {place: self._fingerprint(source) for place, source in mounts.items()}
+        sealed = baseline_inputs(design, baseline, runtime, fingerprints)
+        return PinnedBaseline(
+            design=design,
             baseline=baseline,
-            treatment=treatment,
             runtime=runtime,
             mounts=mounts,
             repository_prefix=self._prefix(root),
             git_commit=self._head(root),
-            **seals(hypothesis, baseline, treatment, runtime=runtime, outside=outside, settings=settings),
+            sealed=sealed,
+            group=digest(sealed),
         )
 
     def _patch_path(self, name: str) -> Path:
         beside_queue = self._project.queue.parent / name
-        return (
-            beside_queue
-            if beside_queue.is_file() and not self._place(name).exists()
-            else Path(self._place(name))
-        )
+        path: Path = self._place(name)
+        return beside_queue if beside_queue.is_file() and not path.exists() else path
 
     def _snapshot(self, root: Path, mounted: frozenset[Path], **kept: bool) -> PinnedArm:
         tree, untracked = snapshot(root, self._left_out | mounted, **kept)
@@ -141,7 +155,15 @@ class Pinner:
         tree = snapshot_commit(root, commit, self._left_out | mounted)
         return PinnedArm(workspace=layers.lay(tree, files={}), env={}, commit=commit)
 
-    def _sides(
+    def _start(
+        self, design: Shared, root: Path, mounted: frozenset[Path], commit: str | None, *, is_alone: bool
+    ) -> PinnedArm:
+        """Return the commit, or else the working tree. Beside a commit, that has only what `git status` shows."""
+        if commit:
+            return self._at_commit(root, mounted, commit)
+        return self._working_tree(root, mounted, builds=is_alone and not design.setup, hidden_edits=is_alone)
+
+    def _arms(
         self, hypothesis: Hypothesis, root: Path, mounted: frozenset[Path]
     ) -> tuple[PinnedArm, PinnedArm]:
         old, new = hypothesis.baseline, hypothesis.treatment
@@ -155,16 +177,8 @@ class Pinner:
         with _applying("treatment"):
             new_commit = self._commit(root, new.git_ref) if new.git_ref else None
             fork = _fork(root, new_commit) if new_commit and not old_commit else None
-
-        def start(commit: str | None) -> PinnedArm:
-            if commit:
-                return self._at_commit(root, mounted, commit)
-            # Beside a commit, the working tree must not have more than `git status` shows.
-            is_alone = not old_commit and (not new_commit or bool(fork))
-            return self._working_tree(
-                root, mounted, builds=is_alone and not hypothesis.setup, hidden_edits=is_alone
-            )
-
+        is_alone = not old_commit and (not new_commit or bool(fork))
+        start = partial(self._start, hypothesis, root, mounted, is_alone=is_alone)
         with _applying("baseline"):
             baseline = self._changed(start(old_commit), old, root)
         with _applying("treatment"):
@@ -196,9 +210,9 @@ class Pinner:
             raise Rejected(f"{path} is over {limits.QUEUE_BYTES // limits.MIB} MiB")
         return path.read_bytes()
 
-    def _mounts(self, hypothesis: Hypothesis, root: Path) -> dict[str, Path]:
+    def _mounts(self, design: Shared, root: Path) -> dict[str, Path]:
         mounts = {}
-        for place, name in hypothesis.data.items():
+        for place, name in design.data.items():
             source = self._place(name)
             if not source.exists():
                 raise Rejected(f"the data {source} does not exist")
@@ -256,14 +270,15 @@ def _require_same_data(root: Path, mounted: Iterable[Path], fork: str, commit: s
             raise Rejected(_IN_DATA.format(some(paths)))
 
 
-def _check_mounts(mounts: Collection[str], baseline: PinnedArm, treatment: PinnedArm) -> None:
+def _check_mounts(mounts: Collection[str], **arms: PinnedArm) -> None:
+    files = arms["baseline"].workspace
     for place in mounts:
-        if file := next((p for p in layers.parents(place) if baseline.workspace.entry(p) != DELETED), None):
+        if file := next((p for p in layers.parents(place) if files.entry(p) != DELETED), None):
             raise Rejected(f"the data cannot be mounted at {place}, since {file} is a file")
     below = tuple(f"{place}/" for place in mounts)
-    for arm, side in (("baseline", baseline), ("treatment", treatment)):
-        with _applying(arm):
-            if hidden := [p for p in trees.listing(side.workspace.layer) if f"{p}/".startswith(below)]:
+    for name, arm in arms.items():
+        with _applying(name):
+            if hidden := [p for p in trees.listing(arm.workspace.layer) if f"{p}/".startswith(below)]:
                 raise Rejected(_IN_DATA.format(some(hidden)))
 
 

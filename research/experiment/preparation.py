@@ -6,7 +6,7 @@ from functools import cache
 
 from research import limits
 from research.experiment import reach
-from research.experiment.questions import PinnedArm, Question
+from research.experiment.questions import PinnedArm, PinnedBaseline, Question
 from research.workspace import dates, trees
 from research.workspace.layers import Workspace
 
@@ -24,7 +24,7 @@ def _staged(group: Sequence[Question], *, witnesses: bool) -> list[Question]:
     changed = frozenset(path for paths in edits for path in paths)
     date = cache(lambda base, untracked: dates.dated(base, changed=changed, untracked=untracked))
 
-    def side(own: PinnedArm, watched: Collection[str]) -> PinnedArm:
+    def prepared(own: PinnedArm, watched: Collection[str]) -> PinnedArm:
         return _with(own, date(own.workspace.base, own.untracked), watched)
 
     watched = [
@@ -38,20 +38,20 @@ def _staged(group: Sequence[Question], *, witnesses: bool) -> list[Question]:
         for path in paths
         if question.treatment.workspace.entry(path) == trees.DELETED
     }
-    baseline = side(group[0].baseline, watched[0] if witnesses else sorted(deleted))
+    baseline = prepared(group[0].baseline, watched[0] if witnesses else sorted(deleted))
     return [
-        question.model_copy(update={"baseline": baseline, "treatment": side(question.treatment, paths)})
+        question.model_copy(update={"baseline": baseline, "treatment": prepared(question.treatment, paths)})
         for question, paths in zip(group, watched, strict=True)
     ]
 
 
-def for_search(question: Question, mutable: Collection[str]) -> Question:
-    """The question, with a baseline on top of which any of these files may be changed."""
-    side = question.baseline
-    tree = dates.dated(side.workspace.base, changed=frozenset(mutable), untracked=side.untracked)
-    return question.model_copy(update={"baseline": _with(side, tree, mutable)})
+def for_search(pinned: PinnedBaseline, mutable: Collection[str]) -> PinnedBaseline:
+    """Prepare a baseline on top of which any of these files may be changed."""
+    arm = pinned.baseline
+    tree = dates.dated(arm.workspace.base, changed=frozenset(mutable), untracked=arm.untracked)
+    return pinned.model_copy(update={"baseline": _with(arm, tree, mutable)})
 
 
-def _with(side: PinnedArm, tree: str, watched: Collection[str]) -> PinnedArm:
-    workspace = Workspace(base=tree, layer=side.workspace.layer)
-    return side.model_copy(update={"workspace": workspace, "watched": tuple(watched)[: limits.WATCHED_FILES]})
+def _with(arm: PinnedArm, tree: str, watched: Collection[str]) -> PinnedArm:
+    workspace = Workspace(base=tree, layer=arm.workspace.layer)
+    return arm.model_copy(update={"workspace": workspace, "watched": tuple(watched)[: limits.WATCHED_FILES]})

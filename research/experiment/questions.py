@@ -10,7 +10,7 @@ from research._util.text import sentence
 from research.execution.run import RunSpec
 from research.sandbox import machine
 from research.sandbox.contract import Runtime
-from research.spec.hypothesis import Hypothesis
+from research.spec.hypothesis import Hypothesis, Shared
 from research.workspace.layers import Workspace
 
 Refusal: TypeAlias = Literal["malformed", "rejected", "duplicate", "transport-error"]
@@ -32,24 +32,65 @@ class PinnedArm(Frozen):
         return {"snapshot": self.workspace.base, "layer": self.workspace.layer, "env": self.env}
 
 
-class Question(Frozen):
-    hypothesis: Hypothesis
-    position: int
+class PinnedBaseline(Frozen):
+    """A baseline and the way that it is measured, with every input pinned. Any treatment can run beside it."""
+
+    design: Shared
+    """The scenarios, metrics, set-up and other settings that hold for both arms."""
     baseline: PinnedArm
-    treatment: PinnedArm
     runtime: Runtime
     mounts: dict[str, Path]
     repository_prefix: str
     git_commit: str | None
+    sealed: dict[str, Any]
+    """The inputs that can change a result."""
     group: str
-    """Equal for hypotheses that can share baseline runs."""
+    """A hash that is equal for treatments that can share baseline runs."""
+
+    @property
+    def origin(self) -> dict[str, str | None]:
+        """The fields of a verdict's provenance that the inputs decide."""
+        return {
+            "hypothesis_hash": digest(self.design),
+            "workspace_hash": self.baseline.workspace.base,
+            "sandbox": self.runtime.backend,
+            "image_digest": self.runtime.image_digest,
+            "host_fingerprint": digest([machine.hardware(), self.runtime.fingerprint]),
+            "git_commit": self.git_commit,
+            "baseline_commit": self.baseline.commit,
+        }
+
+    def run_spec(self, arm: PinnedArm, **own: Any) -> RunSpec:
+        """Return the spec of one run of an arm. `own` gives its name, subject, slot, scenario and metrics."""
+        shared = {key: getattr(self.design, key) for key in ("secrets", "setup", "resources", "network")}
+        return RunSpec(
+            runtime=self.runtime,
+            workspace=arm.workspace,
+            env=arm.env,
+            watched=arm.watched,
+            mounts=self.mounts,
+            data=self.sealed["data"],
+            **shared,
+            **own,
+        )
+
+
+class Question(PinnedBaseline):
+    """A hypothesis with both of its arms pinned."""
+
+    design: Hypothesis
+    position: int
+    treatment: PinnedArm
     basis: str
     """The seal without the statistical settings, which `validate` may choose after `screen`."""
     seal: str
-    sealed: dict[str, Any]
     change: str
-    """Recognises the same change on another day's workspace, or under another id."""
+    """A hash that recognises the same change on another day's workspace, or under another id."""
     warnings: tuple[str, ...] = ()
+
+    @property
+    def hypothesis(self) -> Hypothesis:
+        return self.design
 
     @property
     def id(self) -> str:
@@ -65,31 +106,7 @@ class Question(Frozen):
 
     @property
     def origin(self) -> dict[str, str | None]:
-        """Its part of a verdict's provenance."""
-        return {
-            "hypothesis_hash": digest(self.hypothesis),
-            "workspace_hash": self.baseline.workspace.base,
-            "sandbox": self.runtime.backend,
-            "image_digest": self.runtime.image_digest,
-            "host_fingerprint": digest([machine.hardware(), self.runtime.fingerprint]),
-            "git_commit": self.git_commit,
-            "baseline_commit": self.baseline.commit,
-            "treatment_commit": self.treatment.commit,
-        }
-
-    def run_spec(self, side: PinnedArm, **own: Any) -> RunSpec:
-        """`own` has the name, subject, slot, scenario and metrics."""
-        shared = {key: getattr(self.hypothesis, key) for key in ("secrets", "setup", "resources", "network")}
-        return RunSpec(
-            runtime=self.runtime,
-            workspace=side.workspace,
-            env=side.env,
-            watched=side.watched,
-            mounts=self.mounts,
-            data=self.sealed["data"],
-            **shared,
-            **own,
-        )
+        return super().origin | {"treatment_commit": self.treatment.commit}
 
 
 class Stopped(Frozen):
@@ -101,15 +118,18 @@ class Stopped(Frozen):
     reason: str
     description: str = ""
     duplicate_of: str | None = None
+    is_no_change: bool = False
+    """True if it was rejected because its arms are the same."""
 
     @classmethod
-    def of(cls, hypothesis: Hypothesis, position: int, verdict: Refusal, cause: str) -> Self:
+    def of(cls, hypothesis: Hypothesis, position: int, verdict: Refusal, cause: str, **more: Any) -> Self:
         return cls(
             id=hypothesis.id,
             position=position,
             verdict=verdict,
             reason=sentence(cause),
             description=hypothesis.description,
+            **more,
         )
 
 

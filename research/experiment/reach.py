@@ -1,19 +1,16 @@
 """Whether the set-up and the runs reached a change, from the files that they read."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any, Self, TypeAlias
 
-from research import limits, stats
+from research import limits
 from research._util.text import some
 from research.experiment import gate
 from research.experiment.doubts import Doubt
 from research.experiment.questions import Question
-from research.store.models import Estimate
-from research.sweep.evidence import StoredRound, baselines, stored_rounds
-from research.sweep.session import Sweep
+from research.store.models import Estimate, VerdictName
 from research.workspace import trees
 
 _SUFFIXES = {
@@ -41,14 +38,14 @@ _NOT_THE_PROGRAM = (".*/", "doc/", "docs/", "examples/", "scripts/", "/setup.py"
 _WITNESSES = 32
 """For each language."""
 _MOST_CHANGED = limits.WATCHED_FILES - len(_SUFFIXES) * _WITNESSES
-Runs: TypeAlias = Iterable[Mapping[str, Any]]
+ArmRuns: TypeAlias = Iterable[Mapping[str, Any]]
 """One arm's stored runs."""
 
 
 def edits(question: Question) -> list[str]:
     """The changed files, without the untracked ones that only one arm's snapshot has, unless those are code."""
     arms = question.baseline, question.treatment
-    layered = {path for side in arms for path in trees.listing(side.workspace.layer)}
+    layered = {path for arm in arms for path in trees.listing(arm.workspace.layer)}
     return [
         path
         for path in question.changed_paths
@@ -106,7 +103,7 @@ class Reach:
     """A program can notice a new, deleted or executable file without reading it, and a set-up can hide a copy."""
 
     @classmethod
-    def of(cls, question: Question, treatment: Runs, baseline: Runs) -> Self:
+    def of(cls, question: Question, treatment: ArmRuns, baseline: ArmRuns) -> Self:
         ours, theirs = (
             [row["read"] for row in arm if row["read"] is not None] for arm in (treatment, baseline)
         )
@@ -124,7 +121,7 @@ class Reach:
             may_still_matter=bool(question.hypothesis.setup) or _changes_listing(question, changed),
         )
 
-    def doubt(self, outcome: stats.Outcome, overall: Estimate, *, strict: bool) -> Doubt | None:
+    def doubt(self, outcome: VerdictName, overall: Estimate, *, strict: bool) -> Doubt | None:
         """The verdict that replaces `outcome`, if the runs say nothing about the change.
 
         With `strict`, runs have watched witnesses, and it is not enough that they reached a part of it.
@@ -136,15 +133,7 @@ class Reach:
                 "top of the project. The command may run a copy that was built or installed elsewhere.",
                 action="Build the project with --setup. If the command is not meant to run it, pass --allow-unread.",
             )
-        # A size can be measured without reading, and then the difference is the same in every round.
-        is_constant = bool(overall.bootstrap_ci) and len(set(overall.bootstrap_ci or ())) == 1
-        if not self.unread or (outcome in ("winner", "loser") and (self.may_still_matter or is_constant)):
-            return None
-        return Doubt(
-            verdict="unread",
-            reason=f"No set-up or run read {some(self.unread)}, so the change was not measured.",
-            action="Add a `setup` that builds the changed files, or a scenario that runs them.",
-        )
+        return unread_doubt(self.unread, outcome, overall, may_still_matter=self.may_still_matter)
 
     def warnings(self) -> tuple[str, ...]:
         """For a verdict that stands."""
@@ -155,22 +144,19 @@ class Reach:
         return ()
 
 
-def of_each(sweep: Sweep) -> dict[str, Reach]:
-    """The reach of each attempt's stored runs, by id."""
-    rounds: dict[str, list[StoredRound]] = defaultdict(list)
-    for found in stored_rounds(sweep) if sweep.attempts else ():
-        for member in found.members:
-            rounds[member].append(found)
-    reaches = {}
-    for attempt in sweep.attempts:
-        name = attempt.question.id
-        own = [found for found in rounds[name] if found.run_id in (sweep.run_id, *attempt.continues)]
-        reaches[name] = Reach.of(
-            attempt.question,
-            (row for found in own for row in found.treatments.get(name, {}).values()),
-            (row for rep in baselines(own) for row in rep.values()),
-        )
-    return reaches
+def unread_doubt(
+    unread: Collection[str], outcome: VerdictName, overall: Estimate, *, may_still_matter: bool
+) -> Doubt | None:
+    """Return the verdict on a change of which no file was read, unless its measured effect can still be real."""
+    # A size can be measured without reading, and then the difference is the same in every round.
+    is_constant = len(set(overall.bootstrap_ci or ())) == 1
+    if not unread or (outcome in ("winner", "loser") and (may_still_matter or is_constant)):
+        return None
+    return Doubt(
+        verdict="unread",
+        reason=f"No set-up or run read {some(unread)}, so the change was not measured.",
+        action="Add a `setup` that builds the changed files, or a scenario that runs them.",
+    )
 
 
 def _changes_listing(question: Question, paths: Collection[str]) -> bool:

@@ -8,7 +8,7 @@ from research import stats
 from research._util.text import brief, some
 from research.limits import MAGNITUDE
 from research.metrics import units
-from research.spec.hypothesis import HARNESS_METRICS, Hypothesis, Metric, Scenario
+from research.spec.hypothesis import HARNESS_METRICS, Metric, Scenario, Shared
 
 Rep: TypeAlias = Mapping[str, Mapping[str, Any]]
 """One arm's rows in one round, by scenario, each as `with_dicts` gives it."""
@@ -80,15 +80,15 @@ class SampleLayout:
     """The baseline's unit by scenario, benchmark and metric, where the output is text that can have units."""
 
     @classmethod
-    def of(cls, hypothesis: Hypothesis, baselines: Iterable[Rep]) -> Self:
+    def of(cls, design: Shared, baselines: Iterable[Rep]) -> Self:
         """Each benchmark in the baseline's first output is a scenario."""
         baselines = list(baselines)
         measures, places, common = [], [], {}
-        for scenario in hypothesis.scenarios:
+        for scenario in design.scenarios:
             rows = [rep[scenario.id] for rep in baselines if scenario.id in rep]
             benchmarks = list(next(filter(None, (row["benchmarks"] for row in rows)), ()))
             is_text = scenario.metrics_from and scenario.metrics_from.format in ("regex", "criterion")
-            for metric in hypothesis.metrics:
+            for metric in design.metrics:
                 for benchmark in benchmarks if benchmarks and metric.name not in HARNESS_METRICS else [None]:
                     places.append((scenario.id, benchmark))
                     printed = (_numbers(row, benchmark) for row in rows if is_text)
@@ -99,12 +99,12 @@ class SampleLayout:
                             scenario=scenario.id if benchmark is None else f"{scenario.id}/{benchmark}",
                             metric=metric.name,
                             higher_is_better=higher_is_better(scenario, metric),
-                            primary=metric is hypothesis.metrics[0],
+                            primary=metric is design.metrics[0],
                             min_effect=amount(metric.min_effect),
                             guardrail=amount(metric.guardrail),
                         )
                     )
-        scenarios = tuple(scenario.id for scenario in hypothesis.scenarios)
+        scenarios = tuple(scenario.id for scenario in design.scenarios)
         return cls(scenarios, tuple(measures), tuple(places), common)
 
     def sample(self, rep: Rep, like: stats.Sample | None = None) -> stats.Sample | None:

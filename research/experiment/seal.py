@@ -11,43 +11,45 @@ from pathspec import GitIgnoreSpec
 
 from research import __version__
 from research._util.base_model import digest
-from research.experiment.questions import PinnedArm
+from research.experiment.questions import PinnedArm, PinnedBaseline
 from research.sandbox.contract import Runtime
-from research.spec.hypothesis import Hypothesis
+from research.spec.hypothesis import Hypothesis, Shared
 from research.workspace import trees
 
 
-def seals(
-    hypothesis: Hypothesis,
-    baseline: PinnedArm,
-    treatment: PinnedArm,
-    *,
-    runtime: Runtime,
-    outside: dict[str, Any],
-    settings: dict[str, object],
+def baseline_inputs(
+    design: Shared, baseline: PinnedArm, runtime: Runtime, data: dict[str, str]
 ) -> dict[str, Any]:
-    """`outside` holds fingerprints of what runs use but the workspace lacks: data folders.
+    """Return all that can change the result of a baseline run. `data` holds each mount's fingerprint.
 
     Ids, descriptions and tags cannot change a result, so they are not sealed.
     """
-    group = {
+    return {
         "harness": __version__,
         "sandbox": {"backend": runtime.backend, "fingerprint": runtime.fingerprint, "parts": runtime.parts},
         "baseline": baseline.content,
-        "scenarios": [s.model_dump(mode="json", exclude={"description"}) for s in hypothesis.scenarios],
-        **hypothesis.model_dump(mode="json", include={"setup", "resources", "network"}),
-        "secrets": sorted(hypothesis.secrets),
-        **outside,
+        "scenarios": [s.model_dump(mode="json", exclude={"description"}) for s in design.scenarios],
+        **design.model_dump(mode="json", include={"setup", "resources", "network"}),
+        "secrets": sorted(design.secrets),
+        "data": data,
     }
-    basis = group | {
-        "treatment": treatment.content,
-        **hypothesis.model_dump(mode="json", include={"metrics"}),
-    }
+
+
+def comparison_inputs(pinned: PinnedBaseline, treatment: PinnedArm) -> dict[str, Any]:
+    """Return all that can change the samples of this treatment and its baseline."""
+    metrics = pinned.design.model_dump(mode="json", include={"metrics"})
+    return pinned.sealed | {"treatment": treatment.content, **metrics}
+
+
+def seals(
+    hypothesis: Hypothesis, pinned: PinnedBaseline, treatment: PinnedArm, settings: dict[str, object]
+) -> dict[str, Any]:
+    """Return the fields of a `Question` that identify it."""
+    baseline, basis = pinned.baseline, comparison_inputs(pinned, treatment)
     commands = tuple(scenario.command for scenario in hypothesis.scenarios)
     benchmark = _benchmark(baseline.workspace.base, commands, hypothesis.protected)
     sealed = basis | {"settings": settings, "benchmark's files": benchmark}
     return {
-        "group": digest(group),
         "basis": digest(basis),
         "seal": digest(sealed),
         "sealed": sealed,

@@ -6,7 +6,6 @@ from typing import Any, Self
 from research._util.base_model import Frozen, digest
 from research._util.home import state_dir
 from research.errors import Rejected, ResearchError, UsageError
-from research.experiment.gate import NO_CHANGE
 from research.experiment.samples import amount
 from research.spec.fields import slug
 from research.spec.project import QUEUE, RESULTS, Project, comparisons_folder
@@ -124,7 +123,7 @@ class Revisions(Frozen):
             )
         return queue
 
-    def answer(self, verdict: Verdict, tolerance: float | str | None) -> Comparison:
+    def answer(self, verdict: Verdict, tolerance: float | str | None, *, is_same: bool = False) -> Comparison:
         is_time = any(effect.role == "primary" and effect.metric in _TIMES for effect in verdict.metrics)
         is_mixed = verdict.verdict == "neutral" and any(map(_is_shown_worse, verdict.metrics))
         words = {
@@ -133,7 +132,6 @@ class Revisions(Frozen):
             "neutral": "mixed" if is_mixed else "no difference",
             "unread": "unread",
         }
-        is_same = verdict.verdict == "rejected" and NO_CHANGE in verdict.reason
         return Comparison(
             **dict(verdict),
             answer="no difference" if is_same else words.get(verdict.verdict, "unknown"),

@@ -1,39 +1,31 @@
 """A verdict, a reason and a next action for every entry, by rule."""
 
 import math
+from collections.abc import Sequence
 from typing import Self, get_args
 
 from research._util.base_model import Frozen
-from research.experiment import reach
-from research.experiment.questions import Stopped
+from research.experiment.questions import Question, Stopped
+from research.experiment.reach import Reach
+from research.experiment.verdicts import ACTIONS
 from research.store.manifests import provenance
 from research.store.models import Verdict, VerdictName
 from research.store.records import Standing
 from research.sweep.attempts import QuestionAttempt
+from research.sweep.evidence import StoredRound, baselines, by_attempt, stored_rounds
 from research.sweep.findings import Aggregate, Aggregates
 from research.sweep.session import Sweep
 
 _ORDER = get_args(VerdictName)
-_ACTIONS: dict[VerdictName, str] = {
-    "winner": "Review the change and apply it: `research export {id}`.",
-    "loser": "Drop it.",
-    "neutral": "Drop it, or set `minEffect` if a smaller gain would matter.",
-    "screened-out": "Drop it, or set `minEffect` if a smaller gain would matter.",
-    "insufficient-data": "Sweep again to continue, with more runs or time if they were capped.",
-    "failed": "Fix the treatment, then sweep again.",
-    "baseline-broken": "Fix the baseline or its scenario, then sweep again.",
-    "transport-error": "Run `research doctor`, then sweep again.",
-    "duplicate": "Remove it from the queue, and see the verdict for {twin}.",
-    "rejected": "Fix the change, or remove it from the queue.",
-    "malformed": "Fix the entry in the queue.",
-}
 
 
 class Judgement(Frozen):
     verdicts: tuple[Verdict, ...]
     standings: dict[str, Standing]
-    """By seal, for the attempts."""
+    """The standing of each attempt, by seal."""
     promising: frozenset[str]
+    unchanged: frozenset[str] = frozenset()
+    """The ids of the entries that were rejected because their arms are the same."""
 
     def decided_in(self, sweep: Sweep) -> Self:
         """Return these verdicts as this sweep's, with the kept and the stopped ones, best first.
@@ -47,12 +39,10 @@ class Judgement(Frozen):
             )
             for verdict in self.verdicts
         ]
-        stopped = (
-            _unmeasured(sweep, entry) for entry in sorted(sweep.stopped, key=lambda entry: entry.position)
-        )
-        return self.model_copy(
-            update={"verdicts": tuple(sorted([*sweep.kept, *measured, *stopped], key=_place))}
-        )
+        stopped = (_unmeasured(sweep, entry) for entry in sorted(sweep.stopped, key=lambda e: e.position))
+        verdicts = tuple(sorted([*sweep.kept, *measured, *stopped], key=_place))
+        unchanged = frozenset(entry.id for entry in sweep.stopped if entry.is_no_change)
+        return self.model_copy(update={"verdicts": verdicts, "unchanged": unchanged})
 
 
 def _place(verdict: Verdict) -> tuple[int, float, str]:
@@ -62,28 +52,30 @@ def _place(verdict: Verdict) -> tuple[int, float, str]:
 
 
 def judge(sweep: Sweep, findings: Aggregates) -> Judgement:
-    reaches = reach.of_each(sweep)
-    attempts = [
-        (attempt, _as_reached(sweep, findings.by_id[attempt.question.id], reaches[attempt.question.id]))
-        for attempt in sweep.attempts
-    ]
-    verdicts, standings = [], {}
-    for attempt, finding in attempts:
+    rounds = by_attempt(sweep, stored_rounds(sweep) if sweep.attempts else ())
+    verdicts, standings, promising = [], {}, set()
+    for attempt in sweep.attempts:
+        question = attempt.question
+        finding = _with_reach(sweep, question, findings.by_id[question.id], rounds[question.id])
         verdicts.append(_measured(sweep, attempt, finding))
-        standings[attempt.question.seal] = _standing(sweep, verdicts[-1].verdict, finding)
-    promising = frozenset(
-        attempt.question.id for attempt, finding in attempts if finding.promising and not finding.fault
-    )
-    return Judgement(verdicts=tuple(verdicts), standings=standings, promising=promising)
+        standings[question.seal] = _standing(sweep, verdicts[-1].verdict, finding)
+        if finding.promising:
+            promising.add(question.id)
+    return Judgement(verdicts=tuple(verdicts), standings=standings, promising=frozenset(promising))
 
 
-def _as_reached(sweep: Sweep, finding: Aggregate, reached: reach.Reach) -> Aggregate:
-    strict = sweep.flow == "compare" and not sweep.options.allow_unread
-    if finding.fault:
+def _with_reach(
+    sweep: Sweep, question: Question, finding: Aggregate, rounds: Sequence[StoredRound]
+) -> Aggregate:
+    """Overrule the finding, or add a warning, if the runs did not read the changed files."""
+    if finding.has_fault:
         return finding
-    if doubt := reached.doubt(finding.outcome, finding.overall, strict=strict):
-        return finding.model_copy(update={"doubt": doubt, "promising": False})
-    return finding.model_copy(update={"warnings": (*finding.warnings, *reached.warnings())})
+    treatment = (row for each in rounds for row in each.treatments.get(question.id, {}).values())
+    reach = Reach.of(question, treatment, (row for rep in baselines(rounds) for row in rep.values()))
+    found, strict = finding.assessment, sweep.flow == "compare" and not sweep.options.allow_unread
+    if doubt := reach.doubt(finding.outcome, found, strict=strict):
+        return finding.model_copy(update={"assessment": found.overruled(*doubt), "promising": False})
+    return finding.model_copy(update={"assessment": found.but(warnings=found.warnings + reach.warnings())})
 
 
 def _standing(sweep: Sweep, verdict: VerdictName, finding: Aggregate) -> Standing:
@@ -96,45 +88,28 @@ def _standing(sweep: Sweep, verdict: VerdictName, finding: Aggregate) -> Standin
     return "settled"
 
 
+def _action(sweep: Sweep, finding: Aggregate) -> str:
+    found = finding.assessment
+    if found.verdict == "insufficient-data":
+        if sweep.flow == "screen" and finding.promising:
+            return "Confirm it with `research validate`."
+        if found.estimate == "confirmation" and found.n_reps >= sweep.settings(any_screened=True).last_round:
+            # Stored verdicts are matched against these words.
+            return "Make a new attempt with a higher --max-reps or --reps, or with less noise: see `research plan`."
+    return ACTIONS.get(found.verdict, "")
+
+
 def _measured(sweep: Sweep, attempt: QuestionAttempt, finding: Aggregate) -> Verdict:
-    question = attempt.question
-    verdict: VerdictName = finding.outcome
-    reason, action = finding.reason, None
-    last_round = sweep.settings(any_screened=True).last_round
-    if finding.fault:
-        verdict, reason = finding.fault
-    elif doubt := finding.doubt:
-        verdict, reason, action = doubt.verdict, doubt.reason, doubt.action
-    elif verdict == "insufficient-data" and sweep.flow == "screen" and finding.promising:
-        action = "Confirm it with `research validate`."
-    elif (
-        verdict == "insufficient-data" and finding.stage == "confirm" and finding.overall.n_reps >= last_round
-    ):
-        action = (
-            "Make a new attempt with a higher --max-reps or --reps, or with less noise: see `research plan`."
+    question, found = attempt.question, finding.assessment
+    if attempt.number > 1 and found.n_runs and not found.is_overruled:
+        found = found.but(
+            reason=f"{found.reason} This is attempt {attempt.number}, so the test was stricter."
         )
-    trusted = not finding.fault and not finding.doubt
-    if attempt.number > 1 and trusted and finding.n_runs:
-        reason += f" This is attempt {attempt.number}, so the test was stricter."
+    found = found.but(warnings=question.warnings + found.warnings)
     return Verdict(
         hypothesis_id=question.id,
-        verdict=verdict,
-        reason=reason,
-        action=action or _ACTIONS[verdict].format(id=question.id),
-        warnings=(*question.warnings, *finding.warnings),
-        **dict(finding.overall),
-        q_value=finding.q_value if trusted else None,
-        estimate=None
-        if finding.stage is None
-        else "screening"
-        if finding.stage == "screen"
-        else "confirmation",
-        gain=finding.gain if trusted else None,
-        guaranteed_gain=finding.guaranteed_gain if trusted else None,
-        n_runs=finding.n_runs,
-        n_errors=finding.n_errors,
         description=question.hypothesis.description,
-        metrics=finding.metrics,
+        **found.verdict_fields(_action(sweep, finding).format(id=question.id)),
         provenance=provenance(
             sweep.run_id,
             sweep.seed,
@@ -152,7 +127,7 @@ def _unmeasured(sweep: Sweep, entry: Stopped) -> Verdict:
         hypothesis_id=entry.id,
         verdict=entry.verdict,
         reason=entry.reason,
-        action=_ACTIONS[entry.verdict].format(twin=entry.duplicate_of),
+        action=ACTIONS[entry.verdict].format(twin=entry.duplicate_of),
         duplicate_of=entry.duplicate_of,
         description=entry.description,
         provenance=provenance(sweep.run_id, sweep.seed),

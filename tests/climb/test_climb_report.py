@@ -4,6 +4,7 @@ from research import Budget
 from research.climb import Node, record
 from research.report.page import render
 from research.store import manifests
+from research.store.writer import Writer
 from tests.climb.kit import add_one, number, one_draft, problem, program, scripted
 
 
@@ -44,8 +45,9 @@ def test_the_largest_search_gives_a_small_page(lab):
     ]
     for node in nodes[1::2]:
         node.status, node.val_score, node.error = "failed", None, chr(0x4E00 + int(node.id[1:])) * 900
-    with manifests.recording(lab.results, manifest, None) as writer:
-        stored = record.Stored(writer, nodes)
+    writer = Writer(lab.results.folder, manifest)
+    with writer.recording():
+        stored = record.StoreRecorder(writer, nodes)
         best = [{"id": n.id, "evaluations": 1 - n.val_score, "val_score": n.val_score} for n in nodes[::2]]
         stored.add("standings", [row | {"seconds": 0, "uncertainty": 1} for row in best])
         stored.flush(now=True)

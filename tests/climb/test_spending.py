@@ -3,12 +3,13 @@
 from contextlib import closing
 
 import pytest
+from research.flows.runtime.study import Study
 
 from research import ResearchError, flows
 from research.budget.ledger import Ledger
-from research.climb import requests
 from research.climb.identity import identity
-from research.climb.opening import opened
+from research.climb.options import ClimbOptions
+from research.climb.request import from_options
 from research.climb.search import Search
 from research.spec.project import Project
 
@@ -30,22 +31,24 @@ problem = Problem("count", score=number, output="out", description="Count up.", 
 )
 def test_a_flag_comes_before_the_climb_table_and_that_before_the_sweeps(lab, tables, flag, cap):
     lab.file("research.toml", tables.replace("[sweep]", "[sweep]\nseed = 1\nfresh = true\ndask = 'absent'"))
-    unset = dict.fromkeys(("agent", "climber", "evaluations", "max_time", "learning", "queue"))
-    request = requests.named("pack-circles", **unset, max_usd=flag)
+    request = from_options(ClimbOptions.parse({"problem": "pack-circles", "max_usd": flag}))
     options = request.project.options
     assert (options.seed, options.fresh, options.dask) == (None, False, None)
-    with opened(request, None) as session:
-        assert session.account.left().usd == cap
+    with Study("climb", request.project, request.cap, watch=False) as study:
+        assert study.account.left().usd == cap
         assert request.budget.cost_usd in (None, cap)
 
 
-def test_a_run_from_the_task_cache_is_not_charged_again(lab, monkeypatch):
+@pytest.mark.parametrize("stopped_at", ["baseline", "draft"])
+def test_a_run_from_the_task_cache_is_not_charged_again(lab, monkeypatch, stopped_at):
     lab.file("problem.py", PROBLEM)
     run = Search.run
 
-    def run_and_stop(*arguments):
-        run(*arguments)
-        raise ResearchError("Stopped before the run was stored.")
+    def run_and_stop(search, node, *arguments):
+        results = run(search, node, *arguments)
+        if node.operator == stopped_at:
+            raise ResearchError("Stopped before the run was stored.")
+        return results
 
     with monkeypatch.context() as broken:
         broken.setattr(Search, "run", run_and_stop)
@@ -56,6 +59,19 @@ def test_a_run_from_the_task_cache_is_not_charged_again(lab, monkeypatch):
     with closing(Ledger(project.ledger, project.budget)) as ledger:
         assert ledger.totals()[0].runs == len(lab.reps()) > 0
     assert len(lab.results.run_ids()) == 1
+
+
+def test_the_gate_of_a_program_seen_before_is_a_cache_hit(lab, api, wait_until):
+    lab.file("problem.py", PROBLEM)
+    for _ in range(2):
+        flows.climb("problem.py", agent="problem.py:add_one", evaluations=2)
+    only = {"flow_runs": {"id": {"any_": [lab.results.manifest().flow_run_id]}}}
+    wait_until(
+        lambda: any(
+            run["name"].startswith("static-gate") and run["state_name"] == "Cached"
+            for run in api.find("task_runs", **only)
+        )
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ import random
 import pytest
 
 from research import stats
+from research.experiment.verdicts import Assessment
 from research.report import gains
 from research.stats.simulation import drive
 from research.store.models import Verdict
-from research.sweep import findings
 from research.sweep.report import forest
 from research.sweep.report.record import ReportEntry
 
@@ -40,7 +40,7 @@ def test_any_values_give_one_account(seed):
 
         candidates, _ = drive([stats.Candidate(name, "g", measures) for name in effects], settings, run)
         for found in stats.conclude(candidates, settings, seed=0).values():
-            verdict = Verdict.model_construct(verdict=found.outcome, **findings.numbers(found))
+            verdict = Verdict.model_construct(**Assessment.of(found).verdict_fields(""))
             change = gains.of_verdict(verdict)
             json.dumps([dict(effect) for effect in verdict.metrics], allow_nan=False)
             assert str(change) in found.reason

@@ -29,7 +29,7 @@ def _headline(record: ClimbRecord) -> str:
         return "no program worked"
     if verdict.verdict == "loser" and not gains.is_shown_worse(verdict):
         return "the best program has a drawback on fresh runs"
-    return _HEADLINES[verdict.verdict]
+    return _HEADLINES.get(verdict.verdict, f"the best program is {verdict.verdict}")
 
 
 def render(results: Results, run_id: str) -> str:

@@ -1,0 +1,112 @@
+"""One treatment's stored runs, read as the samples that the statistics take and the faults that void them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from research import stats
+from research.experiment.samples import Rep, SampleLayout, Unusable
+from research.spec.hypothesis import Shared
+
+FaultName: TypeAlias = Literal["baseline-broken", "failed", "transport-error"]
+"""The verdicts that a faulty run gives. Of several, the first in this order counts."""
+_ARM_NAMES = {"baseline": "The baseline", "treatment": "The treatment"}
+
+
+class PairedRound(NamedTuple):
+    """One treatment's runs in a round, beside that round's baseline runs."""
+
+    number: int
+    stage: stats.Stage
+    treatment: Rep
+    baseline: Sequence[Rep]
+    is_earlier: bool = False
+    """True if an earlier study ran the round. What failed in transport then is no fault, and is tried again."""
+
+
+class Tries(NamedTuple):
+    """How many of an arm's tries failed in transport, and how many there were."""
+
+    failures: int
+    total: int
+
+    @classmethod
+    def of(cls, reps: Iterable[Rep]) -> "Tries":
+        rows = [row for rep in reps for row in rep.values()]
+        retries = sum(row["retried"] for row in rows)
+        return cls(retries + sum(row["status"] == "transport-error" for row in rows), retries + len(rows))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that a verdict on one treatment rests on."""
+
+    design: Shared
+    candidate: stats.Candidate
+    fault: tuple[FaultName, str] | None
+    """The verdict and the reason that a faulty run gives."""
+    treatment_tries: Tries
+    baseline_tries: Tries
+    n_runs: int
+    n_errors: int
+    failed_in: str | None = None
+    """An earlier study in which the same change failed."""
+    failed_on_same_inputs: bool = False
+
+
+def read_evidence(
+    design: Shared,
+    layout: SampleLayout,
+    candidate: stats.Candidate,
+    rounds: Sequence[PairedRound],
+    *,
+    arm_names: Mapping[str, str] = _ARM_NAMES,
+    baseline_works: bool = False,
+    baseline_crash: str | None = None,
+    stand_in: Callable[[stats.Sample], Sequence[stats.Sample]] = lambda _: (),
+) -> Evidence:
+    """Return the evidence of these rounds, with their observations added to `candidate`.
+
+    `baseline_works` and `baseline_crash` say what the baseline did outside these rounds. `stand_in` takes a
+    treatment's sample, and gives the samples of a baseline that is not run. `arm_names` begin a fault's reason.
+    """
+    faults: dict[FaultName, str] = {}
+    n_errors = 0
+
+    def sample(rep: Rep, arm: str, is_earlier: bool, like: stats.Sample | None = None) -> stats.Sample | None:
+        nonlocal n_errors
+        try:
+            return layout.sample(rep, like)
+        except Unusable as problem:
+            n_errors += 1
+            if not problem.in_transport:
+                name: FaultName = "baseline-broken" if arm == "baseline" else "failed"
+                faults.setdefault(name, f"{arm_names[arm]} {problem}")
+            elif not is_earlier:
+                faults.setdefault("transport-error", f"The sandbox failed twice. {problem}")
+            return None
+
+    observations = []
+    for each in rounds:
+        baseline = [s for rep in each.baseline if (s := sample(rep, "baseline", each.is_earlier)) is not None]
+        baseline_works = baseline_works or bool(baseline)
+        treatment = sample(each.treatment, "treatment", each.is_earlier, baseline[0] if baseline else None)
+        if treatment is not None and (against := tuple(baseline or stand_in(treatment))):
+            level = next(iter(each.treatment.values()))["level"]
+            observations.append(stats.Observation(each.number, each.stage, treatment, against, level))
+    if baseline_crash and "failed" in faults:
+        # A workload that fails now and then is not the fault of the treatment that it happened to.
+        faults.setdefault("baseline-broken", f"{arm_names['baseline']} {Unusable(baseline_crash)}")
+    if not baseline_works:
+        faults.pop("failed", None)  # Until the baseline has run, the treatment cannot be blamed.
+    baseline_tries = Tries.of(rep for each in rounds for rep in each.baseline)
+    return Evidence(
+        design=design,
+        candidate=replace(candidate, observations=tuple(observations), stopped=bool(faults)),
+        fault=next(((name, faults[name]) for name in get_args(FaultName) if name in faults), None),
+        treatment_tries=Tries.of(each.treatment for each in rounds),
+        # A baseline that is not run is like one that never needed a retry.
+        baseline_tries=baseline_tries if baseline_tries.total else Tries(0, len(observations)),
+        n_runs=sum(len(each.treatment) for each in rounds),
+        n_errors=n_errors,
+    )
