@@ -39,7 +39,7 @@ def test_a_flag_comes_before_the_climb_table_and_that_before_the_sweeps(lab, tab
         assert request.budget.cost_usd in (None, cap)
 
 
-@pytest.mark.parametrize("stopped_at", ["baseline", "draft"])
+@pytest.mark.parametrize("stopped_at", ["baseline", "improve"])
 def test_a_run_from_the_task_cache_is_not_charged_again(lab, monkeypatch, stopped_at):
     lab.file("problem.py", PROBLEM)
     run = Search.run
@@ -66,12 +66,9 @@ def test_the_gate_of_a_program_seen_before_is_a_cache_hit(lab, api, wait_until):
     for _ in range(2):
         flows.climb("problem.py", agent="problem.py:add_one", evaluations=2)
     only = {"flow_runs": {"id": {"any_": [lab.results.manifest().flow_run_id]}}}
-    wait_until(
-        lambda: any(
-            run["name"].startswith("static-gate") and run["state_name"] == "Cached"
-            for run in api.find("task_runs", **only)
-        )
-    )
+    wait_until(lambda: any(run["name"].startswith("judge") for run in api.find("task_runs", **only)))
+    gates = [run for run in api.find("task_runs", **only) if run["name"].startswith("static-gate")]
+    assert {run["state_name"] for run in gates} == {"Cached"}
 
 
 @pytest.mark.parametrize(
