@@ -31,13 +31,13 @@ def _abandon(stack: ExitStack) -> None:
 
 
 class Climber(Strategy):
-    """Give it `selector_policy`, `operator_policy`, `operators` or `tuner` to replace a default."""
+    """Searches for a better program. `selector_policy`, `operator_policy`, `operators` and `tuner` replace defaults."""
 
     _session: SearchSession | None = None
     _result: ClimbResult | None = None
 
     def search(self, problem: Problem | str, budget: Budget | str | None = None, **options: Any) -> Self:
-        """`start`, then `finish`."""
+        """Run a whole search: `start`, then `finish`."""
         return self.start(problem, budget, **options).finish()
 
     def start(
@@ -70,11 +70,11 @@ class Climber(Strategy):
         return self
 
     def propose(self) -> Action | None:
-        """What `step` would do. It runs nothing."""
+        """Return the action that `step` would take, without running anything."""
         return self._open.search.propose()
 
     def run(self, action: Action) -> Node:
-        """Carry out any action, and give its node."""
+        """Carry out any action, and return its node."""
         search = self._open.search
         if not isinstance(action, Action):
             raise UsageError(
@@ -90,7 +90,7 @@ class Climber(Strategy):
         return node
 
     def step(self) -> Node | None:
-        """`run(propose())`, or `None` when it is time to finish."""
+        """Take the next action and return its node, or `None` when it is time to finish."""
         return self._step(None)
 
     def _step(self, action: Action | None) -> Node | None:
@@ -168,7 +168,7 @@ class Climber(Strategy):
         return self._last.spend
 
     def to_frame(self) -> Any:
-        """A pandas row for each candidate."""
+        """Return a pandas frame with a row for each candidate."""
         try:
             import pandas
         except ModuleNotFoundError:

@@ -1,4 +1,4 @@
-"""From what the user passed as `agent` to an author."""
+"""The choice of an author from what the user passed as `agent`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +21,7 @@ Agent: TypeAlias = "str | Model | Callable[[str, Path], object] | None"
 
 
 def author(agent: Agent, project: Project, account: Account, pinned: PinnedProblem) -> Author | None:
-    """By default the project's model, if it has one."""
+    """Return the author that `agent` names. The default is the project's model, if it has one."""
     if isinstance(agent, str) and is_reference(agent, project.root):
         agent = load(agent, project.root)
     if callable(agent):

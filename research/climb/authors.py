@@ -1,4 +1,4 @@
-"""Who writes an attempt: a Python function, our own agent runtime, or a coding agent in a sandbox."""
+"""The authors that write a program on the host: a Python function, or a model in our own agent runtime."""
 
 import asyncio
 import copy
@@ -39,7 +39,7 @@ class Assignment(NamedTuple):
     start: Workspace
     slot: Slot
     seconds: float
-    """What the search has left, which can be infinite."""
+    """The time that the search has left, which can be infinite."""
     send: Send
 
     @property
@@ -54,15 +54,15 @@ class Written(NamedTuple):
     tokens: int = 0
     cost_usd: float = 0
     rows: Sequence[dict[str, Any]] = ()
-    """Of the sandbox runs that it took."""
+    """The rows of the sandbox runs that writing it took."""
 
 
 class Author(ABC):
     name: str
 
     @abstractmethod
-    def write(self, order: Assignment) -> Written:
-        """Raises `OverBudget` if it could not begin."""
+    def write(self, assignment: Assignment) -> Written:
+        """Write one program, or raise `OverBudget` if the budget does not let it begin."""
 
 
 class _Late(Exception):
@@ -70,23 +70,25 @@ class _Late(Exception):
 
 
 class _InFolder(Author):
-    def write(self, order: Assignment) -> Written:
+    """An author that edits a copy of the workspace in a temporary folder."""
+
+    def write(self, assignment: Assignment) -> Written:
         with scratch() as folder:
-            layers.copy_to(order.start, folder)
+            layers.copy_to(assignment.start, folder)
             try:
-                written = self.work(order, folder)
+                written = self.work(assignment, folder)
             except _Late:
                 return Written(
-                    error=f"{self.name} did not finish in the {order.seconds:.0f} s that were left"
+                    error=f"{self.name} did not finish in the {assignment.seconds:.0f} s that were left"
                 )
-            return written._replace(changes=_changes(order.start, folder))
+            return written._replace(changes=_changes(assignment.start, folder))
 
     @abstractmethod
-    def work(self, order: Assignment, folder: Path) -> Written: ...
+    def work(self, assignment: Assignment, folder: Path) -> Written: ...
 
 
 def _changes(start: Workspace, folder: Path) -> dict[str, File | None]:
-    """Links are not followed, and a new one counts as no file."""
+    """Return the files in the folder that differ from `start`. A new link counts as no file."""
     found = dict(listing_of(folder))
     changes: dict[str, File | None] = {path: None for path in start.paths() if path not in found}
     for path in selection.keep([path for path, entry in found.items() if entry != start.entry(path)], ()):
@@ -97,21 +99,21 @@ def _changes(start: Workspace, folder: Path) -> dict[str, File | None]:
 
 
 class FunctionAuthor(_InFolder):
-    """The user's own code, so it runs on the host."""
+    """A function as the author. It is the user's own code, so it runs on the host."""
 
     def __init__(self, function: Callable[[str, Path], object]) -> None:
         self._function, self.name = function, getattr(function, "__name__", type(function).__name__)
 
-    def work(self, order: Assignment, folder: Path) -> Written:
-        """A function cannot be stopped, but the search can go on without it."""
-        if math.isinf(deadline := time.monotonic() + order.seconds):
-            return self._call(order.prompt, folder)
+    def work(self, assignment: Assignment, folder: Path) -> Written:
+        """Call the function. It cannot be stopped, so after the deadline the search goes on without it."""
+        if math.isinf(deadline := time.monotonic() + assignment.seconds):
+            return self._call(assignment.prompt, folder)
 
         def watch_the_clock() -> None:
             if time.monotonic() > deadline:
                 raise _Late
 
-        return concurrently(partial(self._call, order.prompt), [folder], meanwhile=watch_the_clock)[0]
+        return concurrently(partial(self._call, assignment.prompt), [folder], meanwhile=watch_the_clock)[0]
 
     def _call(self, prompt: str, folder: Path) -> Written:
         try:
@@ -122,7 +124,7 @@ class FunctionAuthor(_InFolder):
                 note = wait(note)
         except OverBudget:
             raise
-        except Exception as error:  # noqa: BLE001  One bad attempt must not end the night.
+        except Exception as error:  # noqa: BLE001  One bad attempt must not end the search.
             return Written(error=f"{self.name} raised {type(error).__name__}: {error}")
         return Written(note=note if isinstance(note, str) else "")
 
@@ -133,12 +135,12 @@ class ModelAuthor(_InFolder):
     account: Account
     pinned: PinnedProblem
     model: "Model | None" = None
-    """In place of the one that the settings name."""
+    """A model to use in place of the one that the settings name."""
 
     def __post_init__(self) -> None:
         self.name = self.model.name if self.model else str(self.settings.name)
 
-    def work(self, order: Assignment, folder: Path) -> Written:
+    def work(self, assignment: Assignment, folder: Path) -> Written:
         from research.agent import ModelError
         from research.agent.meters import UsageTally
         from research.agent.sync import wait
@@ -158,13 +160,15 @@ class ModelAuthor(_InFolder):
         tally = UsageTally()
         agent.model = agent.model.counted_in(frozenset([tally]))
         try:
-            written = Written(note=wait(asyncio.wait_for(agent.run(order.prompt), order.model_seconds)).text)
+            written = Written(
+                note=wait(asyncio.wait_for(agent.run(assignment.prompt), assignment.model_seconds)).text
+            )
         except ModelError as error:
             written = Written(error=str(error))
         except TimeoutError:
-            written = Written(error=f"{self.name} did not finish in {order.model_seconds:.0f} s")
+            written = Written(error=f"{self.name} did not finish in {assignment.model_seconds:.0f} s")
         blocks = re.findall(r"(?ms)^```(?:python|py)?[ \t]*\r?\n(.*?)^```", written.note)
-        if blocks and self.pinned.problem.score and not _changes(order.start, folder):
+        if blocks and self.pinned.problem.score and not _changes(assignment.start, folder):
             # Small models answer with the program instead of calling a tool.
             (folder / SOLUTION).write_text(max(blocks, key=len), errors="replace")
             written = Written(note=re.sub(r"(?ms)^```.*?^```", "", written.note))

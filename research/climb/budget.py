@@ -1,4 +1,4 @@
-"""What one search may spend, and has."""
+"""What one search may spend, and what it has spent."""
 
 from typing import Annotated, Any
 
@@ -13,11 +13,11 @@ from research.spec.problems import explain
 from research.spec.settings import Dollars, Whole
 
 EVALUATIONS = 50
-"""Of a search that is given neither a number of them nor a time."""
+"""The evaluations of a search whose budget names neither evaluations nor a time."""
 
 
 class Budget(Section):
-    """The search ends at the first limit. Repeats and the final confirmation are within it."""
+    """The limits of a search, which ends at the first. Repeats and the final confirmation are within it."""
 
     wall_clock: Seconds | None = None
     evaluations: Annotated[Count, Field(le=limits.EVALUATIONS)] | None = None

@@ -13,7 +13,7 @@ from research.coding.charges import charged
 from research.spec.project import Project
 
 ATTEMPT_USD = 5.0
-"""The most that it may spend on one attempt."""
+"""The most that a coding agent may spend on one attempt."""
 
 
 @dataclass
@@ -25,27 +25,27 @@ class Coder(Author):
 
     @classmethod
     def locate(cls, name: str, project: Project, account: Account, pinned: PinnedProblem) -> Self:
-        """`[model]` in research.toml is for our own runtime, and may name a model that this agent cannot use."""
+        """Find the coding agent. Only flags choose its model, since `[model]` may name one that it cannot use."""
         flags = project.model_flags
         return cls(name, coding.locate(name, model=flags.name, base_url=flags.base_url), account, pinned)
 
-    def write(self, order: Assignment) -> Written:
+    def write(self, assignment: Assignment) -> Written:
         pinned = self.pinned.for_search
         base = pinned.run_spec(
-            pinned.baseline.model_copy(update={"workspace": order.start}),
-            name=f"{self.name}, attempt {order.slot.round}",
-            subject=digest([order.prompt, order.start]),
-            slot=order.slot,
+            pinned.baseline.model_copy(update={"workspace": assignment.start}),
+            name=f"{self.name}, attempt {assignment.slot.round}",
+            subject=digest([assignment.prompt, assignment.start]),
+            slot=assignment.slot,
             scenario=pinned.design.scenarios[0],
             metrics=(),
         )
         with charged(self.account, self.agent, most_usd=ATTEMPT_USD) as (cap, settle):
-            result = order.send(
-                self.agent.run_spec(order.prompt, base, timeout=order.model_seconds, max_usd=cap)
+            result = assignment.send(
+                self.agent.run_spec(assignment.prompt, base, timeout=assignment.model_seconds, max_usd=cap)
             )
             transcript, changes = coding.read(result)
             spent = settle(transcript)
-        labels = order.slot.model_dump(include={"round", "position", "seed"}) | {"stage": "attempt"}
+        labels = assignment.slot.model_dump(include={"round", "position", "seed"}) | {"stage": "attempt"}
         error = transcript.error or result.error
         return Written(
             changes=changes,

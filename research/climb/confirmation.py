@@ -22,7 +22,7 @@ from research.stats.series import mean, series_of
 _MOST_ROUNDS = 100
 _FEW_VALUES = 8
 _STREAK_SHARE = 0.6
-"""Of the level. Five passes then still beat a stated rate of one half, as five rounds must be able to."""
+"""The share of the error level for the test for a streak. Five passes then still beat a stated rate of one half."""
 _ARM_NAMES = {
     "baseline": "In the confirmation, the starting point",
     "treatment": "In the confirmation, the best program",
@@ -92,7 +92,7 @@ class Confirmation:
         return rounds
 
     def may_be_a_streak(self, candidate: stats.Candidate) -> bool:
-        """Whether a win over a stated score could be a run of luck.
+        """True if a win over a stated score could be a streak of luck.
 
         The test takes a round's gain to be symmetric, as it is between two programs. One that passes nine times
         in ten often passes five times running, so the win must also hold at the spread that the search saw.
@@ -123,7 +123,7 @@ class Confirmation:
         return self.start is self.best and len(search.confirmations) >= enough
 
     def run(self, planned: stats.Round, send: Send) -> bool:
-        """Says whether the budget allowed all of it."""
+        """Run one round, and return whether the budget allowed all of it."""
         search = self.search
         assert self.best
         done: list[Rows] = []
@@ -146,7 +146,7 @@ class Confirmation:
 
 
 def _spread(state: State, stated: float) -> float:
-    """Among the runs of programs that reached the stated score.
+    """Return the standard deviation among the runs of programs that reached the stated score.
 
     If scores take only a few values and the stated one lies between two, a program that averages it must vary.
     """
@@ -155,5 +155,5 @@ def _spread(state: State, stated: float) -> float:
     gaps = {score - stated for node in state.ranked for score in node.scores}
     if len(gaps) > min(_FEW_VALUES, len(state.ranked) / 3):
         return pooled_noise(near)
-    above, below = (min((side * gap for gap in gaps if side * gap >= 0), default=0) for side in (1, -1))
+    above, below = (min((way * gap for gap in gaps if way * gap >= 0), default=0) for way in (1, -1))
     return max(pooled_noise(near), math.sqrt(above * below))

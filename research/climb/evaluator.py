@@ -1,4 +1,4 @@
-"""The real work on a node: gating its files, and turning its runs into scores."""
+"""The evaluation of a node: its gate, its runs and their scores."""
 
 import math
 import sys
@@ -53,7 +53,7 @@ class SandboxEvaluator:
     scorer: Scorer | None
     final_scorer: Scorer | None
     reaches_files: bool | None = None
-    """Whether any run so far has read a file that the search may change. `None` if that is not known."""
+    """True if any run so far has read a file that the search may change, and `None` if that is not known."""
 
     def check(self, node: Node) -> GateResult:
         """Refuse a program that is too large, does not parse, or changes what it may not."""
@@ -150,7 +150,7 @@ def _failed(result: SandboxResult, error: str) -> SandboxResult:
 
 
 def row(result: SandboxResult, scenario: str) -> dict[str, Any]:
-    """Maps are lists of pairs, as they are when they come back from the store."""
+    """Return a run's row as it would come back from the store, with maps as lists of pairs."""
     data = result.model_dump(exclude={"files", "notes"})
     pairs = {name: list(data[name].items()) for name in ("metrics", "cases", "benchmarks", "unreadable")}
     return data | pairs | {"scenario": scenario, "started_at": datetime.fromtimestamp(result.started_at, UTC)}

@@ -1,4 +1,4 @@
-"""Keeping the scorers and the held-out data from all sandboxes of a search."""
+"""The scorers and the held-out data are hidden from all sandboxes of a search."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def require_held_out(search: PinnedBaseline, final: PinnedBaseline) -> None:
 
 
 def without_scorers(pinned: PinnedBaseline, problem: Problem) -> PinnedBaseline:
-    """Bubblewrap shows the interpreter's packages, and a scorer can be among them."""
+    """Add mounts that hide the scorers, which can be among the interpreter's packages that Bubblewrap shows."""
     covers: dict[str, Path] = {}
     packages = pinned.runtime.site_packages
     shown = [Path("/usr"), *map(Path, packages)] if packages else []
@@ -35,7 +35,7 @@ def without_scorers(pinned: PinnedBaseline, problem: Problem) -> PinnedBaseline:
 
 
 def _covers(file: Path, shown: list[Path]) -> dict[str, Path]:
-    """Its whole package or folder, where its data is likely to be, unless others' programs are there too."""
+    """Return mounts that hide a scorer's package or folder with its data, or only the file if the folder is shared."""
     folder = file.parent
     while (folder.parent / "__init__.py").exists() and folder != _BUNDLED:
         folder = folder.parent

@@ -14,7 +14,7 @@ from research._util.base_model import digest
 
 
 def identity(value: object, seen: set[int] | None = None) -> object:
-    """A function's source, and the values and the user's own functions that it uses, as far as they can be told."""
+    """Describe a function by its source, and by the values and the user's own functions that it uses."""
     seen = set() if seen is None else seen
     if value is None or isinstance(value, int | float | complex | str | bytes | Path | range | Enum):
         return repr(value)
@@ -60,7 +60,7 @@ def identity(value: object, seen: set[int] | None = None) -> object:
 
 
 def _is_own(value: Any) -> bool:
-    """True if it is defined in a file of the user's, and not in Python or an installed package."""
+    """True if the value is defined in a file of the user's, and not in Python or an installed package."""
     try:
         file = Path(inspect.getfile(value))
     except (TypeError, OSError):

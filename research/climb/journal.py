@@ -17,7 +17,7 @@ Status: TypeAlias = Literal[
     "pending", "ok", "failed", "rejected", "duplicate", "unwritten", "transport-error"
 ]
 BASELINE, MEASURE, TUNE = "baseline", "measure", "tune"
-"""The operators that the harness has itself."""
+"""The built-in operators, which need no agent."""
 _REFIT_EVERY = 8
 
 
@@ -64,7 +64,7 @@ class Node:
     tokens: int = 0
     cost_usd: float = 0
     seconds: float = 0
-    """When it was made, from the start of the search."""
+    """The time at which it was made, from the start of the search."""
     first_round: int | None = field(default=None, repr=False)
     """The round of its first run. It is stored before that run, so a resumed search finds the run in the cache."""
 
@@ -109,15 +109,15 @@ class State:
     higher_is_better: bool = True
     seed: int = 0
     operators: Mapping[str, str] = field(default_factory=dict)
-    """The kind of each by name. There are none without an agent."""
+    """The kind of each operator, by name. There are none without an agent."""
     nodes: list[Node] = field(default_factory=list)
-    """Oldest first."""
+    """All nodes, oldest first."""
     in_flight: list[Action] = field(default_factory=list)
     evaluations: int = 0
     noise: float = 0
     """The standard deviation of a score. It is zero while scores repeat."""
     ranked: Sequence[Node] = ()
-    """Those that work, the most promising first."""
+    """The nodes that work, the most promising first."""
     standings: list[Standing] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -131,17 +131,17 @@ class State:
         return self._by_id[node_id]
 
     def children(self, node_id: str | None) -> Sequence[Node]:
-        """Of `None`, the roots."""
+        """Return the node's children or, for `None`, the roots."""
         return self._children.get(node_id, ())
 
     def ancestry(self, node: Node) -> Iterator[Node]:
-        """The node, its parent, and so on."""
+        """Yield the node, its parent, and so on."""
         yield node
         while node.parent_id:
             yield (node := self._by_id[node.parent_id])
 
     def tunings(self, node: Node) -> list[Node]:
-        """The program that this node is a tuning of, or is, and all its tunings."""
+        """Return the untuned program that this node comes from, and all of its tunings."""
         family = [next(older for older in self.ancestry(node) if older.operator != TUNE)]
         for member in family:
             family += [child for child in self.children(member.id) if child.operator == TUNE]
@@ -149,7 +149,7 @@ class State:
 
     @property
     def best(self) -> Node | None:
-        """Under noise, one score is not enough to be the best."""
+        """The best node. Under noise, nodes with several scores come before those with one."""
         proven = (node for node in self.ranked if len(node.scores) > 1 or not self.noise)
         return next(proven, self.ranked[0] if self.ranked else None)
 
@@ -163,7 +163,7 @@ class State:
         ]
 
     def chance(self) -> random.Random:
-        """Random numbers that are the same whenever the journal is."""
+        """Return a random generator whose seed depends only on the journal."""
         return random.Random(f"{self.seed} {len(self.nodes)} {len(self.in_flight)} {self.evaluations}")
 
     def add(self, node: Node) -> None:

@@ -15,7 +15,7 @@ _TAG = "climb"
 
 
 def recall(path: Path, problem: Problem) -> list[str]:
-    """This problem's newest, then others' that resemble it."""
+    """Return this problem's newest lessons, then those of similar problems."""
     from research.agent import PersistentMemory
 
     memory = PersistentMemory(path)
@@ -41,7 +41,7 @@ def _what(state: State, node: Node) -> str:
 
 
 def _lessons(state: State, result: ClimbResult) -> Iterator[str]:
-    """Only a confirmed gain is called one, and no held-out score is passed on."""
+    """Yield the commonest failures, and the steps to the best program. No held-out score is passed on."""
     for error, times in Counter(
         brief(node.error or "", 200) for node in state.nodes if node.is_broken
     ).most_common(_KEPT):

@@ -21,7 +21,7 @@ from research.execution.run import Slot
 from research.workspace.layers import File
 
 Write: TypeAlias = Callable[[Callable[[], Slot], float, Send], tuple[Node, Rows]]
-"""The slow part, which needs no look at the journal. It takes a source of slots, and the seconds that are left."""
+"""The slow part of making a node, done without the journal's lock. It takes a source of slots and the time left."""
 
 
 class Maker(Protocol):
@@ -68,14 +68,10 @@ class Makers:
         ]
         tuner = self.strategy.tuner
         asked: object = tuner.ask(target.space, trials, state.chance().getrandbits(32))
-        values = (
-            {k: v.item() if isinstance(v, np.generic) else v for k, v in asked.items()}
-            if isinstance(asked, Mapping)
-            else {}
-        )
-        if not values or not all(
-            k in target.space and isinstance(v, parameters.Value) for k, v in values.items()
-        ):
+        pairs = asked.items() if isinstance(asked, Mapping) else ()
+        values = {k: v.item() if isinstance(v, np.generic) else v for k, v in pairs}
+        are_valid = all(k in target.space and isinstance(v, parameters.Value) for k, v in values.items())
+        if not (values and are_valid):
             raise UsageError(
                 f"{type(tuner).__name__}.ask returned {brief(repr(asked))}. Return a dict of numbers, text or "
                 f"booleans for {some(target.space)}."
@@ -92,8 +88,8 @@ class Makers:
         blank = self.baseline if self.pinned.problem.workspace else None
         start = target.files if target and attempt.copy_parent else blank or {}
         prompt = text.replace(CONTRACT, self.contract, 1)
-        order = Assignment(prompt, self.pinned.workspace(start), slot, max(1, seconds), send)
-        written = self.author.write(order)
+        assignment = Assignment(prompt, self.pinned.workspace(start), slot, max(1, seconds), send)
+        written = self.author.write(assignment)
         node.note, node.tokens, node.cost_usd = brief(written.note, 1000), written.tokens, written.cost_usd
         try:
             node.files = self._kept(start, written)
@@ -101,16 +97,14 @@ class Makers:
             node.status, node.error = "rejected", sentence(str(error))
         is_empty = self.pinned.problem.score and not node.files.get(SOLUTION)
         if is_empty or (written.error and node.files == start):
-            node.status, node.error = (
-                "unwritten",
-                sentence(brief(written.error or f"it wrote no {SOLUTION}", 1000)),
-            )
+            cause = written.error or f"it wrote no {SOLUTION}"
+            node.status, node.error = "unwritten", sentence(brief(cause, 1000))
         return node, list(written.rows)
 
     def _kept(self, start: Mapping[str, File | None], written: Written) -> dict[str, File | None]:
-        """New files that it may not change are its scratch work. Other changes are for the gate to refuse."""
+        """Return the node's files. New files outside `mutable` are dropped as scratch; the gate judges the rest."""
         base, listed = self.pinned.base, self.baseline or {}
         permitted = set(self.pinned.permitted(list(written.changes)))
         files = {**start, **{p: f for p, f in written.changes.items() if p in permitted or base.file(p)}}
-        self.pinned.workspace(files)
+        self.pinned.workspace(files)  # Raises `Rejected` for a bad path.
         return {path: file for path, file in files.items() if path in listed or file != base.file(path)}

@@ -14,7 +14,7 @@ _LEAST_RATIO = 1e-3
 
 
 class Objective:
-    """The first evaluation that works fixes the benchmarks, the cases, and what guardrails are measured from."""
+    """Scores evaluations. The first that works fixes the benchmarks, the cases and the guardrails' reference."""
 
     def __init__(self, design: Shared, *, has_holdout: bool) -> None:
         self._design = design
@@ -25,7 +25,7 @@ class Objective:
         self._first_id = ""
 
     def unseen(self, sample: stats.Sample) -> stats.Sample:
-        """Without the cases that steered the search."""
+        """Return the sample without the cases that steered the search."""
         return tuple(
             {case: value[case] for case in shared_cases([value], "confirm")}
             if self._stage and isinstance(value, Mapping)
@@ -34,7 +34,7 @@ class Objective:
         )
 
     def score(self, node_id: str, rows: Rows) -> float:
-        """Raises `Unusable`."""
+        """Return an evaluation's score, or raise `Unusable` if it failed or broke a guardrail."""
         layout = self._layout or SampleLayout.of(self._design, [by_scenario(rows)])
         sample = layout.sample(by_scenario(rows), self._first[0] if self._first else None)
         assert sample is not None
@@ -44,7 +44,7 @@ class Objective:
         values = [score_in(value, self._stage) for value in sample]
         starts = [[score_in(first[i], self._stage) for first in self._first] for i in range(len(values))]
         for measure, value, start in zip(layout.measures, values, starts, strict=True):
-            # Only a clear breach counts here. The confirmation has the last word.
+            # Only a clear breach counts here. The confirmation tests it properly.
             slack = 3 * (max(start) - min(start))
             if (
                 measure.guardrail
@@ -57,7 +57,7 @@ class Objective:
 
 
 def combined(scenarios: Sequence[tuple[stats.Measure, float, float]]) -> float:
-    """One score from each scenario's measure, value and start. Several count alike, and the start scores 1.
+    """Return one score from each scenario's measure, value and start. Several count alike, and the start scores 1.
 
     The starts alone choose the scale, so that all the nodes of a search are on the same one.
     """
@@ -74,7 +74,7 @@ def combined(scenarios: Sequence[tuple[stats.Measure, float, float]]) -> float:
 
 
 def _log(ratio: float) -> float:
-    """A logarithm that goes on falling through zero, so that one scenario at zero does not hide the others."""
+    """Return a logarithm that goes on falling through zero, so that one scenario at zero does not hide the others."""
     if ratio >= _LEAST_RATIO:
         return math.log(ratio)
     return math.log(_LEAST_RATIO / (2 - ratio / _LEAST_RATIO))

@@ -14,9 +14,9 @@ CONTRACT = "{{contract}}"
 @dataclass(frozen=True)
 class Attempt:
     prompt: str
-    """`{{contract}}` stands for the problem and its rules. They are appended if it is missing."""
+    """The agent's prompt. The problem and its rules replace `{{contract}}`, or else are appended."""
     copy_parent: bool = False
-    """The agent's folder starts with the target's files."""
+    """True if the agent's folder starts with the target's files."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Context:
 
 class Operator(ABC):
     name: str
-    """By default, the class's name in lower case."""
+    """The operator's name, which is by default the class's name in lower case."""
     kind = "improve"
-    """When `Greedy` uses it: `draft`, `debug`, `improve` or `combine`."""
+    """The role in which `Greedy` uses the operator: `draft`, `debug`, `improve` or `combine`."""
 
     def __init_subclass__(cls) -> None:
         cls.name = cls.__dict__.get("name", cls.__name__.lower())

@@ -9,14 +9,14 @@ from research import stats
 from research.climb.budget import Budget
 
 NOISY_SHARE = 0.08
-"""Of the budget, for the confirmation of noisy scores."""
+"""The share of the budget that is kept for confirming noisy scores."""
 _MOST_SHARE = 2 / 3
 _FEWEST_TO_REPEAT = 6
 
 
 @lru_cache
 def fewest_rounds(attempt: int) -> int:
-    """What it takes to confirm a difference that never varies."""
+    """Return the rounds that it takes to confirm a difference that never varies."""
     return stats.simulate(lambda arm, _: float(arm is not None), 1, attempt=attempt, screening=False).reps[0]
 
 
@@ -24,13 +24,13 @@ class Pace:
     def __init__(
         self, budget: Budget, *, arms: int, attempt: int, affordable: Callable[[], float] = lambda: math.inf
     ) -> None:
-        """`arms` is how many evaluations a round of confirmation takes, and `affordable` how many the ledger allows."""
+        """A round of confirmation takes `arms` evaluations, and the ledger allows `affordable()` more."""
         self.budget, self.arms, self.attempt, self._affordable = budget, arms, attempt, affordable
         self.was_bound_by_ledger = False
         self.began = time.monotonic()
         self._paused_at: float | None = None
         self.evaluation_s = self.attempt_s = 0.0
-        """Lately. An evaluation that failed says nothing about what confirming will take."""
+        """The mean durations of recent successful evaluations, and of writing recent programs."""
 
     @property
     def elapsed(self) -> float:
@@ -47,7 +47,7 @@ class Pace:
         return (self.budget.wall_clock or math.inf) - self.elapsed
 
     @property
-    def least(self) -> int:
+    def fewest_to_confirm(self) -> int:
         """The evaluations that a verdict needs."""
         return fewest_rounds(self.attempt) * self.arms
 
@@ -59,18 +59,22 @@ class Pace:
         return int(min(self.budget.most_evaluations - used, self._affordable()))
 
     def _reserve(self, used: int, *, noisy: bool) -> int:
+        """Return the evaluations to keep for the confirmation."""
         total = used + self.evaluations_left(used)
-        if (
-            self.least > total * _MOST_SHARE
-        ):  # No verdict fits, but one fresh round still gives an honest score.
-            return self.arms * (noisy and total >= _FEWEST_TO_REPEAT)
-        return max(self.least, min(int(total * NOISY_SHARE), 100 * self.arms) * noisy)
+        if self.fewest_to_confirm > total * _MOST_SHARE:
+            # No verdict fits, but one fresh round still gives an honest score.
+            return self.arms if noisy and total >= _FEWEST_TO_REPEAT else 0
+        return (
+            max(self.fewest_to_confirm, min(int(total * NOISY_SHARE), 100 * self.arms))
+            if noisy
+            else self.fewest_to_confirm
+        )
 
     def seconds_to_search(self, *, noisy: bool) -> float:
         whole = self.budget.wall_clock or 0
-        needed = max(
-            1.5 * self.least * self.evaluation_s + 0.02 * min(whole, 50), whole * NOISY_SHARE * noisy
-        )
+        needed = 1.5 * self.fewest_to_confirm * self.evaluation_s + 0.02 * min(whole, 50)
+        if noisy:
+            needed = max(needed, whole * NOISY_SHARE)
         return self.seconds_left - min(needed, whole * _MOST_SHARE) - self.evaluation_s
 
     def allows(self, used: int, in_flight: int, *, noisy: bool) -> bool:
@@ -79,5 +83,5 @@ class Pace:
         return has_room and self.seconds_to_search(noisy=noisy) > self.attempt_s
 
 
-def lately(before: float, now: float) -> float:
+def moving_mean(before: float, now: float) -> float:
     return 0.7 * before + 0.3 * now if before else now

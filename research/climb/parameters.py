@@ -26,12 +26,12 @@ _LINE = re.compile(
 @dataclass(frozen=True)
 class Parameter:
     value: Value
-    """The present one."""
+    """The value that the program has now."""
     choices: tuple[Value, ...] = ()
     range: Range | None = None
 
     def at(self, share: float) -> Value:
-        """The value this far through its space, from 0 up to 1."""
+        """Return the value this far through its space, from 0 up to 1."""
         if self.range is None:
             return self.choices[int(share * len(self.choices))]
         number: Value = json.loads(space.quantile(Dimension(range=self.range), share))
@@ -46,7 +46,7 @@ def _literal(text: bytes) -> object:
 
 
 def _parameter(match: re.Match[bytes]) -> Parameter | None:
-    """A declaration that cannot be read is an ordinary comment."""
+    """Return the declared parameter, or `None` if the declaration cannot be read and so is just a comment."""
     with suppress(ValueError, SyntaxError, RecursionError, MemoryError, OverflowError, TypeError):
         value, declared = _literal(match["value"]), _literal(match["space"].strip())
         json.dumps(declared, allow_nan=False)

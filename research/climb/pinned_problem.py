@@ -102,7 +102,7 @@ class PinnedProblem:
         self.start = self._start()
 
     def _start(self) -> dict[str, File | None] | None:
-        """The files of the baseline's node, if the baseline is a program."""
+        """Return the files of the baseline's node, if the baseline is a program."""
         if isinstance(self.problem.baseline, str):
             return {SOLUTION: File("file", self.problem.baseline.encode())}
         if not self.problem.workspace:

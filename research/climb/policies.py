@@ -16,11 +16,11 @@ class Selection:
     target_id: str
     inspiration_ids: tuple[str, ...] = ()
     combine: bool = False
-    """The nodes are to be merged, not just shown."""
+    """True if the nodes are to be merged, and not just shown to the agent."""
 
 
 class SelectorPolicy:
-    """Override `select`. It is asked when there is no failure to repair and there are enough drafts."""
+    """Chooses the node to build on. Override `select`, which is asked once repairs and drafts are done."""
 
     num_drafts = 3
     debug_depth = 2
@@ -32,7 +32,7 @@ class SelectorPolicy:
             self.debug_depth = debug_depth
 
     def select(self, state: State) -> Selection | Node | str | None:
-        """A node or its id, or `None` for a new draft."""
+        """Return a node or its id, or `None` for a new draft."""
         return state.ranked[0] if state.ranked else None
 
     def schedule(self, state: State) -> Selection | None:
@@ -53,12 +53,7 @@ class SelectorPolicy:
     def _repairable(self, state: State) -> Node | None:
         busy = {action.target_id for action in state.in_flight}
         for node in reversed(state.nodes if state.operators else ()):
-            if (
-                node.is_broken
-                and node.operator != TUNE
-                and node.id not in busy
-                and not state.children(node.id)
-            ):
+            if node.is_broken and node.operator != TUNE and not (node.id in busy or state.children(node.id)):
                 failures = list(takewhile(lambda older: older.is_broken, state.ancestry(node)))
                 if len(failures) <= self.debug_depth:
                     return node
@@ -66,7 +61,7 @@ class SelectorPolicy:
 
 
 class Best(SelectorPolicy):
-    """The most promising node. After each `patience` children that did not beat it, it is merged with rivals."""
+    """Selects the most promising node, and merges it with rivals after each `patience` children."""
 
     patience = 8
 
@@ -100,7 +95,7 @@ def _shingles(source: str) -> frozenset[tuple[str, ...]]:
 
 
 def niches(state: State, most: int, likeness: float = 0.6) -> list[Node]:
-    """The best node of each kind, best first. Programs are of a kind if they share most pairs of words."""
+    """Return the best node of each kind, best first. Programs are of a kind if they share most pairs of words."""
     elites: list[Node] = []
     for node in state.ranked:
         own = _shingles(node.source)
@@ -114,7 +109,7 @@ def niches(state: State, most: int, likeness: float = 0.6) -> list[Node]:
 class OperatorPolicy(ABC):
     @abstractmethod
     def propose(self, state: State, selection: Selection | None) -> Action | None:
-        """`None` waits for the attempts in flight or, if there are none, ends the search."""
+        """Return the next action. `None` waits for those in flight or, if there are none, ends the search."""
 
 
 class Greedy(OperatorPolicy):
@@ -140,12 +135,10 @@ class Greedy(OperatorPolicy):
 
     @staticmethod
     def _of_kind(state: State, kind: str, selection: Selection | None) -> Action | None:
-        """Several operators of one kind take turns."""
+        """Return an action by the least used operator of this kind, if there is one."""
         if not (names := [name for name, own in state.operators.items() if own == kind]):
             return None
-        name = (
-            min(names, key=lambda name: sum(node.operator == name for node in state.nodes))
-            if names[1:]
-            else names[0]
-        )
+        name = names[0]
+        if len(names) > 1:
+            name = min(names, key=lambda name: sum(node.operator == name for node in state.nodes))
         return Action(name, selection.target_id, selection.inspiration_ids) if selection else Action(name)

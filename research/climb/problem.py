@@ -15,7 +15,7 @@ from research.spec.fields import slug
 from research.spec.problems import read_text
 from research.workspace.layers import inside
 
-Scorer: TypeAlias = Callable[[Path], float | Mapping[str, Any]]
+ScoreFunction: TypeAlias = Callable[[Path], float | Mapping[str, Any]]
 SOLUTION = "solution.py"
 TIME_LIMIT_S = 60
 _BUNDLED = "research.climb.problems"
@@ -35,13 +35,13 @@ class Problem:
         self,
         name: str,
         *,
-        score: Scorer | None = None,
+        score: ScoreFunction | None = None,
         description: str = "",
         output: str | Path | Sequence[str] = (),
         higher_is_better: bool = True,
         time_limit_s: float | str = TIME_LIMIT_S,
         baseline: float | str | Path | None = None,
-        holdout: Scorer | Mapping[str, Any] | None = None,
+        holdout: ScoreFunction | Mapping[str, Any] | None = None,
         score_time_limit_s: float = 60,
         workspace: str | os.PathLike[str] | None = None,
         **keys: Any,

@@ -39,7 +39,7 @@ class StoreRecorder:
         self._waiting[table] += [row | {"run_id": self._writer.manifest.run_id} for row in rows]
 
     def flush(self, *, now: bool = False) -> None:
-        """In this order, so that nothing stored names a node that is not."""
+        """Write the waiting rows if that is due. Nodes go first, so that no stored row names a missing node."""
         if now or time.monotonic() > self._last + FLUSH_SECONDS:
             for name, rows in self._waiting.items():
                 if name == "reps":
@@ -52,7 +52,7 @@ class StoreRecorder:
             self._last = time.monotonic()
 
     def write_candidates(self) -> None:
-        """For readers alone. The table is rewritten whole, so a long search does that seldom."""
+        """Write the table that only readers use. It is rewritten whole, so a long search does that seldom."""
         began = time.monotonic()
         self._writer.add_table("candidates", CANDIDATES, candidates(self._nodes))
         self._candidates_due = began + (time.monotonic() - began) / _CANDIDATES_SHARE
@@ -79,7 +79,7 @@ def _node(row: Mapping[str, Any]) -> Node:
 
 
 def load(results: Results, run_id: str) -> tuple[list[Node], list[Rows], list[Standing]]:
-    """The nodes as they were made, each evaluation's rows, and the standings."""
+    """Return the nodes as they were made, each evaluation's rows, and the standings."""
     nodes = [_node(row) for row in results.parts(run_id, "nodes", NODES).to_pylist()]
     runs = results.reps(run_id).to_pylist()
     evaluations = [
@@ -90,7 +90,7 @@ def load(results: Results, run_id: str) -> tuple[list[Node], list[Rows], list[St
 
 
 def candidates(nodes: list[Node]) -> Rows:
-    """As the search saw them last."""
+    """Return a row for each node, with its latest scores."""
     plain = [name for name in CANDIDATES.names if name != "params"]
     return [
         {name: getattr(node, name) for name in plain} | {"params": canonical(node.params)} for node in nodes

@@ -5,13 +5,15 @@ import re
 from research.climb.journal import Node, State
 
 _MOST_CHECKS = 4
-"""While scores seem to repeat, with the first program's."""
+"""The most repeats in a search whose scores have not varied so far."""
 _UNBEATEN = 16
-_CHANCY = re.compile(r"random|RESEARCH_SEED|perf_counter|monotonic|time\(|[Tt]hread|multiprocessing")
+_SOURCES_OF_NOISE = re.compile(
+    r"random|RESEARCH_SEED|perf_counter|monotonic|time\(|[Tt]hread|multiprocessing"
+)
 
 
 def is_doubtful(state: State, node: Node) -> bool:
-    """While scores seem to repeat, only a few are checked: the first, and those with a new reason to vary."""
+    """True if the node needs another run. Until scores vary, only the first and those that might vary do."""
     if node.status != "ok":
         return False
     if state.noise:
@@ -28,5 +30,5 @@ def is_doubtful(state: State, node: Node) -> bool:
     later = state.nodes[state.nodes.index(node) + 1 :] if node is state.ranked[0] else []
     if sum(other.status == "ok" for other in later) >= _UNBEATEN * checks:
         return True
-    known = {word for other in checked for word in _CHANCY.findall(other.source)}
-    return not known.issuperset(_CHANCY.findall(node.source))
+    known = {word for other in checked for word in _SOURCES_OF_NOISE.findall(other.source)}
+    return not known.issuperset(_SOURCES_OF_NOISE.findall(node.source))

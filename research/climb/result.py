@@ -14,5 +14,5 @@ class ClimbResult(Verdict):
     score: float | None
     """The best program's mean over the confirmation, on held-out data if there is any."""
     solution: str | None
-    """Its source or, in a repository, its patch."""
+    """The best program's source or, in a repository, its patch."""
     spend: Spend

@@ -32,7 +32,7 @@ def source_file(function: Callable[..., Any]) -> Path | None:
 
 
 def _packed(function: Callable[..., Any]) -> bytes:
-    """A module that was loaded from a path cannot be imported again by name, so its code goes along."""
+    """Pickle the function. A module that was loaded from a path cannot be imported, so its code goes along."""
     module = inspect.getmodule(getattr(function, "func", function))
     spec = PathFinder.find_spec(module.__name__.partition(".")[0]) if module else None
     by_value = module and not module.__name__.startswith("research.") and not (spec and spec.origin)
@@ -51,7 +51,7 @@ def _packed(function: Callable[..., Any]) -> bytes:
 
 
 class Scorer:
-    """One process serves all calls in turn, so what the function caches or counts stays."""
+    """A scorer's process. It serves all calls in turn, so the function keeps what it caches or counts."""
 
     def __init__(self, function: Callable[[Path], Any], seconds: float) -> None:
         self._packed, self._seconds = _packed(function), seconds
@@ -85,7 +85,7 @@ class Scorer:
                 raise UsageError(f"The scorer cannot be loaded in a process of its own: {error}.")
 
     def __call__(self, folder: Path) -> float | dict[str, float]:
-        """Raises `Rejected` with the reason why these outputs have no score."""
+        """Return the score of the outputs in this folder, or raise `Rejected` with the reason why they have none."""
         with self._turn:
             self.start()
             reply = self._ask(folder, self._seconds)

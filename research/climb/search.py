@@ -1,4 +1,4 @@
-"""One search: it hands out actions, makes their nodes, and takes in their scores. Any thread may call it."""
+"""One search: it chooses actions, makes their nodes, and takes in their scores. Any thread may call it."""
 
 import math
 import threading
@@ -13,7 +13,7 @@ from research.climb.evaluator import Evaluator, Rows, Send, content_hash, labell
 from research.climb.journal import BASELINE, MEASURE, Action, Node, Standing, State
 from research.climb.makers import Maker
 from research.climb.objective import Objective
-from research.climb.pace import Pace, lately
+from research.climb.pace import Pace, moving_mean
 from research.climb.record import Recorder
 from research.climb.stall import stall
 from research.climb.strategy import Strategy
@@ -78,7 +78,7 @@ class Search:
         return self.pace.allows(self.evaluations, len(self.state.in_flight), noisy=bool(self.state.noise))
 
     def propose(self) -> Action | None:
-        """It changes nothing."""
+        """Return the next action, without changing anything."""
         state = self.state
         with self._changed:
             if not self.has_room:
@@ -126,12 +126,12 @@ class Search:
         return Slot(series=self.series, round=number, position=0, seed=round_seed(self.state.seed, number))
 
     def make(self, action: Action, send: Send) -> tuple[Node, Rows]:
-        """The node has no id until it is admitted. The rows are of the runs that writing it took."""
+        """Return a new node, which has no id until it is admitted, and the rows of the runs that wrote it."""
         with self._changed:
             write = self.maker.prepare(action, self.state)
         began = time.monotonic()
         made = write(self.slot, self.pace.seconds_to_search(noisy=bool(self.state.noise)), send)
-        self.pace.attempt_s = lately(self.pace.attempt_s, time.monotonic() - began)
+        self.pace.attempt_s = moving_mean(self.pace.attempt_s, time.monotonic() - began)
         return made
 
     def admit(self, node: Node, rows: Rows) -> None:
@@ -157,7 +157,7 @@ class Search:
         self.stalled = self.stalled or stall(self._unscored)
 
     def run(self, node: Node, slot: Slot, send: Send) -> list[SandboxResult]:
-        """A new program gets no more time than the search has. One that is known to work is never cut short."""
+        """Run a node. A new program gets only the time that is left; one that has worked is never cut short."""
         left = self.pace.seconds_to_search(noisy=bool(self.state.noise)) + self.pace.evaluation_s
         is_new = not node.scores and node.operator != BASELINE
         return self.evaluator.run(node, slot, send, final=False, seconds=max(1, left) if is_new else math.inf)
@@ -169,7 +169,7 @@ class Search:
             self._take(node, rows)
             self._note(node, is_scored=node.status != "transport-error")
             if node.status == "ok":
-                self.pace.evaluation_s = lately(self.pace.evaluation_s, time.monotonic() - began)
+                self.pace.evaluation_s = moving_mean(self.pace.evaluation_s, time.monotonic() - began)
             self.state.estimate()
             self.recorder.add("reps", labelled(rows, node, slot, "search"))
             if best := self.state.best:
@@ -181,7 +181,7 @@ class Search:
             self.recorder.flush(now=self.pace.attempt_s > record.FLUSH_SECONDS)
 
     def _take(self, node: Node, rows: Rows) -> None:
-        """A program that fails once is out, however well it did before."""
+        """Add an evaluation to its node. A program that fails once is out, however well it did before."""
         self.state.evaluations += 1
         node.output = f"{rows[-1]['stdout_tail']}\n{rows[-1]['stderr_tail']}".strip()
         try:

@@ -59,7 +59,7 @@ class SearchSession:
         return Confirmation(self.search, self.pinned.for_confirmation.design, stated)
 
     def refusal(self) -> OverBudget | None:
-        """The search's own limits end it as planned. The project's leave it undone."""
+        """Return the refusal if the project's budget cut the search short. Its own limits end it as planned."""
         search, ledger = self.search, self.account.ledger
         own, project = self.account.left(), ledger.left()
         if search.refusal:
@@ -77,7 +77,7 @@ class SearchSession:
         if search.stalled:
             found = found.but(warnings=(*found.warnings, f"The search ended early. {search.stalled}"))
         action = SEARCH_ACTIONS.get(found.verdict, "").format(
-            id=problem.id, least=math.ceil(search.pace.least * 1.5)
+            id=problem.id, least=math.ceil(search.pace.fewest_to_confirm * 1.5)
         )
         return ClimbResult(
             hypothesis_id=problem.id,
@@ -122,7 +122,7 @@ class SearchSession:
 
     @property
     def spend(self) -> Spend:
-        """The account also knows of runs that cost money, and of attempts that the budget cut short."""
+        """What the search has spent, including paid runs and attempts that the budget cut short."""
         spent = self.account.spent
         return self.search.spend.model_copy(update={"tokens": int(spent.tokens), "cost_usd": spent.usd})
 
@@ -134,7 +134,7 @@ class SearchSession:
         )
 
     def _discount_luck(self, best: Node) -> None:
-        """Fresh runs of the same scorer say better than the search could what the best node scores."""
+        """Replace the best node's estimate with the mean of its fresh runs, which selection has not biased."""
         fresh = [rows for rows in self.search.confirmations if rows[0]["hypothesis_id"] == best.id]
         with suppress(Unusable):
             if scores := [self.search.objective.score(best.id, rows) for rows in fresh]:

@@ -1,4 +1,4 @@
-"""Ending a search whose attempts get no score, before it pays for many more."""
+"""A search ends early if its attempts get no score, before it pays for many more."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ _MOST_UNSCORED = 30
 
 
 def stall(unscored: Sequence[Node]) -> str | None:
-    """Why the search should end after these attempts in a row, if it should."""
+    """Return the reason to end the search after these attempts in a row, if there is one."""
     for status, fault in _FAULTS.items():
         if [node.status for node in unscored[-_MOST_ALIKE:]] == [status] * _MOST_ALIKE:
             return f"{_MOST_ALIKE} attempts in a row {fault}. The last: {unscored[-1].error}"

@@ -46,7 +46,7 @@ class Strategy:
 
     @staticmethod
     def like(other: "Strategy") -> "Strategy":
-        """Without what a subclass adds. A search that held its `Climber` would keep it from being collected."""
+        """Return a plain copy. A search that held its `Climber` would keep it from being garbage collected."""
         plain = Strategy(other.selector, other.policy, None, other.tuner)
         plain.kinds, plain._operators = other.kinds, other._operators
         return plain
@@ -65,7 +65,7 @@ class Strategy:
         }
 
     def next_action(self, state: State, *, may_repeat: bool) -> Action | None:
-        """Whatever the policies want, a score that may be luck is measured again before anything rests on it."""
+        """Return the policies' next action, unless it rests on a score that must be measured again first."""
         if may_repeat and state.ranked and is_doubtful(state, state.ranked[0]):
             return _measure(state, state.ranked[0])
         action = self.policy.propose(state, self.selector.schedule(state))
@@ -81,7 +81,7 @@ class Strategy:
         return action
 
     def target(self, action: Action, state: State) -> Node | None:
-        """Raises `UsageError` if the action cannot be carried out."""
+        """Return the action's target, or raise `UsageError` if the action cannot be carried out."""
         target = state.node(action.target_id) if action.target_id else None
         if action.operator == MEASURE:
             if not (target and target.status in ("ok", "pending")):

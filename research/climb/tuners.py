@@ -1,4 +1,4 @@
-"""Choosing values for declared parameters, with no model call."""
+"""Tuners choose values for declared parameters, with no model call."""
 
 import random
 from abc import ABC, abstractmethod
@@ -16,13 +16,13 @@ _DRAWS = 200
 class Trial(NamedTuple):
     values: dict[str, Value]
     score: float | None
-    """Higher is better, whatever the problem's direction. `None` if it failed or is not scored yet."""
+    """The score, signed so that higher is better. It is `None` if the trial failed or is not scored yet."""
 
 
 class Tuner(ABC):
     @abstractmethod
     def ask(self, space: Mapping[str, Parameter], trials: Sequence[Trial], seed: int) -> dict[str, Value]:
-        """The next values to try. Depend on nothing but the arguments, so that a search can resume."""
+        """Return the next values to try. Depend on nothing but the arguments, so that a search can resume."""
 
 
 class RandomSearch(Tuner):

@@ -15,7 +15,7 @@ from research.stats.metric_kinds import sounds_like_a_cost
 from research.store.models import VerdictName
 
 _LOPSIDED = 0.05
-"""The chance, between equally reliable arms, below which a treatment's transport failures are its own doing."""
+"""A treatment's transport failures are its own doing if equally reliable arms differ so much this rarely."""
 _FEWEST_GAPS = 100
 """A difference of fewer gaps between floats than this is wrong by over 1% after rounding."""
 
@@ -78,7 +78,7 @@ def warnings(evidence: Evidence, effects: Sequence[stats.Effect], *, is_winner: 
 
 
 def _pairs(observations: Sequence[stats.Observation], index: int) -> Iterator[tuple[float, list[float]]]:
-    """A measure's value in the treatment beside those in the baseline, for each round and case."""
+    """Yield a measure's value in the treatment beside those in the baseline, for each round and case."""
     for seen in observations:
         values = (sample[index] for sample in (seen.treatment, *seen.baseline))
         own, *others = (value if isinstance(value, Mapping) else {"": value} for value in values)
@@ -94,7 +94,7 @@ def _differences(pairs: Sequence[tuple[float, list[float]]]) -> list[Fraction]:
 
 
 def _rounding(pairs: Sequence[tuple[float, list[float]]]) -> float:
-    """The widest gap between floats at any whole number that was rounded. It is 0 if none was."""
+    """Return the widest gap between floats at any whole number that was rounded, or 0 if none was."""
     values = (value for own, others in pairs for value in (own, *others))
     return max((math.ulp(value) for value in values if isinstance(value, LargeInteger)), default=0)
 
@@ -108,7 +108,7 @@ def _lost_in_rounding(candidate: stats.Candidate) -> str | None:
 
 
 def _moved_guardrail(evidence: Evidence) -> Doubt | None:
-    """Checks what the statistics cannot: the other side of a guardrail, and digits that a float lacks."""
+    """Check what the statistics cannot: a guardrail without a direction, and digits that a float lacks."""
     for index, measure in enumerate(evidence.candidate.measures):
         name, tolerance = measure.metric, measure.guardrail
         if not tolerance or not (pairs := list(_pairs(evidence.candidate.rounds("confirm"), index))):
@@ -143,7 +143,7 @@ def _undirected(evidence: Evidence) -> set[str]:
 
 
 def _undirected_cost(evidence: Evidence) -> str | None:
-    """The deciding metric, if only the default says that a higher time or loss is better, and it is not negated."""
+    """Return the deciding metric if it is a positive time or loss, and only the default says higher is better."""
     design, candidate = evidence.design, evidence.candidate
     name = design.metrics[0].name
     if name not in _undirected(evidence) or any(scenario.direction for scenario in design.scenarios):
@@ -156,7 +156,7 @@ def _undirected_cost(evidence: Evidence) -> str | None:
 
 
 def _negated(evidence: Evidence) -> str | None:
-    """Some people negate a lower-is-better metric, and the scenario's direction would then invert it."""
+    """Return a lower-is-better metric that seems negated already, which the scenario's direction would invert."""
     samples = [s for o in evidence.candidate.observations for s in (o.treatment, *o.baseline)]
     for i, measure in enumerate(evidence.candidate.measures):
         decides = measure.primary or measure.guardrail
@@ -176,7 +176,7 @@ def _transport(evidence: Evidence) -> str:
 
 
 def _discards_runs(evidence: Evidence) -> bool:
-    """Fisher's exact test. A retry replaces a run, so a treatment could use it to hide its bad ones."""
+    """True if the treatment had too many retries, by Fisher's exact test. Retries could hide its bad runs."""
     ours, theirs = evidence.treatment_tries, evidence.baseline_tries
     failures = ours.failures + theirs.failures
     ways = sum(

@@ -1,4 +1,4 @@
-"""What has changed between two askings of a question."""
+"""What has changed in a question's inputs since it was last measured."""
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -17,7 +17,7 @@ _ARMS = ("baseline", "treatment")
 
 
 def uses_network(design: Shared) -> bool:
-    """True if its runs or its set-up may use the network, whose answers no seal can cover."""
+    """True if the runs or the set-up may use the network, whose answers no seal can cover."""
     return bool(design.network or (design.setup and design.setup.network))
 
 
@@ -27,7 +27,7 @@ def is_recent(moment: datetime) -> bool:
 
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
-    """A name for each difference between two sealed records, which are plain JSON."""
+    """Yield a name for each difference between two sealed records, which are plain JSON."""
     for key, new in now.items():
         if key not in before:
             yield _WIDER
@@ -56,7 +56,7 @@ def has_only_moved_on(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool
 
 
 def _own_snapshot(sealed: Mapping[str, Any]) -> str | None:
-    """The treatment's snapshot if it is not the baseline's. It is then a part of the change."""
+    """Return the treatment's snapshot if it differs from the baseline's, and so is a part of the change."""
     snapshot: str = sealed["treatment"]["snapshot"]
     return None if snapshot == sealed["baseline"]["snapshot"] else snapshot
 

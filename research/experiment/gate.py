@@ -1,4 +1,4 @@
-"""What can be refused without spending a sandbox."""
+"""The static gate, which refuses changes that are not worth a sandbox."""
 
 import posixpath
 import sys
@@ -37,7 +37,7 @@ class Rulings(Frozen):
 
 
 def key(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> str:
-    """Covers all that `rule` looks at."""
+    """Return a hash of all that `rule` depends on."""
     return digest([sys.version, [(q.seal, q.position, q.hypothesis) for q in questions], templates])
 
 
@@ -130,7 +130,7 @@ def mutable(parent: Hypothesis, question: Question | None) -> Sequence[str]:
 def permitted(
     design: Shared, by_default: Sequence[str], paths: Sequence[str], variables: Sequence[str] = ()
 ) -> list[str]:
-    """Which of these a model may change. `mutable` holds patterns, and its default holds plain names."""
+    """Return the paths and variables that a model may change. `by_default` applies without `mutable`."""
     if design.mutable is None:
         names = [name for name in (*paths, *variables) if name in by_default]
     else:

@@ -1,4 +1,4 @@
-"""Turning queue entries into questions: snapshots, patches, commits, data and the sandbox are fixed here."""
+"""Pinning fixes a comparison's inputs by content: snapshots, patches, commits, data and the sandbox."""
 
 import os
 import posixpath
@@ -31,7 +31,7 @@ _IN_DATA = (
 
 
 def pin(project: Project, entries: Sequence[Entry], pin_runtime: PinRuntime = backends.pin) -> PinnedQueue:
-    """Raises `TransportError` only if that leaves nothing to run."""
+    """Pin every entry. A sandbox that cannot start raises `TransportError` only if nothing is left to run."""
     if project.options.sandbox:
         backends.require(project.options.sandbox)
     outputs.remember_redirections()
@@ -57,7 +57,7 @@ def pin(project: Project, entries: Sequence[Entry], pin_runtime: PinRuntime = ba
 
 
 class Pinner:
-    """Looks at each folder, commit and image once, so that all hypotheses see the same state of it."""
+    """A pinner reads each folder, commit and image once, so that all hypotheses see the same state of it."""
 
     def __init__(
         self, project: Project, designs: Sequence[Shared], pin_runtime: PinRuntime = backends.pin
@@ -89,7 +89,7 @@ class Pinner:
         self._runtime = cache(self._pin_runtime)
 
     def hide(self, names: Iterable[str]) -> None:
-        """Keep these out of all snapshots from now on."""
+        """Keep these paths out of all snapshots from now on."""
         self._left_out.update(map(self._place, names))
 
     def baseline(self, design: Shared) -> PinnedBaseline:
@@ -252,7 +252,7 @@ def _applying(arm: str) -> Iterator[None]:
 
 
 def _fork(root: Path, commit: str) -> str | None:
-    """Where a branch left the checkout's history. `None` for an ancestor, which has no changes of its own."""
+    """Return the commit where a branch left the checkout's history, or `None` if it is an ancestor of HEAD."""
     try:
         fork = git.line(root, "merge-base", "HEAD", commit)
     except Rejected:

@@ -1,4 +1,4 @@
-"""Making the arms that share a baseline ready to run: their files' times, and which files to watch."""
+"""The last step before pinned arms run: setting their files' times, and choosing the files to watch."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -12,7 +12,7 @@ from research.workspace.layers import Workspace
 
 
 def staged(questions: Sequence[Question], *, witnesses: bool = False) -> dict[str, Question]:
-    """The questions by id, with the same content. With `witnesses`, runs also watch some unchanged code."""
+    """Return the questions ready to run, by id. With `witnesses`, runs also watch some unchanged code."""
     groups: dict[str, list[Question]] = defaultdict(list)
     for question in questions:
         groups[question.group].append(question)

@@ -1,4 +1,4 @@
-"""A hypothesis with every input pinned by content, and its seal."""
+"""Arms, baselines and hypotheses with every input pinned by content."""
 
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
@@ -25,7 +25,7 @@ class PinnedArm(Frozen):
     untracked: frozenset[str] = Field(default=frozenset(), exclude=True)
     """The snapshot's files that git does not track."""
     watched: tuple[str, ...] = ()
-    """The files of which a run should find out whether they are read."""
+    """The files whose reads a run watches for."""
 
     @property
     def content(self) -> dict[str, Any]:
@@ -134,7 +134,7 @@ class Stopped(Frozen):
 
 
 class PinnedQueue(Frozen):
-    """Every entry of a queue is in one of these."""
+    """A queue after pinning. Each entry is either a question or stopped."""
 
     questions: tuple[Question, ...] = ()
     stopped: tuple[Stopped, ...] = ()

@@ -36,14 +36,14 @@ _SUFFIXES = {
 _LANGUAGES = {f".{suffix}": name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _NOT_THE_PROGRAM = (".*/", "doc/", "docs/", "examples/", "scripts/", "/setup.py", "/noxfile.py", "*.config.*")
 _WITNESSES = 32
-"""For each language."""
+"""The most unchanged files to watch in each language."""
 _MOST_CHANGED = limits.WATCHED_FILES - len(_SUFFIXES) * _WITNESSES
 ArmRuns: TypeAlias = Iterable[Mapping[str, Any]]
 """One arm's stored runs."""
 
 
 def edits(question: Question) -> list[str]:
-    """The changed files, without the untracked ones that only one arm's snapshot has, unless those are code."""
+    """Return the changed files, without the untracked ones that only one arm's snapshot has, unless those are code."""
     arms = question.baseline, question.treatment
     layered = {path for arm in arms for path in trees.listing(arm.workspace.layer)}
     return [
@@ -58,7 +58,7 @@ def _language(path: str) -> str | None:
 
 
 def _program(question: Question, paths: Iterable[str]) -> dict[str, list[str]]:
-    """By language, those of the paths that are code under test: no test, and no script that a command names."""
+    """Return the code under test among these paths, by language. Tests and a command's scripts are not that."""
     hypothesis = question.hypothesis
     commands = [s.command for s in hypothesis.scenarios]
     named = {PurePosixPath(word).name for command in commands for part in command for word in part.split()}
@@ -72,7 +72,7 @@ def _program(question: Question, paths: Iterable[str]) -> dict[str, list[str]]:
 
 
 def witnesses(question: Question) -> list[str]:
-    """Unchanged code in the languages of the change. If it is read, runs do use the workspace's own code.
+    """Return unchanged code in the change's languages. If a run reads it, it uses the workspace's own code.
 
     They are the files nearest to the top, and first those that every import of a package reads.
     """
@@ -91,7 +91,7 @@ def witnesses(question: Question) -> list[str]:
 
 @dataclass(frozen=True)
 class Reach:
-    """What is known not to have been read. It is empty where that could not be traced."""
+    """The parts of a change that no run read. It is empty if reads could not be traced."""
 
     unread: tuple[str, ...] = ()
     """The changed files that nothing read, if that is all of the change."""
@@ -100,7 +100,7 @@ class Reach:
     bypassed: tuple[str, ...] = ()
     """The languages of the change of which nothing read a file, changed or not."""
     may_still_matter: bool = False
-    """A program can notice a new, deleted or executable file without reading it, and a set-up can hide a copy."""
+    """True if the change can act unread: a file is new, deleted or made executable, or a set-up may copy it."""
 
     @classmethod
     def of(cls, question: Question, treatment: ArmRuns, baseline: ArmRuns) -> Self:
@@ -122,7 +122,7 @@ class Reach:
         )
 
     def doubt(self, outcome: VerdictName, overall: Estimate, *, strict: bool) -> Doubt | None:
-        """The verdict that replaces `outcome`, if the runs say nothing about the change.
+        """Return the verdict that replaces `outcome`, if the runs say nothing about the change.
 
         With `strict`, runs have watched witnesses, and it is not enough that they reached a part of it.
         """
@@ -136,7 +136,7 @@ class Reach:
         return unread_doubt(self.unread, outcome, overall, may_still_matter=self.may_still_matter)
 
     def warnings(self) -> tuple[str, ...]:
-        """For a verdict that stands."""
+        """Return the warnings for a verdict that `doubt` lets stand."""
         if self.unread:
             return (f"No set-up or run was seen to read {some(self.unread)}. Check how it can matter.",)
         if self.unread_code:

@@ -1,4 +1,4 @@
-"""Which numbers a hypothesis measures, and where they are in a stored run."""
+"""From a stored run to a sample: the numbers that the statistics compare."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ def _large_integer(digits: str) -> LargeInteger:
 
 
 def with_dicts(row: Mapping[str, Any]) -> dict[str, Any]:
-    """Arrow gives a map as a list of pairs."""
+    """Return a stored row with dicts for its maps, which Arrow gives as lists of pairs."""
     flat = {name: dict(row[name]) for name in ("metrics", "unreadable")}
     nested = {name: {k: dict(v) for k, v in dict(row[name]).items()} for name in ("cases", "benchmarks")}
     for name, digits in dict(row.get("integers") or ()).items():
@@ -72,16 +72,18 @@ def _numbers(row: Mapping[str, Any], benchmark: str | None) -> Mapping[str, floa
 
 @dataclass(frozen=True)
 class SampleLayout:
+    """The measures of a sample, and where each is in a rep."""
+
     scenarios: tuple[str, ...]
     measures: tuple[stats.Measure, ...]
     places: tuple[tuple[str, str | None], ...]
-    """For each measure, its scenario and its benchmark."""
+    """The scenario and the benchmark of each measure."""
     units: Mapping[tuple[str, str | None, str], str] = field(default_factory=dict)
     """The baseline's unit by scenario, benchmark and metric, where the output is text that can have units."""
 
     @classmethod
     def of(cls, design: Shared, baselines: Iterable[Rep]) -> Self:
-        """Each benchmark in the baseline's first output is a scenario."""
+        """Return the design's layout. Each benchmark in the baseline's first output counts as a scenario."""
         baselines = list(baselines)
         measures, places, common = [], [], {}
         for scenario in design.scenarios:
@@ -108,7 +110,7 @@ class SampleLayout:
         return cls(scenarios, tuple(measures), tuple(places), common)
 
     def sample(self, rep: Rep, like: stats.Sample | None = None) -> stats.Sample | None:
-        """`None` if the rep was cut short. `like` is the baseline's sample, whose cases this one must have too."""
+        """Return the rep's sample, or `None` if it was cut short. It must have the same cases as `like`."""
         for scenario, row in sorted(rep.items(), key=lambda item: item[1]["status"] != "failed"):
             if row["status"] == "transport-error":
                 raise Unusable(row["error"], in_transport=True)

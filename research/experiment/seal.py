@@ -58,7 +58,7 @@ def seals(
 
 
 def _change(hypothesis: Hypothesis, baseline: PinnedArm, treatment: PinnedArm) -> list[object]:
-    """What sets the arms apart, without what they share, which can move on.
+    """Return what sets the arms apart. What they share is left out, since later commits can change that.
 
     A branch is known by its commit, since the files that merging it gives depend on the baseline.
     """
@@ -71,7 +71,7 @@ def _change(hypothesis: Hypothesis, baseline: PinnedArm, treatment: PinnedArm) -
 
 @lru_cache(maxsize=64)
 def _benchmark(tree: str, commands: tuple[tuple[str, ...], ...], protected: tuple[str, ...]) -> str:
-    """A hash of the protected files that the commands name, by path, folder or module.
+    """Return a hash of the protected files that the commands name, by path, folder or module.
 
     They are a part of the workspace, but when they change, so does the question.
     """

@@ -20,13 +20,7 @@ from research.workspace import file_content
 from research.workspace.layers import Workspace
 
 _RUFF = (
-    *(
-        "check",
-        "--isolated",
-        "--no-cache",
-        "--ignore-noqa",
-        "--output-format=json",
-    ),
+    *("check", "--isolated", "--no-cache", "--ignore-noqa", "--output-format=json"),
     # These rules are errors of Python's compiler, such as `return` outside a function.
     "--select=F404,F407,F622,F701,F702,F704,F706,F707,PLE0115,PLE0117,PLE0118,PLE1700",
     "-",
@@ -44,7 +38,7 @@ _LOADERS = {
 
 
 def problem(workspace: Workspace, path: str) -> str | None:
-    """Why this Python, JSON or TOML file does not parse, if it does not."""
+    """Return why this Python, JSON or TOML file does not parse, or `None` if it does."""
     if not path.lower().endswith((".py", ".json", ".toml")):
         return None
     file = file_content.of(workspace, path)
@@ -95,7 +89,7 @@ def _in_large_file(content: bytes, language: str) -> str | None:
 
 
 def _ruff(content: bytes, version: str = "py315") -> list[SyntaxError] | None:
-    """The first syntax error, in a list that is empty if there is none. `None` if Ruff did not finish."""
+    """Return a list of at most one syntax error, or `None` if Ruff did not finish."""
     report = _limited(
         [find_ruff_bin(), *_RUFF, f"--target-version={version}"], decode_source(content).encode()
     )
@@ -108,7 +102,7 @@ def _ruff(content: bytes, version: str = "py315") -> list[SyntaxError] | None:
 
 
 def _limited(command: Sequence[str], content: bytes) -> str:
-    """The start of a parser's output, which is empty if the parser passed its limit of memory or time."""
+    """Return the start of a parser's output, which is empty if the parser passed its limit of memory or time."""
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as output:
         source.write(content)
         source.seek(0)
@@ -120,9 +114,8 @@ def _limited(command: Sequence[str], content: bytes) -> str:
             try:
                 # An rlimit would count the address space that Ruff reserves and never uses.
                 while parser.poll() is None:
-                    if psutil.Process(parser.pid).memory_info().rss > limits.PARSER_BYTES:
-                        return ""
-                    if time.monotonic() > deadline:
+                    memory = psutil.Process(parser.pid).memory_info().rss
+                    if memory > limits.PARSER_BYTES or time.monotonic() > deadline:
                         return ""
                     time.sleep(0.005)
             finally:

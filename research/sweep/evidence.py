@@ -58,7 +58,7 @@ def _part(_root: Path | str, _name: str) -> _Part:
 
 
 def _rows(root: Path | str, name: str, size: int | None) -> list[dict[str, Any]]:
-    """A file only ever changes by gaining rows, so its size tells whether there are any to read."""
+    """Return a file's rows. It only ever gains rows, so its size tells whether there are new ones to read."""
     part = _part(root, name)
     if size is None or size != part.size:
         new = Folder(root).read_table(name, _COLUMNS).slice(len(part.rows))
@@ -67,6 +67,7 @@ def _rows(root: Path | str, name: str, size: int | None) -> list[dict[str, Any]]
 
 
 def forget() -> None:
+    """Free the rows that were read."""
     _part.cache_clear()
 
 

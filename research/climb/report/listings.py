@@ -22,7 +22,7 @@ MOST_SHOWN = 50
 class FailedProgram:
     error: str
     nodes: Sequence[Node]
-    """Those that failed alike."""
+    """The nodes that failed with this error, apart from its numbers."""
     run: Mapping[str, Any] | None
 
     @property
@@ -32,7 +32,7 @@ class FailedProgram:
 
 
 def failures(record: ClimbRecord) -> tuple[list[FailedProgram], int]:
-    """The confirmation's first, then the commonest. Also how many kinds are left out."""
+    """Return the confirmation's failure and then the commonest, and how many kinds are left out."""
     alike: dict[str, list[Node]] = defaultdict(list)
     for node in record.nodes.values():
         if node.error and node.status != "duplicate":
@@ -51,14 +51,16 @@ def _listing(title: str, content: bytes, *, is_patch: bool = False) -> FileDiff:
     texts = content.splitlines()
     lines = []
     for raw in texts[:_MOST_LINES]:
-        text = raw[: diffs.LONGEST_LINE].decode(errors="replace") + "…" * (len(raw) > diffs.LONGEST_LINE)
+        text = raw[: diffs.LONGEST_LINE].decode(errors="replace")
+        if len(raw) > diffs.LONGEST_LINE:
+            text += "…"
         if not is_patch:
             lines.append(DiffLine("same", text))
         elif text[:1] in _KINDS and not text.startswith(("+++ ", "--- ")):
             lines.append(DiffLine(_KINDS[text[0]], text[1:]))
         elif not text.startswith(("index ", "+++ ", "--- ")):
             lines.append(DiffLine("note", text))
-    return FileDiff(title, f"cut at {_MOST_LINES:,} lines" * (len(texts) > _MOST_LINES), lines)
+    return FileDiff(title, f"cut at {_MOST_LINES:,} lines" if len(texts) > _MOST_LINES else "", lines)
 
 
 def program(record: ClimbRecord) -> list[FileDiff]:

@@ -18,9 +18,10 @@ _BAND = 1.96
 
 
 class Label(NamedTuple):
+    """A text at a place, given in percent of the plot."""
+
     x: float
     y: float
-    """Both in percent."""
     text: str
     style: str = ""
 
@@ -43,7 +44,7 @@ class Confirmed(NamedTuple):
 
 
 def confirmed(record: ClimbRecord) -> Confirmed | None:
-    """There is none for several scenarios, whose verdict has no unit."""
+    """Return the confirmed scores. Several scenarios have none, since their verdict has no unit."""
     verdict = record.verdict
     if not verdict or len(gains.deciding(verdict)) > 1:
         return None
@@ -55,12 +56,12 @@ def confirmed(record: ClimbRecord) -> Confirmed | None:
 
 
 def _thinned(items: Sequence[T], most: int) -> Sequence[T]:
-    """It keeps the last."""
+    """Return at most `most` evenly spaced items, including the last."""
     return items[::-1][:: -(-len(items) // most) or 1][::-1]
 
 
 def _scale(scores: Iterable[float], kept: Iterable[float]) -> Axis:
-    """One disastrous program must not flatten all the others."""
+    """Return an axis that shows all of `kept`, and leaves out scores so extreme that they flatten the rest."""
     ordered, kept = sorted(scores), list(kept)
     body = [*ordered[len(ordered) // 8 : len(ordered) - len(ordered) // 8], *kept]
     reach = 1.5 * (max(body) - min(body)) or float("inf")
@@ -127,7 +128,7 @@ def progress(record: ClimbRecord) -> Chart | None:
 
 
 def tree(record: ClimbRecord) -> Chart | None:
-    """Generation across and score up. Nodes without a score lie in a strip below, and lines pass them by."""
+    """Plot each node's score against its generation. Nodes without a score lie in a strip below."""
     if not record.working:
         return None
     scores = {node.id: node.val_score or 0 for node in record.working}
@@ -138,7 +139,7 @@ def tree(record: ClimbRecord) -> Chart | None:
         depth[node.id] = depth[origin[node.id]] + 1
     line = _thinned([node for node in record.lineage if node.id in scores], MOST_NODES)
     scale = _scale(scores.values(), [scores[node.id] for node in line] or scores.values())
-    strip = (scale.high - scale.low) * 0.1 * (len(scores) < len(record.nodes))
+    strip = (scale.high - scale.low) * 0.1 if len(scores) < len(record.nodes) else 0
     deepest = max(depth.values())
     x, y = Axis.around([0, max(1, deepest)], 0.04), Axis(scale.low - strip, scale.high)
 

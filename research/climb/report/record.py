@@ -14,7 +14,7 @@ from research.workspace.layers import File
 
 
 class ClimbRecord:
-    """Its nodes have no files, and its runs no output, since those can be large."""
+    """A stored climb. Its nodes' files and its runs' output can be large, so they are read on demand."""
 
     def __init__(self, results: Results, run_id: str) -> None:
         self._results, self.manifest = results, results.status(run_id)
@@ -40,7 +40,7 @@ class ClimbRecord:
 
     @cached_property
     def lineage(self) -> list[Node]:
-        """From a root to the best."""
+        """The nodes from a root to the best."""
         line = [self.best] if self.best else []
         while line and line[-1].parent_id:
             line.append(self.nodes[line[-1].parent_id])
@@ -68,7 +68,7 @@ class ClimbRecord:
         return next(map(record.files_of, self._rows("nodes", "id", {node.id}, "files")), {})
 
     def last_runs(self, ids: Collection[str]) -> dict[str, Mapping[str, Any]]:
-        """Of each of these nodes, the last run that failed, or else the last."""
+        """Return each of these nodes' last failed run, or else its last run."""
         columns = ("stage", "scenario", "status", "seed", "exit_code", "stderr_tail", "stdout_tail")
         rows = sorted(self._rows("reps", "hypothesis_id", ids, *columns), key=lambda r: r["status"] != "ok")
         return {row["hypothesis_id"]: row for row in rows}
