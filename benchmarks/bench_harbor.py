@@ -21,7 +21,7 @@ from research import Results
 from research.bench import stored
 
 OFFLINE = "services:\n  main:\n    network_mode: none\n    stop_signal: SIGKILL\n"
-"""Harbor's container ignores SIGTERM, and Docker would wait ten seconds for it in each trial."""
+"""The compose overlay. Harbor's container ignores SIGTERM, and Docker would wait ten seconds in each trial."""
 FEW, MANY = 2, {"harbor": 12, "research": 102}
 ROUNDS = 3
 
@@ -31,20 +31,8 @@ def harbor(
 ) -> tuple[float, list[tuple[str, dict]]]:
     job, overlay = work / "jobs" / uuid4().hex, work / "offline.yaml"
     overlay.write_text(OFFLINE)
-    options = [
-        "-p",
-        tasks,
-        "-a",
-        agent,
-        "-k",
-        str(attempts),
-        "-n",
-        "2",
-        "-o",
-        job.parent,
-        "--job-name",
-        job.name,
-    ]
+    options = ["-p", tasks, "-a", agent, "-k", str(attempts), "-n", "2"]
+    options += ["-o", job.parent, "--job-name", job.name]
     took = seconds(
         partial(
             run, program, "run", "-q", "-y", *options, "--extra-docker-compose", overlay, HARBOR_TELEMETRY="0"
@@ -59,7 +47,7 @@ def harbor(
 def research(
     work: Path, tasks: Path, agent: str | dict, attempts: int
 ) -> tuple[float, list[tuple[str, dict]]]:
-    """Freezing is not timed."""
+    """Return the seconds that `research run` takes, without freezing, and each attempt's task and rewards."""
     (project := work / uuid4().hex).mkdir()
     spec = {
         "agent": agent,

@@ -1,4 +1,4 @@
-"""What the benchmarks of whole sweeps share: a private home, small projects, and timing."""
+"""Helpers for the benchmarks of whole sweeps: a private home, small projects, and timing."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from research import Results, server
 RESEARCH = str(Path(sys.executable).with_name("research"))
 IMAGE = os.environ.get("RESEARCH_TEST_IMAGE")
 NOISE = ["sh", "-c", 'echo "{\\"score\\": $((1000 + RESEARCH_SEED % 97 * (N * N + 7) % 97))}"']
-"""Costs about a millisecond, and gives every arm the same spread."""
+"""This command costs about a millisecond, and gives every arm the same spread."""
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def private_home() -> Iterator[Path]:
 
 
 def project(root: Path, n: int, command: Sequence[str] = NOISE, metric: str = "score", **more: Any) -> Path:
-    """A queue of `n` changes to a variable. Gives its path."""
+    """Write a queue of `n` changes to a variable, and return its path."""
     entries = [
         {
             "id": f"change-{i}",
@@ -70,7 +70,7 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 def watched(*command: str | Path) -> tuple[float, int]:
-    """Seconds, and the most memory that the harness and its executors held together."""
+    """Return the command's seconds, and the most memory that the harness and its executors held together."""
     began, peak = time.perf_counter(), 0
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -82,13 +82,13 @@ def watched(*command: str | Path) -> tuple[float, int]:
 
 
 def medians(*actions: Callable[[], object], repeats: int = 7) -> list[float]:
-    """In turn, so that a drifting machine treats them alike."""
+    """Return each action's median seconds. They run in turn, so that a drifting machine treats them alike."""
     rounds = [[seconds(action) for action in actions] for _ in range(repeats)]
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
 def figure(what: str, measured: str, baseline: str = "", target: str = "", *, quiet: bool = False) -> None:
-    """A row of the table that `make bench` prints."""
+    """Print a row of the table of `make bench`."""
     row = f"| {what} | {measured} | {baseline} | {target} |"
     if not quiet:
         print(row, flush=True)

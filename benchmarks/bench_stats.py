@@ -38,7 +38,7 @@ def table(*header: str) -> None:
 
 
 def coverage(trials: int) -> None:
-    """Each dataset is (tasks, mean). A task's chance is drawn around that mean, and is often near 0 or 1."""
+    """Print how often the intervals cover. Each dataset is (tasks, mean), and a task's chance is often near 0 or 1."""
     table("tasks", "attempts", "covers", "width", "percentile bootstrap", "width", "Wilson on all attempts")
     for name, attempts, datasets in [
         ("6, at 50%", 5, [(6, 0.5)]),
@@ -75,7 +75,7 @@ def unrelated(n: int) -> Any:
 
 
 def lopsided(n: int) -> Any:
-    """B gains 10 points on nine tasks in ten, and loses 90 on the tenth."""
+    """Return chances where B gains 10 points on nine tasks in ten, and loses 90 on the tenth."""
     return np.where(rng.random(n) < 0.9, [[0.0], [0.1]], [[0.95], [0.05]])
 
 
@@ -123,7 +123,7 @@ def layout(sizes: Sequence[int]) -> str:
 
 
 def finds(chances: Chances, sizes: Sequence[int], attempts: int, share: float, *, evenly: bool) -> bool:
-    """B turns this share of its failures into passes: on every task, or by solving some outright."""
+    """True if a gain is found when B passes this share of its failures: on every task, or by solving some outright."""
     gains = []
     for n in sizes:
         a = chances(n)
@@ -133,7 +133,7 @@ def finds(chances: Chances, sizes: Sequence[int], attempts: int, share: float, *
 
 
 def power(trials: int) -> None:
-    """The difference is stated from one pair of runs, and then planted in a fresh pair."""
+    """Print how often the detectable gain, stated from one pair of studies, is found in a fresh pair."""
     table("tasks", "attempts", "stated", "found", "if spread evenly", "one-sample formula", "found")
     for sizes, attempts, mean in [
         ([30], 1, 0.3),

@@ -9,7 +9,7 @@ from research._util.text import count
 from research.bench.benchmark import Benchmark
 from research.bench.options import BenchOptions
 from research.bench.report import tables, words
-from research.bench.scores.score import Score
+from research.bench.scores.score_models import Score
 from research.bench.stored import load
 from research.errors import ResearchError
 

@@ -60,6 +60,14 @@ def freeze(
     return Freeze(seal=frozen.seal, frozen=target, provenance=frozen_file.provenance_path(target))
 
 
+def explain_queue(path: Path, file: FrozenFile) -> dict[str, Any]:
+    """Return what running a frozen queue would measure, or raise `Drifted`."""
+    queue = frozen_queue.admitted(Project.locate(**frozen_queue.options(path, file)))
+    frozen_queue.check(path, file, queue)
+    not_run = [entry.id for entry in queue.stopped]
+    return {"seal": file.seal, "hypotheses": list(file.sealed), "not_run": not_run}
+
+
 def check_constraints(spec: Path, rules: str | None, baseline: str | None) -> constraints.ConstraintCheck:
     """Check a spec, frozen or not. The endpoint is asked for the model's version only if that is compared."""
     chosen, study = promotion.choose(Project.locate(spec).root, rules, baseline)

@@ -7,8 +7,10 @@ from research.bench.audit import Audit, audit
 from research.bench.benchmark import Benchmark, Key
 from research.bench.inputs.pinned_spec import PinnedSpec
 from research.bench.options import BenchOptions
-from research.bench.scores.diff import BenchDiff, diff
-from research.bench.scores.score import Score, score
+from research.bench.scores.diff import diff
+from research.bench.scores.diff_models import BenchDiff
+from research.bench.scores.score import score
+from research.bench.scores.score_models import Score
 from research.budget.account import Account
 
 

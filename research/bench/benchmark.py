@@ -172,7 +172,7 @@ class Benchmark:
     def manifest(self, pinned: PinnedSpec) -> tuple[Manifest, Callable[[Writer], None]]:
         """Return the manifest of a new study, and a function that stores what was frozen beside it."""
         facts = pinned.provenance()
-        if not self.earlier and any(ready.runtime.backend == "bubblewrap" for ready in pinned.tasks):
+        if not self.earlier and any(each.runtime.backend == "bubblewrap" for each in pinned.tasks):
             facts["host_software"] = runner.host_software(self.project.root)
         new = manifests.new_manifest(
             self.results,
@@ -209,8 +209,8 @@ class AttemptRecorder:
         self, keys: Sequence[Key]
     ) -> Iterator[tuple[list[RunSpec], Callable[[int, SandboxResult], None]]]:
         """Announce the attempts, and yield batches of their run specs, each with a function that stores a result."""
-        tasks = {ready.task.id: ready for ready in self.pinned.tasks}
-        sandboxes = ", ".join(dict.fromkeys(ready.runtime.backend for ready in tasks.values()))
+        tasks = {each.task.id: each for each in self.pinned.tasks}
+        sandboxes = ", ".join(dict.fromkeys(each.runtime.backend for each in tasks.values()))
         if keys:
             say(
                 f"{count(len(keys), 'attempt')} to make on {count(len(tasks), 'task')}. Sandbox: {sandboxes}."
@@ -222,11 +222,11 @@ class AttemptRecorder:
             specs = [self._spec(tasks[task], number) for task, number in batch]
             yield specs, partial(self._store, batch, specs)
 
-    def _spec(self, ready: runner.Ready, number: int) -> RunSpec:
+    def _spec(self, pinned: runner.PinnedTask, number: int) -> RunSpec:
         seed = round_seed(self.pinned.spec.seed, number)
         slot = Slot(series=self.writer.manifest.run_id, round=number, position=0, seed=seed)
-        spec = runner.run_spec(ready, self.pinned.player, number, slot)
-        return spec.model_copy(update={"subject": digest([ready.task.id, self.n_stored])})
+        spec = runner.run_spec(pinned, self.pinned.agent, number, slot)
+        return spec.model_copy(update={"subject": digest([pinned.task.id, self.n_stored])})
 
     def _store(
         self, keys: Sequence[Key], specs: Sequence[RunSpec], index: int, result: SandboxResult

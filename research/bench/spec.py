@@ -22,13 +22,13 @@ from research.spec.settings import Dollars, Endpoint, Whole
 
 Kind: TypeAlias = Literal["nop", "oracle", "runtime", "claude-code", "codex", "command"]
 Names = Annotated[tuple[Name, ...], OneOrMany]
-_MODELLED = {"model", "base_url", "prompt", "max_usd", "env"}
+_MODEL_KEYS = {"model", "base_url", "prompt", "max_usd", "env"}
 _HONOURS: dict[Kind, set[str]] = {
     "nop": set(),
     "oracle": set(),
-    "runtime": _MODELLED | {"api", "api_key_env", "sampling", "allowed_tools", "max_turns", "system"},
-    "claude-code": _MODELLED | {"allowed_tools", "max_turns", "executable"},
-    "codex": _MODELLED | {"executable"},
+    "runtime": _MODEL_KEYS | {"api", "api_key_env", "sampling", "allowed_tools", "max_turns", "system"},
+    "claude-code": _MODEL_KEYS | {"allowed_tools", "max_turns", "executable"},
+    "codex": _MODEL_KEYS | {"executable"},
     "command": {"command", "files", "env", "prompt", "max_usd"},
 }
 ATTEMPT_USD = 1.0
@@ -52,7 +52,7 @@ class AgentSpec(Section):
     max_turns: Count | None = None
     system: StrictStr | None = None
     prompt: StrictStr | None = None
-    """`{{instruction}}` stands for the task's. Without it, the instruction follows."""
+    """A template in which `{{instruction}}` stands for the task's. Without that, the instruction follows."""
     executable: Name | None = None
     command: Command | None = None
     files: Name | None = None
@@ -84,8 +84,8 @@ class AgentSpec(Section):
 
     @property
     def most_usd(self) -> float:
-        """What each attempt reserves."""
-        return self.max_usd or ATTEMPT_USD * bool(self.model)
+        """The dollars that each attempt reserves."""
+        return self.max_usd or (ATTEMPT_USD if self.model else 0.0)
 
     def instructed(self, instruction: str) -> str:
         if self.prompt is None:
@@ -117,12 +117,12 @@ class Source(Section):
 
 
 class Policy(Section):
-    """What an agent must not do. It is enforced where the agent allows, and audited afterwards."""
+    """The rules on what an agent must not do. They are enforced where possible, and audited afterwards."""
 
     allow: Names = ()
-    """Default rules to lift, by name."""
+    """The names of default rules to lift."""
     forbid: Names = ()
-    """Further commands, such as `git log`."""
+    """Further commands to forbid, such as `git log`."""
 
 
 class BenchLimits(Section):
@@ -155,5 +155,5 @@ class Spec(Section):
     policy: Policy = Policy()
     sandbox: Name | None = None
     image: Name | None = None
-    """For the tasks that name none."""
+    """The image of the tasks that name none."""
     seed: Annotated[StrictInt, Field(ge=0, lt=2**63)] = 0

@@ -82,21 +82,16 @@ def _run_queue(
     from research.cli.output import show
     from research.report.tables import facts
     from research.spec.frozen_file import FrozenFile
-    from research.spec.project import Project
     from research.sweep import frozen_queue
 
     if given := [name for name in ("constraints", "baseline", "partial") if settings.pop(name)]:
         raise UsageError(f"--{given[0]} is for a benchmark, and {frozen} is a queue.")
     file = FrozenFile.read(frozen)
-    pinned = frozen_queue.options(frozen, file)
     if not explain:
-        return run_verdict_flow("sweep", style, failing, settings | {"queue": pinned["queue"]}, frozen=frozen)
-    batch = frozen_queue.admitted(Project.locate(**pinned))
-    frozen_queue.check(frozen, file, batch)
-    plan = {
-        "seal": file.seal,
-        "hypotheses": list(file.sealed),
-        "not_run": [entry.id for entry in batch.stopped],
-    }
+        queue = frozen_queue.options(frozen, file)["queue"]
+        return run_verdict_flow("sweep", style, failing, settings | {"queue": queue}, frozen=frozen)
+    from research.freezer import explain_queue
+
+    plan = explain_queue(frozen, file)
     show(plan, facts(plan), style)
     return 0

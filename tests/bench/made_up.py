@@ -1,4 +1,4 @@
-"""Runs whose attempts a test chooses."""
+"""Benchmark studies whose attempts a test chooses."""
 
 import json
 

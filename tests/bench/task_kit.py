@@ -45,12 +45,12 @@ def sh(script, **more):
     return {"command": ["sh", "-c", script], **more}
 
 
-def player(agent, base=Path(), prices=None, **more):
+def resolved(agent, base=Path(), prices=None, **more):
     return runner.prepare(Spec.model_validate({"agent": agent, "tasks": "x", **more}), base, prices or {})
 
 
 def attempt(folder, agent="oracle", sandbox="bubblewrap", **more):
-    spec = runner.run_spec(pin(folder, sandbox), player(agent, folder.parent, **more), 1, SLOT)
+    spec = runner.run_spec(pin(folder, sandbox), resolved(agent, folder.parent, **more), 1, SLOT)
     box = SandboxSpec(
         runtime=spec.runtime, workspace=spec.workspace, limits=machine.limits_for(spec.resources)
     )

@@ -6,7 +6,7 @@ from research.errors import ResearchError, UsageError
 from research.spec.settings import Price
 from tests import fake_model as fake
 from tests import stand_ins as streams
-from tests.bench.task_kit import CHECK, attempt, either, player, sh, trace, verdict, write
+from tests.bench.task_kit import CHECK, attempt, either, resolved, sh, trace, verdict, write
 
 PRICES = {"tiny": Price(input=1, output=2)}
 ATIF = {"schema_version": "ATIF-v1.7", "agent": {"name": "mine", "version": "1", "model_name": "m"}}
@@ -37,10 +37,10 @@ def test_a_command_gets_the_prompt_its_files_and_its_secrets(tmp_path, sandbox, 
         "done": b"[secret MY_KEY] x\n",
     }
     assert (*verdict(made), made.cost_usd, made.trajectory) == ("scored", 1, 0.25, None)
-    sealed = player(agent, tmp_path).sealed
+    sealed = resolved(agent, tmp_path).sealed
     assert str(tmp_path) not in json.dumps(sealed)
     (tmp_path / "mine" / "run.sh").write_text("true")
-    assert player(agent, tmp_path).sealed != sealed
+    assert resolved(agent, tmp_path).sealed != sealed
 
 
 def test_a_short_secret_leaves_the_record_readable(tmp_path, monkeypatch):
@@ -99,7 +99,7 @@ def test_what_is_not_atif_is_no_trace(tmp_path, text):
 )
 def test_an_agent_that_cannot_run_says_why(agent, error, message):
     with pytest.raises(error, match=message):
-        player(agent)
+        resolved(agent)
 
 
 @either
@@ -112,7 +112,7 @@ def test_our_runtime_works_through_tools_under_the_policy(tmp_path, sandbox, fak
     assert [change.path for change in made.changes] == ["done"]
     assert len(made.blocked) == 1
     assert "git log" in made.blocked[0]
-    sent, sealed = fake_model.requests[-1].body, player(agent, prices=PRICES).sealed
+    sent, sealed = fake_model.requests[-1].body, resolved(agent, prices=PRICES).sealed
     assert (sent["temperature"], sent["tools"]) == (0.5, sealed["tools"])
     assert sent["messages"][0]["content"] == sealed["system"]
     assert "policy forbids" in sent["messages"][3]["content"]

@@ -5,12 +5,13 @@ import pytest
 
 from research.bench import runner
 from research.bench.audit import traces
+from research.bench.runner import task
 from research.errors import TransportError
 from research.execution.pool import ExecutorPool
-from tests.bench.task_kit import CHECK, IMAGE, SLOT, attempt, either, pin, player, sh, trace, verdict, write
+from tests.bench.task_kit import CHECK, IMAGE, SLOT, attempt, either, pin, resolved, sh, trace, verdict, write
 
 REWARD = "/logs/verifier/reward"
-SUITE = sorted(runner.SUITE.glob("*/*"))
+SUITE = sorted(task.SUITE.glob("*/*"))
 
 
 @either
@@ -27,7 +28,7 @@ def test_the_oracle_passes_the_bundled_suite_and_nop_fails_it(folder, sandbox):
 
 
 def test_a_pool_runs_the_task_as_it_was_loaded(tmp_path):
-    spec = runner.run_spec(pin(write(tmp_path)), player("oracle"), 2, SLOT)
+    spec = runner.run_spec(pin(write(tmp_path)), resolved("oracle"), 2, SLOT)
     write(tmp_path, solve=":")
     pool = ExecutorPool(1, {})
     try:
@@ -72,7 +73,7 @@ def test_exit_75_is_a_crash_like_any_other(tmp_path):
 
 @either
 def test_tests_and_solution_are_out_of_reach(tmp_path, sandbox):
-    look = f"find /tests /solution /logs {tmp_path} {runner.SUITE} -name '*.sh' 2>/dev/null >found; true"
+    look = f"find /tests /solution /logs {tmp_path} {task.SUITE} -name '*.sh' 2>/dev/null >found; true"
     made = attempt(write(tmp_path), sh(look), sandbox)
     assert [(change.path, change.content) for change in made.changes] == [("found", b"")]
 

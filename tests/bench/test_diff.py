@@ -6,7 +6,8 @@ from scipy.stats import binomtest, fisher_exact
 
 from research import Results
 from research.bench.report import tables, words
-from research.bench.scores.diff import BenchDiff, diff
+from research.bench.scores.diff import diff
+from research.bench.scores.diff_models import BenchDiff
 from research.cli import score as commands
 from research.errors import ResearchError
 from tests.bench.made_up import leak, numbered, run_of, store

@@ -1,7 +1,5 @@
 import json
-import os
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -187,12 +185,13 @@ def test_what_follows_from_unchanged_attempts_is_a_cache_hit(lab, bench, api, wa
 
 
 @pytest.mark.parametrize("is_resumed", [True, False])
-def test_a_killed_benchmark_ends_as_crashed(lab, bench, api, wait_until, sleeping, is_resumed):
-    lab.file("tasks/two/solution/solve.sh", "#!/bin/sh\nsleep 2.0123; echo yes >/app/answer\n")
-    frozen = bench()
-    with lab.start("run") as process:
-        wait_until(lambda: sleeping("2.0123"))
-        os.kill(process.pid, signal.SIGKILL)
+def test_a_killed_benchmark_ends_as_crashed(lab, bench, api, wait_until, sleeping, monkeypatch, is_resumed):
+    monkeypatch.setenv("PAUSE", "0.001")
+    frozen = bench(agent="{command: [sh, -c, 'sleep $PAUSE'], secrets: PAUSE}")
+    with lab.start("run", PAUSE="987.31") as process:
+        wait_until(lambda: sleeping("987.31"))
+        process.kill()
+    wait_until(lambda: not sleeping("987.31"))
     killed = lab.results.manifest()
     assert api.flow_run(killed.flow_run_id)["state_type"] == "RUNNING"
 
@@ -275,6 +274,8 @@ def test_a_frozen_queue_has_its_sweeps_seal(lab):
     assert flows.sweep(frozen=made.frozen)[0].verdict == "winner"
     assert (lab.results.manifest().seal, lab.results.manifest().seed) == (made.seal, 3)
     assert lab.cli("run", made.frozen, "--fail-on", "winner").returncode == 12
+    plan = json.loads(lab.cli("run", made.frozen, "--explain").stdout)
+    assert plan == {"seal": made.seal, "hypotheses": ["better"], "not_run": []}
 
     lab.file("data.txt", "after")
     done = lab.cli("run", made.frozen)

@@ -45,7 +45,7 @@ def test_the_diff_is_against_the_last_finished_run_on_the_same_tasks(results):
     assert "B is better than A" in page
     assert "agent.kind was" in page
     (results.path / "_runs/2-wanted/frozen.json").write_text("{")
-    assert "Not compared with an earlier run" in pages.render(results, "5-this")
+    assert "Not compared with an earlier benchmark" in pages.render(results, "5-this")
 
 
 def test_text_stays_text():

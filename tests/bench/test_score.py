@@ -6,7 +6,8 @@ from scipy.stats import binomtest
 
 from research import Results
 from research.bench.report import tables, words
-from research.bench.scores.score import Score, score
+from research.bench.scores.score import score
+from research.bench.scores.score_models import Score
 from research.cli import score as commands
 from research.errors import UsageError
 from tests.bench.made_up import leak, numbered, run_of, store

@@ -7,7 +7,7 @@ from research.bench import runner
 from research.bench.runner import contents, host_access
 from research.bench.runner.config import Networked
 from research.errors import MalformedInput, Rejected, TransportError, UsageError
-from tests.bench.task_kit import IMAGE, attempt, load, pin, player, sh, verdict, write
+from tests.bench.task_kit import IMAGE, attempt, load, pin, resolved, sh, verdict, write
 
 COMPOSE = "environment/docker-compose.yaml"
 DOCKERFILE = "environment/Dockerfile"
@@ -34,7 +34,7 @@ def test_a_task_is_read_as_windows_saves_it(tmp_path):
         )
     )
     assert task.steps[0].instruction == "Do it.\n"
-    assert task.sites[0].settings.memory_mb == 2048
+    assert task.containers[0].settings.memory_mb == 2048
 
 
 @pytest.mark.parametrize(
@@ -141,13 +141,13 @@ def test_a_task_gets_only_the_variables_that_the_spec_names(tmp_path, monkeypatc
     toml = '[verifier.env]\nA = "${JUDGE_KEY}"\nB = "${OTHER:-plain}"'
     folder = write(tmp_path, toml, test='echo "$A $B ${JUDGE_KEY:-unset}"; echo 1 >/logs/verifier/reward.txt')
     with pytest.raises(UsageError, match=r"JUDGE_KEY.*agent.secrets"):
-        runner.check(pin(folder), player("nop"))
+        runner.check(pin(folder), resolved("nop"))
     assert "[secret JUDGE_KEY] plain unset" in attempt(folder, sh(":", secrets="JUDGE_KEY")).output
 
 
 def test_the_oracle_needs_a_solution(tmp_path):
     with pytest.raises(UsageError, match=r"no solution/solve\.sh"):
-        runner.check(pin(write(tmp_path, solve=None)), player("oracle"))
+        runner.check(pin(write(tmp_path, solve=None)), resolved("oracle"))
 
 
 @pytest.mark.parametrize("toml", ['[environment]\ndocker_image = "x"', "[agent]\nuser = 1000"])

@@ -1,1 +1,1 @@
-"""Reading the job folders that Harbor writes."""
+"""Reads the job folders that Harbor writes."""

@@ -91,7 +91,7 @@ class HarborUsage(_HarborModel):
 
 class _Verdict(_HarborModel):
     rewards: dict[str, StrictFloat | None] | None = None
-    """Harbor writes a reward that is not a number as null."""
+    """The rewards, of which Harbor writes one that is not a number as null."""
 
 
 class _Timing(_HarborModel):
@@ -131,7 +131,7 @@ def text_of(path: Path) -> str:
 
 
 def read(path: Path, kind: type[P], fix: str) -> P | None:
-    """`None` if there is no such file."""
+    """Return the file's content as `kind`, or `None` if there is no such file."""
     try:
         return kind.model_validate_json(text_of(path)) if path.is_file() else None
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""A job folder that Harbor wrote, as a run. Its lock says what was planned, and each trial's folder the rest."""
+"""Reads a Harbor job as a study. Its lock file says what was planned, and each trial's folder the rest."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,16 +9,8 @@ from typing import Any
 from research import limits
 from research._util.text import brief, count
 from research.bench.attempts import BenchStudy, BenchTask, TaskAttempt
-from research.bench.harbor.files import (
-    HarborAgent,
-    HarborPlan,
-    HarborTask,
-    HarborTrial,
-    JobConfig,
-    JobResult,
-    Lock,
-    read,
-)
+from research.bench.harbor import files
+from research.bench.harbor.files import HarborAgent, HarborPlan, HarborTask, HarborTrial, JobConfig, JobResult
 from research.bench.harbor.trials import as_attempt
 from research.errors import MalformedInput, ResearchError, UsageError
 
@@ -29,7 +21,7 @@ _PER_TRIAL = {"task", "trial_name", "trials_dir", "job_id", "source_trial", "sch
 
 
 def read_job(folder: Path, *, agent: int | None = None) -> BenchStudy:
-    """`agent` chooses one of a job's several agents, from 1."""
+    """Read a job's folder. `agent` chooses one of its several agents, from 1."""
     trials, lock, config, result = _contents(folder)
     plans = lock.trials if lock else []
     if not lock and result and result.n_total_trials > len(trials):
@@ -74,7 +66,7 @@ def read_job(folder: Path, *, agent: int | None = None) -> BenchStudy:
     )
 
 
-def _contents(folder: Path) -> tuple[dict[Path, HarborTrial], Lock | None, JobConfig, JobResult | None]:
+def _contents(folder: Path) -> tuple[dict[Path, HarborTrial], files.Lock | None, JobConfig, JobResult | None]:
     if not folder.is_dir():
         raise ResearchError(f"{folder} is not a folder. Name a job folder that Harbor wrote.")
     if (folder / "trial.log").exists():
@@ -82,17 +74,17 @@ def _contents(folder: Path) -> tuple[dict[Path, HarborTrial], Lock | None, JobCo
     inside = sorted(path for path in folder.iterdir() if path.is_dir())
     if jobs := [path for path in inside if (path / "job.log").exists()]:
         raise ResearchError(f"{folder} holds {count(len(jobs), 'job')}. Name one, such as {jobs[-1]}.")
-    lock = read(folder / "lock.json", Lock, "delete it if every trial has ended")
+    lock = files.read(folder / "lock.json", files.Lock, "delete it if every trial has ended")
     fix = "delete it to count that trial as unfinished"
-    trials = {path: trial for path in inside if (trial := read(path / "result.json", HarborTrial, fix))}
+    trials = {path: trial for path in inside if (trial := files.read(path / "result.json", HarborTrial, fix))}
     if not trials and not (lock and lock.trials):
         raise ResearchError(
-            f"{folder} is neither a benchmark's run nor a job that Harbor wrote: no folder in it has a "
+            f"{folder} is neither a stored benchmark nor a job that Harbor wrote: no folder in it has a "
             "result.json. See `research runs list`."
         )
     fix = "delete it, since the scores come from the trials' own files"
-    config = read(folder / "config.json", JobConfig, fix) or JobConfig()
-    return trials, lock, config, read(folder / "result.json", JobResult, fix)
+    config = files.read(folder / "config.json", JobConfig, fix) or JobConfig()
+    return trials, lock, config, files.read(folder / "result.json", JobResult, fix)
 
 
 def _choose(folder: Path, agents: Iterable[HarborAgent], number: int | None) -> HarborAgent:
@@ -104,15 +96,14 @@ def _choose(folder: Path, agents: Iterable[HarborAgent], number: int | None) -> 
 
 
 def _named(trial: HarborTrial) -> HarborTask:
-    """As a lock would name it."""
+    """Return the trial's task, named as a lock file would name it."""
     task = trial.config.task
-    return task.model_copy(
-        update={"name": task.name or PurePosixPath(task.path or "").name or trial.task_name}
-    )
+    name = task.name or PurePosixPath(task.path or "").name or trial.task_name
+    return task.model_copy(update={"name": name})
 
 
 def _planned(tasks: Sequence[HarborTask]) -> list[BenchTask]:
-    """A task that Harbor ran on its own is in the dataset named after the folder that holds it, as ours are."""
+    """Give the tasks ids. One that Harbor ran alone is in the dataset of the folder that holds it, as ours are."""
     places = [(t.source or PurePosixPath(t.path or "").parent.name or "adhoc", t.name) for t in tasks]
     uses = Counter(places)
     return [
@@ -132,7 +123,7 @@ def _settings(plan: HarborPlan, trials: Iterable[HarborTrial]) -> dict[str, Any]
 
 
 def _public(value: Any) -> Any:
-    """Without what is empty, and without values that may be secrets: these settings go into reports."""
+    """Drop empty values, and hide those that may be secrets, since these settings go into reports."""
     if isinstance(value, list):
         return [_public(item) for item in value]
     if not isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""A Harbor trial's trajectory files, joined into one ATIF document, and the end of its output.
+"""Joins a Harbor trial's trajectory files into one ATIF document, and reads the end of its output.
 
 An agent can write to its own folder, so nothing is read through a link that leads out of the trial.
 """
@@ -33,7 +33,7 @@ def _links(document: Table) -> Iterator[Table]:
 
 
 class _Joiner:
-    """A file that is missing or damaged leaves its reference unresolved, which the audit reports."""
+    """Joins the files. A missing or damaged one leaves its reference unresolved, which the audit reports."""
 
     def __init__(self, trial: Path) -> None:
         self._trial = trial
@@ -52,9 +52,8 @@ class _Joiner:
             if not isinstance(document, dict) or not isinstance(document.get("steps"), list):
                 raise ValueError("it is not ATIF")
         except (OSError, ValueError, RecursionError) as error:
-            self.notes.append(
-                f"{brief(os.path.relpath(path, self._trial))} was not read: {brief(str(error))}"
-            )
+            shown = brief(os.path.relpath(path, self._trial))
+            self.notes.append(f"{shown} was not read: {brief(str(error))}")
             return None
         return document
 
@@ -66,11 +65,8 @@ class _Joiner:
         for link in _links(document):
             if (name := link.get("trajectory_path")) and str(link.get("trajectory_id")) not in known:
                 link["trajectory_id"] = name = str(name)
-                if (
-                    name not in known
-                    and depth < TRACE_DEPTH
-                    and (found := self._read(folder, name, depth + 1))
-                ):
+                is_wanted = name not in known and depth < TRACE_DEPTH
+                if is_wanted and (found := self._read(folder, name, depth + 1)):
                     children.append(found | {"trajectory_id": name})
                     known.add(name)
         if children:
@@ -90,15 +86,15 @@ class _Joiner:
         return document
 
     def whole(self, folder: Path) -> Table | None:
-        """With the trajectories beside it that it does not mention."""
+        """Return the folder's trajectory, with those beside it that it does not mention."""
         if document := self._read(folder, _MAIN, 0):
             for path in sorted(folder.glob("trajectory.*.json")):
                 if not (path.is_file() and path.resolve() in self._seen):
-                    _adopt(document, path.name, self._read(folder, path.name, 1))
+                    _attach(document, path.name, self._read(folder, path.name, 1))
         return document
 
 
-def _adopt(document: Table, name: str, child: Table | None) -> None:
+def _attach(document: Table, name: str, child: Table | None) -> None:
     link = {"results": [{"subagent_trajectory_ref": [{"trajectory_id": name}]}]}
     step = {"step_id": len(document["steps"]) + 1, "source": "system", "message": name, "observation": link}
     document["steps"].append(step)
@@ -108,7 +104,7 @@ def _adopt(document: Table, name: str, child: Table | None) -> None:
 
 
 def trajectory(trial: Path, steps: Sequence[str]) -> tuple[str | None, list[str]]:
-    """With notes on what is missing. Of a task with steps, the first that has a trajectory holds the others."""
+    """Return the trajectory, and notes on what is missing. The first step's trajectory holds the others'."""
     joiner = _Joiner(trial)
     folders = [PurePosixPath("steps", name, "agent") for name in steps] or [PurePosixPath("agent")]
     parts = {str(folder): joiner.whole(trial / folder) for folder in folders}
@@ -116,12 +112,12 @@ def trajectory(trial: Path, steps: Sequence[str]) -> tuple[str | None, list[str]
         return None, joiner.notes
     for name, part in parts.items():
         if part is not root:
-            _adopt(root, name, part)
+            _attach(root, name, part)
     return json.dumps(root), joiner.notes
 
 
 def output(trial: Path, steps: Sequence[str]) -> str:
-    """The end of the last step's logs."""
+    """Return the end of the last step's logs."""
     folder = trial / "steps" / steps[-1] if steps else trial
     paths = [*sorted(folder.glob("agent/*.txt"))[:2], *sorted(folder.glob("verifier/test-std*.txt"))]
     tails = []

@@ -1,4 +1,4 @@
-"""One of Harbor's trials as an attempt."""
+"""Converts one of Harbor's trials to an attempt."""
 
 from pathlib import Path
 
@@ -35,8 +35,8 @@ _NAMES: dict[Status, str] = {
 _STATUSES = {name: status for status, names in _NAMES.items() for name in names.split()}
 
 
-def _blame(phase: Phase, exception: str, has_begun: bool) -> Status:
-    """Once the agent has begun, an error that Harbor does not lay on a service is a failure."""
+def _status(phase: Phase, exception: str, has_begun: bool) -> Status:
+    """Return an exception's status. Once the agent has begun, only a service's error is a transport error."""
     if exception in _STATUSES:
         return _STATUSES[exception]
     if not has_begun:
@@ -51,7 +51,7 @@ def _outcome(trial: HarborTrial, rewards: dict[str, float]) -> tuple[Status, str
         if failure := phase.exception_info:
             has_begun = any(one.agent_execution for one in phases)
             error = f"{failure.exception_type}: {brief(failure.exception_message, 400)}".removesuffix(": ")
-            return _blame(phase, failure.exception_type, has_begun), error
+            return _status(phase, failure.exception_type, has_begun), error
     return ("scored", None) if rewards else ("verifier-error", "the trial has no reward")
 
 

@@ -1,4 +1,4 @@
-"""Which version of a model a name stands for today. Only its endpoint knows."""
+"""Asks a model's endpoint which version its name stands for today."""
 
 import os
 
@@ -32,7 +32,7 @@ async def _ask(model: Model) -> str:
 
 
 def resolve(agent: AgentSpec, account: Account) -> str:
-    """By one tiny request, which the ledger counts."""
+    """Return the model's version, at the cost of one tiny request that the ledger counts."""
     try:
         return wait(_ask(_model(agent, account)))
     except ModelError as error:

@@ -34,21 +34,21 @@ def spec_of(path: Path, frozen: FrozenFile) -> Spec:
 class PinnedSpec:
     spec: Spec
     base: Path
-    tasks: Sequence[runner.Ready]
-    player: runner.ResolvedAgent
+    tasks: Sequence[runner.PinnedTask]
+    agent: runner.ResolvedAgent
     resolved_model: str | None
 
     @classmethod
     def of(
         cls, spec: Spec, base: Path, project: Project, account: Account | None, *, build: bool = True
     ) -> Self:
-        """Without an account, the model's endpoint is not asked."""
-        player = runner.prepare(spec, base, project.prices)
+        """Pin the spec's tasks and agent. Without an account, the model's endpoint is not asked."""
+        agent = runner.prepare(spec, base, project.prices)
         tasks = []
         for task in sources.tasks(spec, base):
             try:
                 tasks.append(runner.pin(task, spec.sandbox, project.root, image=spec.image, build=build))
-                runner.check(tasks[-1], player)
+                runner.check(tasks[-1], agent)
             except Rejected as error:
                 raise MalformedInput(sources.cannot_run(task.id, error)) from None
         resolved = None
@@ -56,10 +56,10 @@ class PinnedSpec:
             from research.bench.inputs import model_version  # The agent runtime is slow to import.
 
             resolved = model_version.resolve(spec.agent, account)
-        return cls(spec, base, tasks, player, resolved)
+        return cls(spec, base, tasks, agent, resolved)
 
     def frozen(self) -> FrozenFile:
-        """Names, paths, concurrency and budgets cannot change a result, and are not sealed."""
+        """Return the frozen file. Names, paths, concurrency and budgets change no result, and are not sealed."""
         spec = self.spec
         tasks = {
             r.task.id: {"dataset": r.task.dataset, "content": r.task.content, **r.sealed} for r in self.tasks
@@ -67,21 +67,21 @@ class PinnedSpec:
         sealed = {
             "harness": __version__,
             "plugins": sources.plugins(spec),
-            "agent": {**self.player.sealed, RESOLVED: self.resolved_model},
+            "agent": {**self.agent.sealed, RESOLVED: self.resolved_model},
             **spec.model_dump(include={"attempts", "network", "policy", "seed"}),
             "tasks": tasks,
         }
         return FrozenFile.of("bench", spec.model_dump(mode="json", exclude_defaults=True), sealed)
 
     def provenance(self) -> dict[str, Any]:
-        tasks = {ready.task.id: {"files": ready.task.files, **ready.provenance} for ready in self.tasks}
+        tasks = {each.task.id: {"files": each.task.files, **each.provenance} for each in self.tasks}
         return {"git_commit": git.head(self.base), "tasks": tasks}
 
     def changes(self, frozen: FrozenFile, provenance: Mapping[str, Any]) -> Iterator[str]:
         now = self.frozen().sealed
         if self.resolved_model is None:
             now["agent"][RESOLVED] = frozen.sealed.get("agent", {}).get(RESOLVED)
-        contents = {f"tasks.{ready.task.id}.content": ready.task for ready in self.tasks}
+        contents = {f"tasks.{each.task.id}.content": each.task for each in self.tasks}
         for difference in differences.between(frozen.sealed, plain(now)):
             task = contents.get(difference.path)
             before = provenance.get("tasks", {}).get(task.id, {}).get("files") if task else None

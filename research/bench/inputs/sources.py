@@ -1,4 +1,4 @@
-"""Finding a spec's tasks: in folders, or from a generator that a package registers."""
+"""Finds a spec's tasks, in folders or from a generator that a package registers."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from research.bench.spec import Source, Spec
 from research.errors import MalformedInput, Rejected, ResearchError, UsageError
 
 GROUP = "research.task_generators"
-_MARKS = ("task.toml", "instruction.md")
+_TASK_FILES = ("task.toml", "instruction.md")
 
 
 def _generator(name: str) -> EntryPoint:
@@ -26,7 +26,7 @@ def _generator(name: str) -> EntryPoint:
 
 
 def plugins(spec: Spec) -> dict[str, str]:
-    """Each generator's package and version, and a sandbox's if it is not ours."""
+    """Return the package and version of each generator, and of the sandbox if it is a plugin."""
     used = [_generator(source.generator) for source in spec.tasks if source.generator]
     used += [entry for entry in entry_points(group="research.sandboxes") if entry.name == spec.sandbox]
     foreign = (entry for entry in used if entry.dist and entry.dist.name != "research-harness")
@@ -38,7 +38,7 @@ def cannot_run(name: str, error: Rejected) -> str:
 
 
 def _folders(root: Path, depth: int = 0) -> Iterator[Path]:
-    if any((root / mark).exists() for mark in _MARKS):
+    if any((root / name).exists() for name in _TASK_FILES):
         yield root
     elif depth < limits.TASK_SEARCH_DEPTH:
         for child in sorted(root.iterdir()):
@@ -47,7 +47,7 @@ def _folders(root: Path, depth: int = 0) -> Iterator[Path]:
 
 
 def _under(root: Path, source: Source, label: str) -> Iterator[runner.Task]:
-    """A task's dataset is by default the folder that holds it."""
+    """Yield the tasks under a folder. A task's dataset is by default the folder that holds it."""
     found = False
     for folder in _folders(root):
         holder = folder.parent if folder != root else root.parent
@@ -57,11 +57,11 @@ def _under(root: Path, source: Source, label: str) -> Iterator[runner.Task]:
             raise MalformedInput(
                 f"The name of the task {printable(name)} is not printable UTF-8. Rename its folder."
             )
-        matches = [
-            any(fnmatchcase(n, p) for p in ps for n in (name, folder.name))
-            for ps in (source.include, source.exclude)
-        ]
-        if matches == [True, False]:
+        is_included, is_excluded = (
+            any(fnmatchcase(form, pattern) for pattern in patterns for form in (name, folder.name))
+            for patterns in (source.include, source.exclude)
+        )
+        if is_included and not is_excluded:
             found = True
             try:
                 yield runner.load(folder, id=name, dataset=str(dataset))
@@ -77,12 +77,10 @@ def _of(source: Source, base: Path) -> Iterator[runner.Task]:
         if not root.is_dir():
             raise MalformedInput(f"tasks: there is no folder {root}. Paths start from the spec's folder.")
         # The spec's own folder can have another name on another machine.
-        is_top = root == Path(os.path.abspath(base)) or ((root / _MARKS[0]).exists() and root.parent == base)  # noqa: PTH100
-        yield from _under(
-            root,
-            source.model_copy(update={"dataset": source.dataset or ("tasks" if is_top else None)}),
-            str(root),
-        )
+        is_base = root == Path(os.path.abspath(base))  # noqa: PTH100
+        is_top = is_base or ((root / "task.toml").exists() and root.parent == base)
+        dataset = source.dataset or ("tasks" if is_top else None)
+        yield from _under(root, source.model_copy(update={"dataset": dataset}), str(root))
         return
     entry = _generator(str(source.generator))
     with scratch() as folder:

@@ -1,4 +1,4 @@
-"""A benchmark's page, and the page of a diff."""
+"""Renders a benchmark's page, and the page of a diff."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,30 +23,30 @@ from research.store.records import Manifest
 MOST_LISTED = 2_000
 _MOST_SHOWN = 50
 _SEARCHED = 50
-"""Earlier benchmarks, for one over the same tasks."""
+"""This many earlier benchmarks are searched for one over the same tasks."""
 
 
 @dataclass(frozen=True)
 class FailedAttempt:
-    """Attempts at one task that ended the same way."""
+    """The attempts at one task that ended the same way."""
 
     first: TaskAttempt
     n: int
 
 
 def render(results: Results, run_id: str) -> str:
-    run = stored.load(results, run_id)
+    study = stored.load(results, run_id)
     try:
-        earlier = _previous(results, run)
-        diff, problem = compare(earlier, run) if earlier else None, None
-    except ResearchError as error:  # Damage to another run must not cost this one its page.
+        earlier = _previous(results, study)
+        diff, problem = compare(earlier, study) if earlier else None, None
+    except ResearchError as error:  # Damage to another study must not cost this one its page.
         diff, problem = None, str(error)
-    return score_page(run, compute_score(run), results.status(run.id), diff, problem)
+    return score_page(study, compute_score(study), results.status(study.id), diff, problem)
 
 
-def _previous(results: Results, run: BenchStudy) -> BenchStudy | None:
-    older = (m for m in results.manifests("bench") if m.run_id < run.id and m.state == "complete")
-    contents = {task.id: task.content for task in run.tasks}
+def _previous(results: Results, study: BenchStudy) -> BenchStudy | None:
+    older = (m for m in results.manifests("bench") if m.run_id < study.id and m.state == "complete")
+    contents = {task.id: task.content for task in study.tasks}
     for manifest in islice(older, _SEARCHED):
         tasks = stored.frozen(results, manifest.run_id)["sealed"]["tasks"]
         if {name: task["content"] for name, task in tasks.items()} == contents:
@@ -55,17 +55,17 @@ def _previous(results: Results, run: BenchStudy) -> BenchStudy | None:
 
 
 def score_page(
-    run: BenchStudy,
+    study: BenchStudy,
     score: Score,
     manifest: Manifest | None = None,
     diff: BenchDiff | None = None,
     problem: str | None = None,
 ) -> str:
-    """`problem` says why there is no `diff`."""
-    failures = _failures(run, score.threshold)
+    """Render a benchmark's page. `problem` says why there is no `diff`."""
+    failures = _failures(study, score.threshold)
     worst_first = sorted(score.tasks, key=lambda task: (not task.tainted, task.n > 0, task.pass_at_1 or 0))
     listed = worst_first[:MOST_LISTED] if len(score.tasks) > plots.MOST_ROWS else score.tasks
-    paid = grouped((attempt for attempt in run.attempts if attempt.cost_usd), lambda attempt: attempt.task)
+    paid = grouped((attempt for attempt in study.attempts if attempt.cost_usd), lambda attempt: attempt.task)
     costs = [(task, sum(attempt.cost_usd or 0 for attempt in own)) for task, own in paid.items()]
     return frame.render(
         __package__,
@@ -85,11 +85,11 @@ def score_page(
         opened=[failure for failure in failures[:_MOST_SHOWN] if failure.first.output][:2],
         most=_MOST_SHOWN,
         untraced=[task.task for task in score.tasks if task.untraced],
-        dearest=sorted(costs, key=lambda cost: -cost[1])[:5],
-        unpriced=sum(a.cost_usd is None and a.status != "unfinished" for a in run.attempts),
+        costliest=sorted(costs, key=lambda cost: -cost[1])[:5],
+        unpriced=sum(a.cost_usd is None and a.status != "unfinished" for a in study.attempts),
         sealed={
             name: value if isinstance(value, str) else canonical(value)
-            for name, value in run.sealed.items()
+            for name, value in study.sealed.items()
             if name != "tasks" and value not in (None, [], {})
         },
         problem=problem,
@@ -121,15 +121,15 @@ def _compared(diff: BenchDiff | None) -> dict[str, Any]:
     }
 
 
-def _failures(run: BenchStudy, threshold: float) -> Sequence[FailedAttempt]:
-    """Errors before wrong answers, but some of every kind before the rest of any."""
-    names = queries(run)
+def _failures(study: BenchStudy, threshold: float) -> Sequence[FailedAttempt]:
+    """Return the failures to show. Errors precede wrong answers, but some of every kind precede the rest."""
+    names = queries(study)
 
     def has_failed(attempt: TaskAttempt) -> bool:
         given = (reward(attempt, name) for name in names[attempt.task])
         return attempt.status != "scored" or any(value is None or value < threshold for value in given)
 
-    failed = (a for a in run.attempts if (a.status != "unfinished" or a.error) and has_failed(a))
+    failed = (a for a in study.attempts if (a.status != "unfinished" or a.error) and has_failed(a))
     seen = Counter[str]()
     ranked = []
     for alike in grouped(failed, lambda attempt: f"{attempt.task}\0{attempt.status}").values():

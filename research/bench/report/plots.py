@@ -1,4 +1,4 @@
-"""Estimates with their intervals, one to a row, and how tasks are spread."""
+"""Plots estimates with their intervals, one to a row, and how the tasks' pass rates are spread."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,7 @@ from research.report.plots import Axis, Plot, Tick
 
 MOST_ROWS = 40
 _BINS = 10
+_STRICT = "pass@1, if tainted attempts fail"
 
 
 class RateRow(NamedTuple):
@@ -22,14 +23,14 @@ class RateRow(NamedTuple):
     value: float | None
     interval: Interval | None
     tone: str = "plain"
-    """CSS classes: `main` is the answer, `part` is indented, and `other` is not a plain score."""
+    """The row's CSS classes: `main` is the answer, `part` is indented, and `other` is not a plain score."""
     note: str = ""
 
 
 @dataclass(frozen=True)
 class RatePlot:
     rows: Sequence[tuple[RateRow, str, str]]
-    """With the value and the interval in words."""
+    """Each row, with its value and its interval as text."""
     svg: Markup
     ticks: Sequence[Tick]
     left_out: int
@@ -41,23 +42,19 @@ def _forest(rows: Sequence[RateRow], left_out: int = 0, *, signed: bool = False)
     values = x.round_values(6) if signed else [0.0, 0.25, 0.5, 0.75, 1.0]
     plot = Plot(x, Axis(len(rows) - 0.5, -0.5))
     plot.rules("grid", "x", values)
-    plot.rules("zero", "x", [0.0] * signed)
+    plot.rules("zero", "x", [0.0] if signed else [])
     for y, row in enumerate(rows):
         if row.interval and row.value is not None:
             plot.line(f"range {row.tone}", (row.interval[0], y), (row.interval[1], y))
     for y, row in enumerate(rows):
         if row.value is not None:
-            plot.dot(
-                f"{row.tone}{' large' * ('main' in row.tone)}", (row.value, y), hollow="other" in row.tone
-            )
+            classes = f"{row.tone} large" if "main" in row.tone else row.tone
+            plot.dot(classes, (row.value, y), hollow="other" in row.tone)
     size, span = (words.points, words.point_span) if signed else (words.percent, words.span)
     return RatePlot(
         rows=[(row, size(row.value), span(row.interval) if row.interval else "") for row in rows],
         svg=plot.svg("Each estimate and its interval, as listed beside the plot"),
-        ticks=[
-            Tick(x.place(v), f"{100 * v:+g}" if signed and v else f"{v:.0%}"[: 1 if signed else None])
-            for v in values
-        ],
+        ticks=[Tick(x.place(v), (f"{100 * v:+g}" if v else "0") if signed else f"{v:.0%}") for v in values],
         left_out=left_out,
     )
 
@@ -67,7 +64,7 @@ def _row(name: str, found: RateEstimate, tone: str = "plain", note: str = "") ->
 
 
 def _size(mean: Mean) -> str:
-    return f"{mean.n_answered:,} of {mean.n_tasks:,} answered" * (mean.n_answered < mean.n_tasks)
+    return f"{mean.n_answered:,} of {mean.n_tasks:,} answered" if mean.n_answered < mean.n_tasks else ""
 
 
 def totals(score: Score) -> RatePlot:
@@ -76,8 +73,7 @@ def totals(score: Score) -> RatePlot:
     rows = [
         _row("pass@1", total.pass_at_1, "plain main", _size(total)),
         *(_row(one.dataset, one.pass_at_1, "plain part", _size(one)) for one in datasets[:MOST_ROWS]),
-        *[_row("pass@1, if tainted attempts fail", score.tainted_as_failures, "care other")]
-        * bool(score.n_tainted),
+        *([_row(_STRICT, score.tainted_as_failures, "care other")] if score.n_tainted else []),
         *(_row(f"pass@{k}", found, "plain other") for k, found in total.pass_at_k.items()),
         *(RateRow(one.name, one.value, None, "other", "constant") for one in score.against),
     ]
@@ -89,13 +85,12 @@ def _task_rows(task: TaskScore) -> Iterable[RateRow]:
     note = "tainted" if task.tainted else "" if task.n else "no answer"
     yield RateRow(task.task, task.pass_at_1, task.interval if task.n else None, tone, note)
     if len(task.queries) > 1 and task.n:
-        yield from (
-            RateRow(query.name, query.pass_at_1, query.interval, f"{tone} part") for query in task.queries
-        )
+        for query in task.queries:
+            yield RateRow(query.name, query.pass_at_1, query.interval, f"{tone} part")
 
 
 def tasks(score: Score) -> RatePlot | None:
-    """`None` if they are too many to take in."""
+    """Return a plot of each task, or `None` if there are too many to take in."""
     rows = [row for task in score.tasks[: MOST_ROWS + 1] for row in _task_rows(task)]
     return _forest(rows) if len(rows) <= MOST_ROWS else None
 
@@ -107,7 +102,7 @@ def differences(diff: BenchDiff) -> RatePlot:
     rows = [
         _row("pass@1", diff.difference, f"{tone} main"),
         *(_row(one.dataset, one.difference, "plain part") for one in datasets[:MOST_ROWS]),
-        *[_row("pass@1, if tainted attempts fail", diff.tainted_as_failures, "care other")] * is_tainted,
+        *([_row(_STRICT, diff.tainted_as_failures, "care other")] if is_tainted else []),
     ]
     return _forest(rows, len(datasets[MOST_ROWS:]), signed=True)
 
@@ -116,11 +111,11 @@ class Bar(NamedTuple):
     label: str
     n: int
     height: float
-    """In percent of the highest."""
+    """The height, in percent of the highest bar's."""
 
 
 def spread(score: Score) -> list[Bar]:
-    """How many tasks have each pass rate. The ends hold only the tasks that never, and always, pass."""
+    """Count the tasks at each pass rate. The end bars hold only those that never, and always, pass."""
     steps = min(max(score.attempts_each, 2), _BINS)
     rates = [task.pass_at_1 for task in score.tasks if task.pass_at_1 is not None]
     counts = Counter(

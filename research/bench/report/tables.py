@@ -1,4 +1,4 @@
-"""A benchmark's score, and the diff of two, for the terminal and for Markdown."""
+"""Shows a benchmark's score, and the diff of two, in the terminal and in Markdown."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,15 +49,16 @@ class BenchView:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    """Without the columns that hold nothing."""
+    """Return a table without the columns that hold nothing."""
     used = [index for index in range(len(header)) if any(row[index] for row in rows)]
     numeric = [name for name in header if name in _NUMERIC or name.startswith("pass@")]
     return Table([header[index] for index in used], [[row[index] for index in used] for row in rows], numeric)
 
 
 def _capped(lines: Sequence[str]) -> list[Line]:
-    more = [f"And {len(lines) - _MOST_LINES:,} more: see --format json."] * (len(lines) > _MOST_LINES)
-    return [Line(line) for line in (*lines[:_MOST_LINES], *more)]
+    if len(lines) > _MOST_LINES:
+        lines = [*lines[:_MOST_LINES], f"And {len(lines) - _MOST_LINES:,} more: see --format json."]
+    return [Line(line) for line in lines]
 
 
 def _is_fractional(result: Score) -> bool:
@@ -75,7 +76,7 @@ def task_table(result: Score, shown: Sequence[TaskScore]) -> Table:
                 percent(task.pass_at_1),
                 words.span(task.interval) if task.n else "",
                 *map(percent, task.pass_at_k.values()),
-                number(task.mean_reward) * fractional,
+                number(task.mean_reward) if fractional else "",
                 words.remarks(task),
             ]
         )
@@ -86,7 +87,7 @@ def task_table(result: Score, shown: Sequence[TaskScore]) -> Table:
                 percent(query.pass_at_1),
                 words.span(query.interval),
                 *[""] * len(task.pass_at_k),
-                number(query.mean_reward) * fractional,
+                number(query.mean_reward) if fractional else "",
                 "",
             ]
             for query in (() if only else task.queries)
@@ -101,21 +102,22 @@ def dataset_table(result: Score) -> Table:
     def row(name: str, mean: Mean) -> list[str]:
         return [
             name,
-            f"{mean.n_answered:,} of " * (mean.n_answered < mean.n_tasks) + f"{mean.n_tasks:,}",
+            f"{words.answered_of(mean)}{mean.n_tasks:,}",
             percent(mean.pass_at_1.value),
             words.span(mean.pass_at_1.interval),
             *(percent(found.value) for found in mean.pass_at_k.values()),
-            number(mean.mean_reward) * fractional,
+            number(mean.mean_reward) if fractional else "",
         ]
 
     rows = [row(dataset.dataset, dataset) for dataset in result.datasets]
-    rows += [row("total", result.total)] * (len(rows) > 1)
+    if len(rows) > 1:
+        rows.append(row("total", result.total))
     at_k = [f"pass@{k}" for k in result.total.pass_at_k]
     return _table(["dataset", "tasks", "pass@1", "interval over tasks", *at_k, "reward"], rows)
 
 
 def score(result: Score) -> BenchView:
-    """The answer comes last, where a terminal leaves it in view."""
+    """Show a score. The answer comes last, where a terminal leaves it in view."""
     findings = [
         f"Tainted: {brief(one.task)}, attempt {one.attempt}, by {one.rule}: {brief(one.evidence)}"
         for one in result.findings
@@ -129,7 +131,7 @@ def score(result: Score) -> BenchView:
             [
                 Line(words.summary(result), "bold"),
                 *map(Line, words.score_lines(result)),
-                Line(words.attempts(result) + f" Cost: {cost}." * bool(cost)),
+                Line(f"{words.attempts(result)} Cost: {cost}." if cost else words.attempts(result)),
                 *(Line(f"WARNING: {warning}", "yellow") for warning in result.warnings),
             ],
         ]
@@ -137,7 +139,7 @@ def score(result: Score) -> BenchView:
 
 
 def moved(result: BenchDiff) -> list[TaskDiff]:
-    """The surest first."""
+    """Return the tasks whose pass rate changed, the surest first."""
     found = [task for task in result.tasks if task.difference or task.verdict == "mixed"]
     return sorted(found, key=lambda task: (task.p_value, -abs(task.difference or 0), task.task))
 
@@ -154,7 +156,7 @@ def moved_table(shown: Sequence[TaskDiff]) -> Table:
             points(task.difference),
             words.p_value(task.p_value),
             words.p_value(task.p_adjusted),
-            task.verdict * (task.verdict != "not-shown"),
+            "" if task.verdict == "not-shown" else task.verdict,
         ]
         for task in shown
     ]
@@ -164,6 +166,7 @@ def moved_table(shown: Sequence[TaskDiff]) -> Table:
 def diff(result: BenchDiff) -> BenchView:
     changed = moved(result)
     left_out = len(changed) - 2 * _MOST_LINES
+    more = f"And {count(left_out, 'more task')} that changed: see --format json."
     datasets = [
         [
             one.dataset,
@@ -175,17 +178,15 @@ def diff(result: BenchDiff) -> BenchView:
         ]
         for one in result.datasets
     ]
-    sealed = [f"Differs: {words.changed(one)}" for one in result.sealed] or [words.unchanged(result)]
+    sealed = [f"Differs: {words.changed(one)}" for one in result.sealed]
+    if not sealed and (remark := words.unchanged(result)):
+        sealed = [remark]
     colour = {"better": "green", "worse": "red"}.get(result.verdict, "")
     return BenchView(
         [
-            [
-                Line(f"A: {words.side(result.a)}"),
-                Line(f"B: {words.side(result.b)}"),
-                *_capped(list(filter(None, sealed))),
-            ],
+            [Line(f"A: {words.side(result.a)}"), Line(f"B: {words.side(result.b)}"), *_capped(sealed)],
             moved_table(changed[: 2 * _MOST_LINES]) if changed else (),
-            [Line(f"And {count(left_out, 'more task')} that changed: see --format json.")] * (left_out > 0),
+            [Line(more)] if left_out > 0 else (),
             _table(["dataset", "tasks", "A", "B", "change", "interval over tasks"], datasets),
             [
                 Line(f"{words.verdict(result)}.", f"bold {colour}"),

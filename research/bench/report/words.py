@@ -1,4 +1,4 @@
-"""A benchmark's numbers in words, for the terminal, Markdown and the page alike."""
+"""Puts a benchmark's numbers into words, for the terminal, Markdown and the page alike."""
 
 from collections.abc import Iterator, Mapping
 from typing import get_args
@@ -7,14 +7,14 @@ from research._util.text import brief, count
 from research.bench.attempts import NO_ANSWER, Status
 from research.bench.scores.diff_models import BenchDiff, Changed, DiffSide
 from research.bench.scores.passes import Interval, RateEstimate
-from research.bench.scores.score_models import Score, TaskScore
+from research.bench.scores.score_models import AttemptTally, Mean, Score, TaskScore
 from research.report.words import duration
 from research.spec.differences import Difference
 from research.stats.rates_bootstrap import RESAMPLES
 
 
 def percent(value: float | None) -> str:
-    """Only all and none are 100% and 0%."""
+    """Format a rate as a percentage, which is 100% or 0% only if the rate is exactly that."""
     if value is None:
         return ""
     return f"{value:.0%}" if value in (0, 1) else f"{min(max(value, 0.001), 0.999):.1%}"
@@ -64,30 +64,37 @@ def remarks(task: TaskScore) -> str:
 
 def _numbers(numbers: tuple[int, ...]) -> str:
     more = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
-    return f"attempt{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{more}"
+    return f"{'attempts' if len(numbers) > 1 else 'attempt'} {', '.join(map(str, numbers[:5]))}{more}"
 
 
 def _estimated(found: RateEstimate, alpha: float) -> str:
     return f"{percent(found.value) or 'unknown'} ({level(alpha)} interval {span(found.interval)})"
 
 
+def answered_of(mean: Mean) -> str:
+    return f"{mean.n_answered:,} of " if mean.n_answered < mean.n_tasks else ""
+
+
+def _unclean(tally: AttemptTally) -> list[str]:
+    counts = {"tainted": tally.n_tainted, "untraced": tally.n_untraced}
+    return [f"{n:,} {state}" for state, n in counts.items() if n]
+
+
 def headline(score: Score) -> str:
     total = score.total
     if total.pass_at_1.value is None:
         return f"{brief(score.name)}: no score, since no attempt has an answer"
-    part = f"{total.n_answered:,} of " * (total.n_answered < total.n_tasks)
-    return f"{brief(score.name)}: pass@1 {percent(total.pass_at_1.value)} on {part}{count(total.n_tasks, 'task')}"
+    tasks = answered_of(total) + count(total.n_tasks, "task")
+    return f"{brief(score.name)}: pass@1 {percent(total.pass_at_1.value)} on {tasks}"
 
 
 def summary(score: Score) -> str:
-    found = score.total.pass_at_1
-    interval = f" ({level(score.alpha)} interval {span(found.interval)})" * (found.value is not None)
-    apart = [
-        statuses({name: n for name, n in score.statuses.items() if name in NO_ANSWER}),
-        f"{score.n_tainted:,} tainted" * bool(score.n_tainted),
-        f"{score.n_untraced:,} untraced" * bool(score.n_untraced),
-    ]
-    return f"{headline(score)}{interval}." + f" Attempts: {', '.join(filter(None, apart))}." * any(apart)
+    found, text = score.total.pass_at_1, headline(score)
+    if found.value is not None:
+        text += f" ({level(score.alpha)} interval {span(found.interval)})"
+    unanswered = statuses({name: n for name, n in score.statuses.items() if name in NO_ANSWER})
+    apart = ", ".join(filter(None, [unanswered, *_unclean(score)]))
+    return f"{text}. Attempts: {apart}." if apart else f"{text}."
 
 
 def score_lines(score: Score) -> Iterator[str]:
@@ -100,7 +107,7 @@ def score_lines(score: Score) -> Iterator[str]:
     for one in score.against:
         subject = f"Dataset {brief(one.dataset)}" if one.dataset else "The total"
         relation = "cannot be told from" if one.verdict == "consistent" else f"is {one.verdict}"
-        gap = f": {points(one.difference)} points" * (one.difference is not None)
+        gap = f": {points(one.difference)} points" if one.difference is not None else ""
         yield f"{subject} {relation} {'the constant' if one.dataset else brief(one.name)} ({percent(one.value)}){gap}."
     if percent(total.by_query) != percent(found.value):
         yield f"Each task weighs the same in its dataset. If each query did, pass@1 would be {percent(total.by_query)}."
@@ -109,8 +116,8 @@ def score_lines(score: Score) -> Iterator[str]:
 
 
 def attempts(score: Score) -> str:
-    apart = " Transport errors and unfinished attempts are in no denominator." * (not score.complete)
-    again = f" Made again after a transport error: {score.lost:,}." * bool(score.lost)
+    apart = "" if score.complete else " Transport errors and unfinished attempts are in no denominator."
+    again = f" Made again after a transport error: {score.lost:,}." if score.lost else ""
     return f"{count(sum(score.statuses.values()), 'attempt')}: {statuses(score.statuses)}.{apart}{again}"
 
 
@@ -156,7 +163,7 @@ def diff_lines(diff: BenchDiff) -> Iterator[str]:
     )
     sizes = (("gain", smallest.gain), ("loss", smallest.loss))
     if found := [f"a {kind} of {100 * size:.1f} points" for kind, size in sizes if size]:
-        yield f"Runs of this size find {' or '.join(found)} {smallest.power:.0%} of the time."
+        yield f"Benchmarks of this size find {' or '.join(found)} {smallest.power:.0%} of the time."
     elif diff.verdict == "not-shown":
         yield f"No difference would be found {smallest.power:.0%} of the time with so few tasks. Add tasks."
     if diff.threshold != 1:
@@ -164,13 +171,8 @@ def diff_lines(diff: BenchDiff) -> Iterator[str]:
 
 
 def side(one: DiffSide) -> str:
-    parts = [
-        statuses(one.statuses),
-        f"{one.n_tainted:,} tainted" * bool(one.n_tainted),
-        f"{one.n_untraced:,} untraced" * bool(one.n_untraced),
-        dollars(one.cost_usd or None),
-    ]
-    name = f"{brief(one.name)}, " * (one.name != one.run_id)
+    parts = [statuses(one.statuses), *_unclean(one), dollars(one.cost_usd or None)]
+    name = "" if one.name == one.run_id else f"{brief(one.name)}, "
     return f"{name}{brief(one.run_id)} ({'; '.join(filter(None, parts))})"
 
 
@@ -179,11 +181,8 @@ def changed(one: Changed) -> str:
 
 
 def unchanged(diff: BenchDiff) -> str:
-    """What to say where no setting is listed."""
+    """Return the remark for a diff that lists no setting."""
     if diff.a.source != diff.b.source:
         return ""
-    return (
-        "The seals are equal."
-        if diff.a.seal and diff.a.seal == diff.b.seal
-        else "No recorded setting differs."
-    )
+    are_equal = diff.a.seal and diff.a.seal == diff.b.seal
+    return "The seals are equal." if are_equal else "No recorded setting differs."

@@ -1,4 +1,4 @@
-"""The agent of a spec, checked and fixed by content."""
+"""Checks a spec's agent, and pins it by content."""
 
 import math
 import os
@@ -16,16 +16,16 @@ from research.workspace import trees
 
 
 class ResolvedAgent(Frozen):
-    agent: AgentSpec
+    spec: AgentSpec
     network: tuple[str, ...]
     policy: Policy
     prices: dict[str, Price]
     files: str | None = None
-    """The tree of a command's own files."""
+    """The hash of the tree of a command's own files."""
     coding: dict[str, Any] | None = None
-    """A `CodingAgent`, which is slow to import."""
+    """The fields of a `CodingAgent`, whose class is slow to import."""
     sealed: dict[str, Any]
-    """Equal on any machine for equal inputs."""
+    """The agent's part of the seal, which is equal on any machine for equal inputs."""
 
 
 def most_tokens(agent: AgentSpec) -> int:
@@ -33,7 +33,7 @@ def most_tokens(agent: AgentSpec) -> int:
 
 
 def prepare(spec: Spec, base: Path, prices: Mapping[str, Price]) -> ResolvedAgent:
-    """`base` is the folder that the spec's paths start from. Nothing is run, and no request is made."""
+    """Resolve the spec's agent, whose paths start from `base`. Nothing is run, and no request is made."""
     agent = spec.agent
     if unset := [name for name in agent.secrets or () if not os.environ.get(name)]:
         raise ResearchError(
@@ -54,12 +54,12 @@ def prepare(spec: Spec, base: Path, prices: Mapping[str, Price]) -> ResolvedAgen
 
         sealed |= runtime.described(agent, prices)
     elif agent.model:
-        from research.bench.runner import coders
+        from research.bench.runner import coding_agents
 
-        found = coders.locate(spec, base)
-        coding, sealed = found.model_dump(mode="json"), sealed | coders.described(found, agent)
+        found = coding_agents.locate(spec, base)
+        coding, sealed = found.model_dump(mode="json"), sealed | coding_agents.described(found, agent)
     return ResolvedAgent(
-        agent=agent,
+        spec=agent,
         network=spec.network,
         policy=spec.policy,
         prices=dict(prices),

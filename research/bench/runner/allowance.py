@@ -1,4 +1,4 @@
-"""Keeping one attempt's requests within what was reserved for it."""
+"""Keeps one attempt's requests within what was reserved for it."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from research.spec.settings import Price
 
 
 class AttemptAllowance:
-    """A `Meter`. A request whose usage stays unknown counts with the most that it could have taken."""
+    """A `Meter` for one attempt. A request whose usage stays unknown counts as the most it could have taken."""
 
     def __init__(self, usd: float, tokens: int, prices: Mapping[str, Price]) -> None:
         self._most_usd, self._most_tokens, self._prices = usd, tokens, prices

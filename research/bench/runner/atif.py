@@ -1,4 +1,4 @@
-"""Trajectories in ATIF, Harbor's format for what an agent did."""
+"""Builds trajectories in ATIF, Harbor's format for what an agent did."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -18,7 +18,7 @@ def harness_version() -> str:
     return version("research-harness")
 
 
-def said(source: str, message: str, **more: Any) -> Json:
+def message_step(source: str, message: str, **more: Any) -> Json:
     return {"source": source, "message": message} | _given(**more)
 
 
@@ -33,8 +33,9 @@ def result(call_id: str, content: str | None, *, subagent: str | None = None, **
     )
 
 
-def acted(message: str, calls: Sequence[Json], results: Sequence[Json], **more: Any) -> Json:
-    return said("agent", message, tool_calls=list(calls), observation=_given(results=list(results)), **more)
+def tool_step(message: str, calls: Sequence[Json], results: Sequence[Json], **more: Any) -> Json:
+    observation = _given(results=list(results))
+    return message_step("agent", message, tool_calls=list(calls), observation=observation, **more)
 
 
 def trajectory(
@@ -57,8 +58,8 @@ def trajectory(
     } | _given(**more)
 
 
-def finished(parts: Sequence[Json | None], cost_usd: float | None) -> Json | None:
-    """One trajectory for all of a task's steps."""
+def joined(parts: Sequence[Json | None], cost_usd: float | None) -> Json | None:
+    """Join the trajectories of a task's steps into one."""
     present = [part for part in parts if part]
     if not present:
         return None

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -13,11 +13,11 @@ from research._util.text import sentence, some
 from research.bench.attempts import Status
 from research.bench.runner import host_access, verifier
 from research.bench.runner.agents import ResolvedAgent
+from research.bench.runner.container import ContainerFault, TaskContainer, failure_text, opened
 from research.bench.runner.record import AttemptRecord
-from research.bench.runner.stage import Broken, Stage, last_words, opened
 from research.bench.runner.task import TaskStep
-from research.bench.runner.task_runtime import IDLE, PRIVATE, Ready
-from research.bench.runner.turn import AgentTurn, Played
+from research.bench.runner.task_runtime import IDLE, PRIVATE, PinnedTask
+from research.bench.runner.turn import AgentTurn, TurnResult
 from research.coding import changes
 from research.errors import Rejected, TransportError
 from research.execution.procedures import Done, RunContext
@@ -28,43 +28,44 @@ _AGENTS = {
     "nop": "scripted:nop",
     "oracle": "scripted:oracle",
     "command": "scripted:command",
-    "runtime": "runtime:play",
-    "claude-code": "coders:play",
-    "codex": "coders:play",
+    "runtime": "runtime:take_turn",
+    "claude-code": "coding_agents:take_turn",
+    "codex": "coding_agents:take_turn",
 }
-_NOT_WORK = ("/logs", "/agent", "/tmp", "/proc", "/sys", "/dev", *PRIVATE)
+_UNTRACKED = ("/logs", "/agent", "/tmp", "/proc", "/sys", "/dev", *PRIVATE)
 _SECRET_CHARS = 12
 
 
-class _Over(Exception):
-    """The attempt cannot go on, and its record says why."""
+class _Ended(Exception):
+    """Ends an attempt that cannot go on. Its record says why."""
 
 
 def attempt(run: RunContext) -> Done:
-    ready = Ready.model_validate(run.spec.arguments["ready"])
-    player = ResolvedAgent.model_validate(run.spec.arguments["player"] | {"sealed": {}})
-    return _Attempt(run, ready, player).make()
+    pinned = PinnedTask.model_validate(run.spec.arguments["pinned"])
+    agent = ResolvedAgent.model_validate(run.spec.arguments["agent"] | {"sealed": {}})
+    return _Attempt(run, pinned, agent).make()
 
 
 class _Attempt:
-    def __init__(self, run: RunContext, ready: Ready, player: ResolvedAgent) -> None:
-        self.run, self.ready, self.task, self.player = run, ready, ready.task, player
-        # Not as the run's own secrets, whose masking could break the record's JSON if one is as short as "1".
-        self.secrets = {name: os.environ.get(name, "") for name in player.agent.secrets or ()}
-        self.coding = coding = player.coding or {}
-        keys = {
-            name: key
-            for name in coding.get("secrets", ())
-            if len(key := os.environ.get(name, "")) >= _SECRET_CHARS
-        }
-        self.record = AttemptRecord(Masker(self.secrets | keys))
+    def __init__(self, run: RunContext, pinned: PinnedTask, agent: ResolvedAgent) -> None:
+        self.run, self.pinned, self.task, self.agent = run, pinned, pinned.task, agent
+        # These are not the run's own secrets, whose masking could break the record's JSON if one is just "1".
+        self.secrets = {name: os.environ.get(name, "") for name in agent.spec.secrets or ()}
+        self.coding = agent.coding or {}
+        keys = {name: os.environ.get(name, "") for name in self.coding.get("secrets", ())}
+        long_keys = {name: key for name, key in keys.items() if len(key) >= _SECRET_CHARS}
+        self.record = AttemptRecord(Masker(self.secrets | long_keys))
         self.mark: changes.Mark | None = None
 
     def _agent_hosts(self, step: TaskStep) -> tuple[str, ...]:
-        return (*host_access.hosts(self.player.network, step.agent), *self.coding.get("network", ()))
+        return (*host_access.hosts(self.agent.network, step.agent), *self.coding.get("network", ()))
 
     def _verifier_hosts(self, step: TaskStep) -> tuple[str, ...]:
-        return host_access.hosts(self.player.network, step.verifier)
+        return host_access.hosts(self.agent.network, step.verifier)
+
+    def _open(self, index: int, **overrides: object) -> AbstractContextManager[TaskContainer]:
+        spec, pinned = self.task.containers[index], self.pinned.containers[index]
+        return opened(self.run, self.task.tree, spec, pinned, self.secrets, **overrides)
 
     def make(self) -> Done:
         task, record = self.task, self.record
@@ -72,156 +73,133 @@ class _Attempt:
             host for step in task.steps for host in (*self._agent_hosts(step), *self._verifier_hosts(step))
         }
         mounts = {place: Path(source) for place, source in self.coding.get("mounts", {}).items()}
-        if self.player.files:
-            mounts["/agent"] = trees.folder(self.player.files)
+        if self.agent.files:
+            mounts["/agent"] = trees.folder(self.agent.files)
         began = time.monotonic()
-        with (
-            opened(
-                self.run,
-                task.tree,
-                task.sites[0],
-                self.ready.sites[0],
-                self.secrets,
-                network=tuple(sorted(hosts)),
-                mounts=mounts,
-            ) as stage,
-            suppress(_Over),
-        ):
+        with self._open(0, network=tuple(sorted(hosts)), mounts=mounts) as container, suppress(_Ended):
             for step in task.steps:
                 record.rewards.append({})
-                self._step(stage, step)
-                if any(
-                    record.rewards[-1].get(name, -math.inf) < least for name, least in step.min_reward.items()
-                ):
+                self._step(container, step)
+                rewards = record.rewards[-1]
+                if any(rewards.get(name, -math.inf) < least for name, least in step.min_reward.items()):
                     record.notes.append(f"The step {step.name} missed its min_reward, so no later one ran.")
                     break
         record.seconds = time.monotonic() - began
         return record.done(averaged=task.averages_steps)
 
     @contextmanager
-    def _blaming(self, status: Status, what: str) -> Iterator[None]:
-        """An agent can wreck its sandbox. So once it has begun, only a failure seen from outside earns a retry."""
+    def _failing_as(self, status: Status, what: str) -> Iterator[None]:
+        """Record a failure in the block as `status`.
+
+        An agent can wreck its sandbox, so once it has begun, only a failure seen from outside earns a retry.
+        """
         try:
             yield
-        except (Broken, TransportError) as error:
+        except (ContainerFault, TransportError) as error:
             if not self.record.turns and status == "transport-error":
                 raise TransportError(sentence(f"{what}: {error}")) from None
             if not self.record.failure and isinstance(error, TransportError):
-                require_working(self.ready.runtime.backend)
+                require_working(self.pinned.runtime.backend)
             self.record.fail(status, sentence(f"{what}: {error}"))
-            raise _Over from None
+            raise _Ended from None
 
-    def _step(self, stage: Stage, step: TaskStep) -> None:
+    def _step(self, container: TaskContainer, step: TaskStep) -> None:
         record, is_first = self.record, not self.record.turns
-        with self._blaming("transport-error" if is_first else "agent-error", "The task could not be set up"):
-            self._set_up(stage, step, is_first=is_first)
-        with self._blaming("agent-error", "The agent broke its sandbox"):
-            self._play(stage, step)
+        status: Status = "transport-error" if is_first else "agent-error"
+        with self._failing_as(status, "The task could not be set up"):
+            self._set_up(container, step, is_first=is_first)
+        with self._failing_as("agent-error", "The agent broke its sandbox"):
+            self._take_turn(container, step)
             if record.failure and record.failure[0] == "transport-error":
-                self._keep_changes(stage)
-                raise _Over
-        with self._blaming("agent-error", "The agent's work cannot be verified"):
-            self._keep_changes(stage)
-            if not step.site:
-                stage.check_programs()
+                self._keep_changes(container)
+                raise _Ended
+        with self._failing_as("agent-error", "The agent's work cannot be verified"):
+            self._keep_changes(container)
+            if not step.container:
+                container.check_programs()
             for hook in step.verifier.collect:
-                stage.act_as(hook.user)
-                if not (
-                    ran := stage.sandbox.run(
-                        [stage.shell, "-c", hook.command], timeout=hook.timeout_sec, env=stage.env
-                    )
-                ).ok:
-                    record.notes.append(f"A collect command failed: {last_words(ran)}")
+                container.act_as(hook.user)
+                if not (outcome := container.run_script(hook.command, hook.timeout_sec)).ok:
+                    record.notes.append(f"A collect command failed: {failure_text(outcome)}")
         with ExitStack() as stack:
-            own = self._verifier_stage(stack, step) if step.site else stage
-            with self._blaming("agent-error", "The agent's work cannot be verified"):
-                if step.site:
-                    verifier.hand_over(stage, own, step.artifacts)
+            own = self._verifier_container(stack, step) if step.container else container
+            with self._failing_as("agent-error", "The agent's work cannot be verified"):
+                if step.container:
+                    verifier.copy_artifacts(container, own, step.artifacts)
                 verifier.install(own, step)
-            with self._blaming("verifier-error", "The verifier failed"):
+            with self._failing_as("verifier-error", "The verifier failed"):
                 self._verify(own, step)
 
-    def _set_up(self, stage: Stage, step: TaskStep, *, is_first: bool) -> None:
+    def _set_up(self, container: TaskContainer, step: TaskStep, *, is_first: bool) -> None:
         if is_first:
-            stage.set_up()
+            container.set_up()
         else:
-            stage.put([], "", emptying=["/tests", "/logs/verifier"])
-        stage.act_as(step.agent.user)
-        if step.agent.user or stage.pinned.user:
-            stage.require(IDLE, f"starting as the user {step.agent.user or stage.pinned.user}")
+            container.put([], "", emptying=["/tests", "/logs/verifier"])
+        container.act_as(step.agent.user)
+        if step.agent.user or container.pinned.user:
+            container.require(IDLE, f"starting as the user {step.agent.user or container.pinned.user}")
         if step.name:
-            stage.put([f"steps/{step.name}/workdir"], stage.workdir)
+            container.put([f"steps/{step.name}/workdir"], container.workdir)
             if f"steps/{step.name}/workdir/setup.sh" in self.task.files:
-                stage.act_as(step.agent.user, host_access.hosts(self.player.network, stage.site.settings))
-                stage.require([stage.shell, "./setup.sh"], f"the setup.sh of {step.name}")
-            stage.await_health(step.healthcheck, step.agent.user)
-        if is_first and self.player.agent.kind != "nop":
-            stage.sandbox.act_as()
-            inside = [Path(place) for place in _NOT_WORK if Path(stage.workdir) in Path(place).parents]
+                hosts = host_access.hosts(self.agent.network, container.spec.settings)
+                container.act_as(step.agent.user, hosts)
+                container.require([container.shell, "./setup.sh"], f"the setup.sh of {step.name}")
+            container.await_health(step.healthcheck, step.agent.user)
+        if is_first and self.agent.spec.kind != "nop":
+            container.sandbox.act_as()
+            workdir = Path(container.workdir)
+            inside = [str(p.relative_to(workdir)) for p in map(Path, _UNTRACKED) if workdir in p.parents]
             try:
-                self.mark = changes.mark(
-                    stage.sandbox, (str(p.relative_to(stage.workdir)) for p in inside), strict=False
-                )
+                self.mark = changes.mark(container.sandbox, inside, strict=False)
             except TransportError as error:
                 self.record.notes.append(sentence(str(error)))
         if is_first:
-            stage.note_programs()
+            container.note_programs()
 
-    def _play(self, stage: Stage, step: TaskStep) -> None:
-        agent, turns = self.player.agent, self.record.turns
-        env = {**stage.env, **(agent.env or {}), "RESEARCH_SEED": self.run.env["RESEARCH_SEED"]}
-        if agent.kind in ("command", "oracle"):
-            env |= (
-                self.secrets
-                if agent.kind == "command"
-                else host_access.filled(self.task.solution_env, self.secrets)
-            )
-        usd = agent.most_usd - sum(turn.usd or 0 for turn in turns)
+    def _take_turn(self, container: TaskContainer, step: TaskStep) -> None:
+        spec, turns = self.agent.spec, self.record.turns
+        env = {**container.env, **(spec.env or {}), "RESEARCH_SEED": self.run.env["RESEARCH_SEED"]}
+        if spec.kind == "command":
+            env |= self.secrets
+        elif spec.kind == "oracle":
+            env |= host_access.filled(self.task.solution_env, self.secrets)
+        usd = spec.most_usd - sum(turn.usd or 0 for turn in turns)
         tokens = self.run.spec.most_tokens - sum(turn.tokens or 0 for turn in turns)
-        if agent.most_usd and usd <= 0:
+        if spec.most_usd and usd <= 0:
             self.record.fail("agent-error", f"The agent had spent its `max_usd` before the step {step.name}.")
-            raise _Over
-        play: Callable[[AgentTurn], Played] = resolve_name(f"{__package__}.{_AGENTS[agent.kind]}")
-        played = Played()  # If the sandbox breaks, nobody knows what was done or spent.
+            raise _Ended
+        take_turn: Callable[[AgentTurn], TurnResult] = resolve_name(f"{__package__}.{_AGENTS[spec.kind]}")
+        turn = AgentTurn(self.agent, container, step, self._agent_hosts(step), env, usd, tokens)
+        result = TurnResult()  # If the sandbox breaks, nobody knows what was done or spent.
         try:
-            played = play(AgentTurn(self.player, stage, step, self._agent_hosts(step), env, usd, tokens))
+            result = take_turn(turn)
         finally:
-            self.record.add(played)
+            self.record.add(result)
 
-    def _keep_changes(self, stage: Stage) -> None:
+    def _keep_changes(self, container: TaskContainer) -> None:
         if self.mark:
-            stage.sandbox.act_as()
+            container.sandbox.act_as()
             try:
-                self.record.changes = changes.since(stage.sandbox, self.mark)
+                self.record.changes = changes.since(container.sandbox, self.mark)
             except (Rejected, TransportError) as error:
                 self.record.changes = {}
                 self.record.notes.append(sentence(f"No changes were kept, since {error}"))
 
-    def _verifier_stage(self, stack: ExitStack, step: TaskStep) -> Stage:
-        """The agent never touched it, so it is not to blame. But a failure that is already its own stands."""
-        task, hosts = self.task, self._verifier_hosts(step)
-        with self._blaming("transport-error", "The verifier's sandbox could not be set up"):
-            own = stack.enter_context(
-                opened(
-                    self.run,
-                    task.tree,
-                    task.sites[step.site],
-                    self.ready.sites[step.site],
-                    self.secrets,
-                    network=hosts,
-                )
-            )
+    def _verifier_container(self, stack: ExitStack, step: TaskStep) -> TaskContainer:
+        """Open the verifier's own container. The agent is not blamed for a failure here, but an earlier one stands."""
+        with self._failing_as("transport-error", "The verifier's sandbox could not be set up"):
+            own = stack.enter_context(self._open(step.container, network=self._verifier_hosts(step)))
             own.set_up()
         return own
 
-    def _verify(self, stage: Stage, step: TaskStep) -> None:
-        env = {**stage.env, **host_access.filled(step.verifier.env, self.secrets)}
-        outcome = verifier.test(stage, step, self._verifier_hosts(step), env)
+    def _verify(self, container: TaskContainer, step: TaskStep) -> None:
+        env = {**container.env, **host_access.filled(step.verifier.env, self.secrets)}
+        outcome = verifier.test(container, step, self._verifier_hosts(step), env)
         self.record.printed("verifier", outcome)
-        if outcome.refused:  # Kept apart from the agent's, which the audit reads.
+        if outcome.refused:  # These are kept apart from the agent's, which the audit reads.
             self.record.notes.append(f"The verifier was refused {some(outcome.refused)}.")
         if outcome.exceeded == "time":
-            raise Broken(f"it timed out after {step.verifier.timeout_sec:g} s")
+            raise ContainerFault(f"it timed out after {step.verifier.timeout_sec:g} s")
         if outcome.exceeded not in (None, "memory"):
-            raise Broken(last_words(outcome))
-        self.record.rewards[-1] = verifier.rewards(stage)
+            raise ContainerFault(failure_text(outcome))
+        self.record.rewards[-1] = verifier.rewards(container)

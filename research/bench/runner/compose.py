@@ -1,4 +1,4 @@
-"""A task's docker-compose.yaml, as far as it only describes the one container."""
+"""Reads a task's docker-compose.yaml, as long as it only describes the one container."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ _LOGS = re.compile(r"\$\{HOST_(\w+)_PATH\}:\$\{ENV_\1_PATH\}")
 
 
 def settings(text: str, path: Path) -> dict[str, Any]:
-    """What it sets, by the names in task.toml's [environment]."""
+    """Return the file's settings, by their names in task.toml's [environment]."""
     data = yamlfile.parse(text, path)
     services = data.get("services") if isinstance(data, dict) else None
     if not isinstance(services, dict) or not isinstance(main := services.get("main") or {}, dict):
@@ -61,7 +61,7 @@ def _is_supported(key: str, value: Any) -> bool:
 
 
 def _variables(given: object) -> dict[str, Any]:
-    """A name alone asks for the host's value, if there is one."""
+    """Return the variables as a table. A name alone asks for the host's value, if there is one."""
     if isinstance(given, list):
         parts = (str(entry).partition("=") for entry in given)
         given = {name: value if equals else None for name, equals, value in parts}

@@ -11,7 +11,7 @@ from research._util.base_model import Frozen
 from research.spec.fields import Name, Variable, Word
 
 AGENT_SECONDS = 4 * 3600.0
-"""For a task that sets no limit."""
+"""The agent's time limit in a task that sets none."""
 _MB = {"G": 1024, "M": 1, "K": 1 / 1024}
 
 
@@ -39,18 +39,17 @@ class ConfigTable(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        """Harbor passes over an unknown key, but here it may be a setting from a later version."""
+        """Refuse an unknown key. Harbor ignores one, but here it may be a setting from a later version."""
         data = cls._current(dict(data)) if isinstance(data, dict) else data
         for key in data.keys() - cls.model_fields.keys() if isinstance(data, dict) else ():
             near = get_close_matches(key.lower(), cls.model_fields, n=1)
-            raise ValueError(
-                f"unknown key {key[:60]!r}; " + (f"did you mean {near[0]!r}?" if near else "remove it")
-            )
+            fix = f"did you mean {near[0]!r}?" if near else "remove it"
+            raise ValueError(f"unknown key {key[:60]!r}; {fix}")
         return data
 
     @classmethod
     def _current(cls, data: dict[str, Any]) -> dict[str, Any]:
-        """With older spellings replaced."""
+        """Return the table with its older spellings replaced."""
         return data
 
 
@@ -95,9 +94,8 @@ class Environment(Networked):
         if data.pop("allow_internet", True) is False and "allowed_hosts" not in data:
             data.setdefault("network_mode", "no-network")
         for name in {"memory", "storage"} & data.keys():
-            if not (
-                size := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([GMK])", str(data.pop(name)).strip().upper())
-            ):
+            size = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([GMK])", str(data.pop(name)).strip().upper())
+            if not size:
                 raise ValueError(f'{name} must be a size such as "2G"')
             megabytes = int(float(size[1]) * _MB[size[2]])
             if data.setdefault(f"{name}_mb", megabytes) != megabytes:
@@ -173,7 +171,7 @@ class TaskConfig(ConfigTable):
 
     @classmethod
     def _current(cls, data: dict[str, Any]) -> dict[str, Any]:
-        """Authors describe their tasks with keys of their own at this level. A misspelt setting stays, to be named."""
+        """Drop the authors' own top-level keys. A misspelt setting stays, so that the error can name it."""
         return {
             key: value
             for key, value in data.items()

@@ -1,4 +1,4 @@
-"""A task's files: kept by content, and packed for a sandbox."""
+"""Stores a task's files by content, and packs them for a sandbox."""
 
 import io
 import os
@@ -19,7 +19,7 @@ _EMPTY_FOLDER = trees.describe("folder", b"")
 
 
 def snapshot(root: Path, *, keep_links: str = "environment/") -> str:
-    """The tree of every file. Links stay links below `keep_links`, as in an image. The others are followed."""
+    """Store a folder, and return its tree. Links below `keep_links` stay links, and the others are followed."""
     try:
         found = dict(_walk(root, keep_links))
         entries = {
@@ -79,7 +79,7 @@ def _walk(root: Path, keep_links: str) -> Iterator[tuple[str, tuple[Path, int]]]
 
 
 def below(tree: str, folder: str) -> dict[str, str]:
-    """The entries in a folder, by their paths in it."""
+    """Return a folder's entries, by their paths in it."""
     prefix = f"{folder}/"
     return {
         path[len(prefix) :]: entry for path, entry in trees.listing(tree).items() if path.startswith(prefix)
@@ -87,7 +87,7 @@ def below(tree: str, folder: str) -> dict[str, str]:
 
 
 def placed(tree: str, folders: Iterable[str], place: str, *, filtered: bool = True) -> dict[str, str]:
-    """From each file's place in a sandbox to its path in the tree. A later folder is laid over an earlier one."""
+    """Map each file's place in a sandbox to its path in the tree. A later folder overrides an earlier one."""
     return {
         f"{place.rstrip('/')}/{path}": f"{folder}/{path}"
         for folder in folders
@@ -106,7 +106,7 @@ def _not_ignored(tree: str, folder: str) -> Iterator[str]:
     }
 
     def is_ignored(path: str) -> bool:
-        """The nearest file with a matching rule decides."""
+        """True if the nearest ignore file with a matching rule ignores the path."""
         votes = [
             rule.check_file(path[len(top) :]).include for top, rule in rules.items() if path.startswith(top)
         ]
@@ -119,7 +119,7 @@ def _not_ignored(tree: str, folder: str) -> Iterator[str]:
 
 
 def pack(tree: str, places: Mapping[str, str], written: Mapping[str, bytes] | None = None) -> bytes:
-    """An archive to unpack at the root, of the tree's files and of `written` ones."""
+    """Return an archive of the tree's files and the `written` ones, to unpack at the root."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
         items = [
@@ -127,10 +127,8 @@ def pack(tree: str, places: Mapping[str, str], written: Mapping[str, bytes] | No
             for place, path in places.items()
             for kind in [trees.listing(tree)[path].partition(":")[0]]
         ]
-        for place, kind, content in [
-            *items,
-            *((place, "file", data) for place, data in (written or {}).items()),
-        ]:
+        items += [(place, "file", data) for place, data in (written or {}).items()]
+        for place, kind, content in items:
             member = tarfile.TarInfo(place.lstrip("/"))
             is_entry = place in ("/tests/test.sh", "/solution/solve.sh")
             member.mode, member.mtime = 0o644 if kind == "file" and not is_entry else 0o755, trees.MTIME

@@ -1,4 +1,4 @@
-"""What must be known of a Dockerfile before it is built."""
+"""Reads what must be known of a Dockerfile before it is built."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
 
 
 def instructions(text: str) -> list[str]:
-    """Each on one line, without comments and the text of here-documents."""
+    """Return the instructions, each on one line, without comments and the text of here-documents."""
     found, current = [], ""
     lines = iter(text.split("\n"))
     for line in map(str.rstrip, lines):
@@ -40,17 +40,15 @@ def _documents(line: str) -> list[str]:
 
 
 def newer_feature(lines: Sequence[str]) -> str | None:
-    """One that only BuildKit has."""
+    """Return the name of a feature in use that only BuildKit has."""
     if any(map(_documents, lines)):
         return "a here-document"
-    return next(
-        (name for name, form in _NEWER.items() if any(re.match(form, line, re.IGNORECASE) for line in lines)),
-        None,
-    )
+    used = (name for name, form in _NEWER.items() for line in lines if re.match(form, line, re.IGNORECASE))
+    return next(used, None)
 
 
 def bases(lines: Sequence[str], path: Path) -> list[str]:
-    """The images that it starts from, copies from or mounts."""
+    """Return the images that the Dockerfile starts from, copies from or mounts."""
     arguments: dict[str, str] = {}
     stages: list[str] = []
     found: list[str] = []
@@ -62,11 +60,8 @@ def bases(lines: Sequence[str], path: Path) -> list[str]:
             arguments |= {name: _expanded(value, arguments, path) for name, _, value in pairs}
         sources = plain[:1] if word.upper() == "FROM" else re.findall(r"[-=,]from=([^,\s]+)", " ".join(flags))
         names = (_expanded(source, arguments, path) for source in sources)
-        found += [
-            name
-            for name in names
-            if name.lower() not in (*filter(None, stages), "scratch") and not name.isdigit()
-        ]
+        internal = (*filter(None, stages), "scratch")
+        found += [name for name in names if name.lower() not in internal and not name.isdigit()]
         if word.upper() == "FROM":
             stages.append(plain[2].lower() if len(plain) > 2 else "")
     if not stages or "" in found:

@@ -1,4 +1,4 @@
-"""What a task may have of the host: variables and network. It gets only what the spec also names."""
+"""Decides which of the host's variables and network a task gets: only those that the spec also names."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ _TEMPLATE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 
 
 def wanted(env: Mapping[str, str]) -> set[str]:
-    """The host's variables that these cannot do without."""
+    """Return the host's variables that this table needs and has no default for."""
     return {found[1] for value in env.values() if (found := _TEMPLATE.fullmatch(value)) and found[2] is None}
 
 

@@ -1,4 +1,4 @@
-"""A task's Docker image: pulled or built, and named so that another machine can tell if it has the same."""
+"""Pulls or builds a task's Docker image, and names it so that another machine can tell if it has the same."""
 
 import re
 import shutil
@@ -16,7 +16,7 @@ from research._util.home import state_dir
 from research._util.progress import say
 from research._util.text import brief
 from research.bench.runner import contents, dockerfile
-from research.bench.runner.task import Site, Task
+from research.bench.runner.task import ContainerSpec, Task
 from research.errors import MalformedInput, Rejected, TransportError
 from research.sandbox.docker import images
 from research.sandbox.docker.engine import doing
@@ -26,16 +26,15 @@ from research.workspace import trees
 class Image(NamedTuple):
     sealed: dict[str, Any]
     id: str | None
-    """`None` if it is not on this machine yet."""
+    """The image's id, or `None` if it is not on this machine yet."""
 
 
 def named(api: APIClient, name: str, *, fetch: bool) -> Image:
-    """A registry's digest if it came from one, and otherwise its id, which saving and loading keep."""
+    """Pin an image by its registry's digest, or else by its id, which saving and loading keep."""
     with doing(f"find the image {name}"):
         if (found := images.identify(api, name)) is None and not fetch:
-            return Image(
-                {"image": name, "digest": api.inspect_distribution(name)["Descriptor"]["digest"]}, None
-            )
+            remote = api.inspect_distribution(name)["Descriptor"]["digest"]
+            return Image({"image": name, "digest": remote}, None)
         found = found or images.pulled(api, name)
         known = api.inspect_image(found).get("RepoDigests") or []
     repository = re.sub(r"(:[^:/@]+)?(@.*)?$", "", name, count=1)
@@ -44,14 +43,14 @@ def named(api: APIClient, name: str, *, fetch: bool) -> Image:
     return Image({"image": name, "digest": pinned.rpartition("@")[2]}, found)
 
 
-def built(api: APIClient, task: Task, site: Site, *, build: bool) -> Image:
-    path = task.folder / site.folder / "Dockerfile"
-    if task.files[f"{site.folder}/Dockerfile"].startswith("link"):
+def built(api: APIClient, task: Task, spec: ContainerSpec, *, build: bool) -> Image:
+    path = task.folder / spec.folder / "Dockerfile"
+    if task.files[f"{spec.folder}/Dockerfile"].startswith("link"):
         raise MalformedInput(f"{path} is a link. Put a copy in its place.")
-    text = trees.read(task.tree, f"{site.folder}/Dockerfile").decode("utf-8-sig", errors="replace")
+    text = trees.read(task.tree, f"{spec.folder}/Dockerfile").decode("utf-8-sig", errors="replace")
     lines = dockerfile.instructions(text)
     bases = {name: named(api, name, fetch=build) for name in dockerfile.bases(lines, path)}
-    key = digest(["task", contents.below(task.tree, site.folder), [base.id for base in bases.values()]])
+    key = digest(["task", contents.below(task.tree, spec.folder), [base.id for base in bases.values()]])
     with FileLock(state_dir("cache", "locks") / key), doing(f"build {path}"):
         if build and images.identify(api, images.cached(key)) is None:
             if (feature := dockerfile.newer_feature(lines)) and not _has_buildkit():
@@ -60,23 +59,15 @@ def built(api: APIClient, task: Task, site: Site, *, build: bool) -> Image:
                 )
             say(f"Building the image of {task.id}")
             make = _with_buildkit if feature else partial(_build, api)
-            make(trees.folder(task.tree) / site.folder, key, site.settings.build_timeout_sec, path)
+            make(trees.folder(task.tree) / spec.folder, key, spec.settings.build_timeout_sec, path)
         found = images.identify(api, images.cached(key))
     return Image({"from": {name: base.sealed["digest"] for name, base in bases.items()}}, found)
 
 
 def _with_buildkit(context: Path, key: str, seconds: float, path: Path) -> None:
-    """docker-py has only the older builder."""
-    command = [
-        "docker",
-        "buildx",
-        "build",
-        "--load",
-        "--progress=plain",
-        "--tag",
-        images.cached(key),
-        str(context),
-    ]
+    """Build with the `docker` command, since docker-py has only the older builder."""
+    tag = images.cached(key)
+    command = ["docker", "buildx", "build", "--load", "--progress=plain", "--tag", tag, str(context)]
     try:
         done = subprocess.run(
             command, capture_output=True, timeout=seconds, check=False, stdin=subprocess.DEVNULL
@@ -84,17 +75,14 @@ def _with_buildkit(context: Path, key: str, seconds: float, path: Path) -> None:
     except subprocess.TimeoutExpired:
         raise _too_slow(path, seconds) from None
     if done.returncode:
-        raise TransportError(
-            f"{path} does not build: {brief(done.stderr[-600:].decode(errors='replace'), 600)}"
-        )
+        log = done.stderr[-600:].decode(errors="replace")
+        raise TransportError(f"{path} does not build: {brief(log, 600)}")
 
 
 def _has_buildkit() -> bool:
-    asked = ["docker", "buildx", "version"]
-    return (
-        bool(shutil.which("docker"))
-        and not subprocess.run(asked, capture_output=True, check=False).returncode
-    )
+    if not shutil.which("docker"):
+        return False
+    return subprocess.run(["docker", "buildx", "version"], capture_output=True, check=False).returncode == 0
 
 
 def _too_slow(path: Path, seconds: float) -> TransportError:

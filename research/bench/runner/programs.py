@@ -1,4 +1,4 @@
-"""Whether root in a container has changed the programs with which the harness goes on to start the verifier."""
+"""Detects whether root in a container has changed the programs that the harness starts the verifier with."""
 
 from research.sandbox.contract import TaskSandbox
 
@@ -7,9 +7,9 @@ _PRELOAD = "/etc/ld.so.preload"
 
 
 class Programs:
-    """It compares times of last change, which no command can set back.
+    """A snapshot of the programs' change times, which no command can set back.
 
-    No shell stands between process 1 and `stat`, and the engine vouches for that from outside.
+    No shell stands between process 1 and `stat`, and the engine checks `stat` itself from outside.
     """
 
     def __init__(self, sandbox: TaskSandbox, stat: str, search_path: str) -> None:

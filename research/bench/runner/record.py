@@ -1,4 +1,4 @@
-"""What is gathered during an attempt, and its form as a run's result."""
+"""Gathers what happens during an attempt, and turns it into a run's result."""
 
 import json
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from research._util.masker import Masker
 from research._util.text import count, printable
 from research.bench.attempts import Status
 from research.bench.runner import atif
-from research.bench.runner.turn import Played
+from research.bench.runner.turn import TurnResult
 from research.execution.procedures import Done
 from research.sandbox.contract import Outcome
 from research.workspace.layers import File
@@ -17,9 +17,9 @@ from research.workspace.layers import File
 @dataclass
 class AttemptRecord:
     mask: Masker
-    turns: list[Played] = field(default_factory=list)
+    turns: list[TurnResult] = field(default_factory=list)
     rewards: list[dict[str, float]] = field(default_factory=list)
-    """Of each step that was begun. Empty if its verifier gave none."""
+    """The rewards of each step that was begun, which are empty if its verifier gave none."""
     failure: tuple[Status, str] | None = None
     changes: dict[str, File | None] = field(default_factory=dict)
     refused: list[str] = field(default_factory=list)
@@ -28,28 +28,26 @@ class AttemptRecord:
     seconds: float = 0
 
     def fail(self, status: Status, error: str) -> None:
-        """The first failure stands, so that nothing which follows can undo it."""
+        """Record a failure. The first one stands, so that nothing which follows can undo it."""
         self.failure = self.failure or (status, error)
 
-    def add(self, played: Played) -> None:
-        self.turns.append(played)
-        self.refused += played.refused
-        self.notes += filter(None, [played.trace_error, played.solution_error])
-        if played.failure:
-            self.fail(*played.failure)
-        if outcome := played.outcome:
+    def add(self, result: TurnResult) -> None:
+        self.turns.append(result)
+        self.refused += result.refused
+        self.notes += filter(None, [result.trace_error, result.solution_error])
+        if result.failure:
+            self.fail(*result.failure)
+        if outcome := result.outcome:
             self.refused += outcome.refused
             self.printed("agent", outcome)
             if outcome.left_running:
-                self.notes.append(
-                    f"{count(outcome.left_running, 'process', 'processes')} that the agent left had to be killed."
-                )
+                left = count(outcome.left_running, "process", "processes")
+                self.notes.append(f"{left} that the agent left had to be killed.")
 
     def printed(self, who: str, outcome: Outcome) -> None:
         for stream in filter(bytes.strip, (outcome.stdout, outcome.stderr)):
-            self.output.append(
-                f"[{who}]\n" + printable(self.mask(stream)[-limits.STORED_TAIL_CHARS :]).rstrip()
-            )
+            tail = printable(self.mask(stream)[-limits.STORED_TAIL_CHARS :]).rstrip()
+            self.output.append(f"[{who}]\n{tail}")
 
     def _rewards(self, *, averaged: bool) -> dict[str, float]:
         given = [rewards for rewards in self.rewards if rewards]
@@ -79,7 +77,7 @@ class AttemptRecord:
         files = {
             self.mask.text(path): self.mask.raw(file.content) for path, file in self.changes.items() if file
         }
-        if trajectory := atif.finished([turn.trajectory for turn in self.turns], usd):
+        if trajectory := atif.joined([turn.trajectory for turn in self.turns], usd):
             files["/trajectory"] = json.dumps(self.mask.data(trajectory), ensure_ascii=False).encode()
         # A failure is the attempt's result. As an exit code, 75 would have the attempt made again.
         return Done(

@@ -9,19 +9,19 @@ from typing import Any
 
 class Relay(Executor):
     def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
+        self._calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        self._jobs.put((future := Future[Any](), lambda: fn(*args, **kwargs)))
+        self._calls.put((future := Future[Any](), lambda: fn(*args, **kwargs)))
         return future
 
     def serve(self, work: Callable[[], object]) -> None:
-        """Until `work`, in another thread, ends or raises."""
+        """Run the submitted calls until `work`, in another thread, returns or raises."""
         done = Future[object]()
-        done.add_done_callback(lambda _: self._jobs.put(None))
+        done.add_done_callback(lambda _: self._calls.put(None))
         threading.Thread(target=_settle, args=(done, work), daemon=True).start()
-        while job := self._jobs.get():
-            _settle(*job)
+        while call := self._calls.get():
+            _settle(*call)
         done.result()
 
 

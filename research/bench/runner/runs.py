@@ -1,51 +1,50 @@
-"""An attempt as a run spec, and its result as a record."""
+"""Converts an attempt to a run spec, and the run's result to the attempt's record."""
 
 from research._util.base_model import digest
 from research._util.text import some
 from research.bench.attempts import ChangedFile, TaskAttempt
 from research.bench.runner import host_access
 from research.bench.runner.agents import ResolvedAgent, most_tokens
-from research.bench.runner.task_runtime import Ready, empty_workspace
+from research.bench.runner.task_runtime import PinnedTask, empty_workspace
 from research.errors import UsageError
 from research.execution.run import RunSpec, SandboxResult, Slot
 from research.spec.hypothesis import Scenario
 
 
-def check(ready: Ready, player: ResolvedAgent) -> None:
-    """Raises `UsageError` if this agent cannot try this task."""
-    task, is_oracle = ready.task, player.agent.kind == "oracle"
+def check(pinned: PinnedTask, agent: ResolvedAgent) -> None:
+    """Raise `UsageError` if this agent cannot try this task."""
+    task, is_oracle = pinned.task, agent.spec.kind == "oracle"
     if is_oracle and not all(step.solution for step in task.steps):
         raise UsageError(f"{task.id} has no solution/solve.sh for the oracle. Add one, or exclude the task.")
-    tables = [*(site.settings.env for site in task.sites), *(step.verifier.env for step in task.steps)]
+    tables = [container.settings.env for container in task.containers]
+    tables += [step.verifier.env for step in task.steps]
     wanted = set().union(*map(host_access.wanted, [*tables, task.solution_env if is_oracle else {}]))
-    if missing := sorted(wanted - set(player.agent.secrets or ())):
+    if missing := sorted(wanted - set(agent.spec.secrets or ())):
         raise UsageError(
-            f"{task.id} asks for this machine's {some(missing)}. To hand that over, list it in `agent.secrets`."
+            f"{task.id} asks for this machine's {some(missing)}. To pass that on, list it in `agent.secrets`."
         )
 
 
-def run_spec(ready: Ready, player: ResolvedAgent, number: int, slot: Slot) -> RunSpec:
-    check(ready, player)
-    task, agent = ready.task, digest(player.sealed)
-    resources = ready.sites[0].resources.model_copy(
-        update={"gpus": max(s.resources.gpus for s in ready.sites)}
-    )
+def run_spec(pinned: PinnedTask, agent: ResolvedAgent, number: int, slot: Slot) -> RunSpec:
+    check(pinned, agent)
+    task, seal = pinned.task, digest(agent.sealed)
+    gpus = max(container.resources.gpus for container in pinned.containers)
     return RunSpec(
         name=f"{task.id} #{number}",
-        subject=digest([task.id, task.content, ready.sealed, agent, player.network, player.policy, number]),
+        subject=digest([task.id, task.content, pinned.sealed, seal, agent.network, agent.policy, number]),
         slot=slot,
-        runtime=ready.runtime,
+        runtime=pinned.runtime,
         workspace=empty_workspace(),
-        # The ledger learns what a run takes by its command.
-        scenario=Scenario(id=player.agent.kind, command=(player.agent.kind, agent)),
+        # The ledger estimates a run's cost from earlier runs of the same command.
+        scenario=Scenario(id=agent.spec.kind, command=(agent.spec.kind, seal)),
         metrics=(),
-        resources=resources,
-        most_usd=player.agent.most_usd,
-        most_tokens=most_tokens(player.agent),
+        resources=pinned.containers[0].resources.model_copy(update={"gpus": gpus}),
+        most_usd=agent.spec.most_usd,
+        most_tokens=most_tokens(agent.spec),
         procedure="research.bench.runner.attempt:attempt",
         arguments={
-            "ready": ready.model_dump(mode="json"),
-            "player": player.model_dump(mode="json", exclude={"sealed"}),
+            "pinned": pinned.model_dump(mode="json"),
+            "agent": agent.model_dump(mode="json", exclude={"sealed"}),
         },
     )
 

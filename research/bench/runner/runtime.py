@@ -1,4 +1,4 @@
-"""Our own agent. It runs outside the sandbox, which so never sees its key or its model's host."""
+"""Runs the harness's own agent. Its loop runs on the host, so the sandbox never sees its key."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ from research.bench.runner import atif
 from research.bench.runner.agents import most_tokens
 from research.bench.runner.allowance import AttemptAllowance
 from research.bench.runner.relay import Relay
-from research.bench.runner.turn import AgentTurn, Played, timed_out
+from research.bench.runner.turn import AgentTurn, TurnResult, timed_out
 from research.bench.spec import AgentSpec
 from research.errors import OverBudget, TransportError, UsageError
 from research.sandbox.backends import require_working
@@ -34,14 +34,8 @@ _OUTAGES = ("unreachable", "timeout", "rate-limited", "server", "auth")
 
 def _model(agent: AgentSpec, meter: AttemptAllowance | None = None) -> Model:
     sampling = agent.sampling.model_dump(exclude_none=True) if agent.sampling else {}
-    return Model(
-        agent.model or "",
-        base_url=agent.base_url,
-        api=agent.api,
-        api_key_env=agent.api_key_env,
-        meter=meter,
-        **sampling,
-    )
+    endpoint = agent.model_dump(include={"base_url", "api", "api_key_env"})
+    return Model(agent.model or "", meter=meter, **endpoint | sampling)
 
 
 def _tools(
@@ -50,9 +44,8 @@ def _tools(
     tools = {tool.name: tool for tool in command_tools(run, turns, COMMAND_SECONDS)}
     if unknown := [name for name in agent.allowed_tools or () if name not in tools]:
         raise UsageError(f"runtime has no tool {unknown[0][:80]!r}. Allow {' or '.join(tools)}.")
-    return [
-        tool for name, tool in tools.items() if agent.allowed_tools is None or name in agent.allowed_tools
-    ]
+    allowed = tools if agent.allowed_tools is None else agent.allowed_tools
+    return [tool for name, tool in tools.items() if name in allowed]
 
 
 def _system(agent: AgentSpec) -> str:
@@ -60,7 +53,7 @@ def _system(agent: AgentSpec) -> str:
 
 
 def described(agent: AgentSpec, prices: Mapping[str, Price]) -> dict[str, Any]:
-    """What is sent besides the task. Raises if it could not be."""
+    """Return all that is sent besides the task, for the seal. Raise if no such request could be made."""
     model = _model(agent)
     if model.api == "anthropic" and (model.seed is not None or (model.temperature or 0) > 1):
         setting = "`seed`" if model.seed is not None else "a `temperature` above 1"
@@ -85,19 +78,19 @@ def described(agent: AgentSpec, prices: Mapping[str, Price]) -> dict[str, Any]:
     }
 
 
-class _Watched(Sandbox):
-    """Keeps what the tools do not tell the model."""
+class _ObservedSandbox(Sandbox):
+    """A sandbox that remembers the refused hosts and exceeded limits, which the tools do not return."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self.refused: list[str] = []
-        self.goes_on = True
+        self.is_usable = True
 
     def run(self, command: Sequence[str], **settings: Any) -> Outcome:
-        self.goes_on = False
+        self.is_usable = False
         outcome = self._sandbox.run(command, **settings)
         self.refused += outcome.refused
-        self.goes_on = outcome.exceeded in (None, "time", "memory")
+        self.is_usable = outcome.exceeded in (None, "time", "memory")
         return outcome
 
     def checkpoint(self, key: str) -> None:
@@ -106,8 +99,8 @@ class _Watched(Sandbox):
 
 class _Session:
     def __init__(self, turn: AgentTurn) -> None:
-        self.turn, self.turns, self.sandbox = turn, CommandQueue(), _Watched(turn.stage.sandbox)
-        self.rules = Rules(turn.player.policy, turn.player.network).watch()
+        self.turn, self.turns, self.sandbox = turn, CommandQueue(), _ObservedSandbox(turn.container.sandbox)
+        self.rules = Rules(turn.agent.policy, turn.agent.network).watch()
         self.deadline = time.monotonic() + turn.timeout
         self.replies: list[tuple[Reply, dict[str, atif.Json]]] = []
         self.blocked: list[str] = []
@@ -118,13 +111,11 @@ class _Session:
         try:
             return self.turns.run(self.sandbox, command, seconds, self.turn.env, "It was stopped.")
         finally:
-            if self.sandbox.goes_on:
+            if self.sandbox.is_usable:
                 self.turns.stopped = None
 
     def before(self, call: ToolCall) -> ToolCall | None:
-        found = [
-            f"{finding.rule}: {finding.evidence}" for finding in self.rules.check(call.name, call.arguments)
-        ]
+        found = [f"{hit.rule}: {hit.evidence}" for hit in self.rules.check(call.name, call.arguments)]
         self.blocked += found
         self._reasons[call.id] = "; ".join(found)
         return None if found else call
@@ -153,7 +144,7 @@ class _Session:
                 "completion_tokens": usage.output_tokens,
                 "cached_tokens": usage.cached_input_tokens,
             }
-            yield atif.acted(
+            yield atif.tool_step(
                 reply.text,
                 calls,
                 list(results.values()),
@@ -162,25 +153,18 @@ class _Session:
             )
 
 
-def play(turn: AgentTurn) -> Played:
-    spec, session, relay = turn.player.agent, _Session(turn), Relay()
+def take_turn(turn: AgentTurn) -> TurnResult:
+    spec, session, relay = turn.agent.spec, _Session(turn), Relay()
     session.turns.thread = relay  # type: ignore[assignment]
-    meter = AttemptAllowance(turn.usd, turn.tokens, turn.player.prices)
+    meter = AttemptAllowance(turn.usd, turn.tokens, turn.agent.prices)
     hooks = Hooks(
         before_tool_call=session.before,
         after_tool_call=session.after,
         after_llm_call=lambda reply: session.replies.append((reply, {})),
     )
     tools, turns = _tools(spec, session.run, session.turns), spec.max_turns or TURNS
-    agent = Agent(
-        "runtime",
-        _model(spec, meter),
-        _system(spec),
-        tools,
-        hooks=hooks,
-        max_turns=turns,
-        max_parallel_tools=1,
-    )
+    llm = _model(spec, meter)
+    agent = Agent("runtime", llm, _system(spec), tools, hooks=hooks, max_turns=turns, max_parallel_tools=1)
     failure: tuple[Status, str] | None = None
 
     async def converse() -> None:
@@ -197,27 +181,20 @@ def play(turn: AgentTurn) -> Played:
         failure = timed_out(turn)
     except OverBudget as error:
         failure = "agent-error", str(error)
-    except ModelError as error:  # It has had its one retry. A first request owes nothing to the agent.
+    except ModelError as error:  # It was retried already. A refused first request is not the agent's fault.
         is_outage = error.kind in _OUTAGES or (error.kind == "request" and not session.replies)
         failure = "transport-error" if is_outage else "agent-error", str(error)
     except TransportError as error:
-        require_working(turn.stage.pinned.runtime.backend)
+        require_working(turn.container.pinned.runtime.backend)
         failure = "agent-error", f"The agent broke its sandbox: {error}."
-    opening = [atif.said("system", agent.system)] if agent.system else []
+    opening = [atif.message_step("system", agent.system)] if agent.system else []
     model = session.replies[-1][0].model if session.replies else None
     trajectory = atif.trajectory(
         "runtime",
-        [*opening, atif.said("user", turn.prompt), *session.steps()],
+        [*opening, atif.message_step("user", turn.prompt), *session.steps()],
         is_complete=not failure or failure[0] == "agent-error",
         model=model or agent.model.name,
         tools=[tool.schema for tool in tools],
     )
-    return Played(
-        trajectory,
-        failure,
-        meter.usd,
-        meter.tokens,
-        model,
-        blocked=tuple(session.blocked),
-        refused=tuple(session.sandbox.refused),
-    )
+    blocked, refused = tuple(session.blocked), tuple(session.sandbox.refused)
+    return TurnResult(trajectory, failure, meter.usd, meter.tokens, model, blocked=blocked, refused=refused)

@@ -1,4 +1,4 @@
-"""The agents without a model of ours: `nop`, `oracle`, and any command."""
+"""Runs the agents whose model, if any, the harness does not call: `nop`, `oracle`, and any command."""
 
 import codecs
 import json
@@ -11,8 +11,8 @@ from pydantic_core import from_json
 from research import limits
 from research.bench.runner import atif, contents
 from research.bench.runner.atif import Json
-from research.bench.runner.stage import Broken, Stage, last_words
-from research.bench.runner.turn import AgentTurn, Played, failure_of
+from research.bench.runner.container import ContainerFault, TaskContainer, failure_text
+from research.bench.runner.turn import AgentTurn, TurnResult, failure_of
 from research.errors import TransportError
 from research.workspace import trees
 
@@ -22,48 +22,54 @@ _SOLVE = "/solution/solve.sh"
 _SHOWN_BYTES = 100_000
 
 
-def nop(turn: AgentTurn) -> Played:
+def nop(turn: AgentTurn) -> TurnResult:
     # Without a step by the agent, the audit would take the trace for lost.
-    steps = [atif.said("user", turn.prompt), atif.said("agent", "", llm_call_count=0)]
-    return Played(atif.trajectory("nop", steps, is_complete=True), usd=0, tokens=0)
+    steps = [atif.message_step("user", turn.prompt), atif.message_step("agent", "", llm_call_count=0)]
+    return TurnResult(atif.trajectory("nop", steps, is_complete=True), usd=0, tokens=0)
 
 
-def oracle(turn: AgentTurn) -> Played:
-    stage, folder = turn.stage, str(turn.step.solution)
-    stage.put([folder], "/solution")
+def oracle(turn: AgentTurn) -> TurnResult:
+    container, folder = turn.container, str(turn.step.solution)
+    container.put([folder], "/solution")
     turn.begin()
     env = {"DEBIAN_FRONTEND": "noninteractive", **turn.env}
-    outcome = stage.sandbox.run([stage.shell, "-c", _SOLVE], timeout=turn.timeout, env=env, keep=_SHOWN_BYTES)
-    script = trees.read(stage.tree, f"{folder}/solve.sh").decode(errors="replace")
+    outcome = container.sandbox.run(
+        [container.shell, "-c", _SOLVE], timeout=turn.timeout, env=env, keep=_SHOWN_BYTES
+    )
+    script = trees.read(container.tree, f"{folder}/solve.sh").decode(errors="replace")
     printed = (outcome.stdout + outcome.stderr).decode(errors="replace")
-    step = atif.acted(
+    step = atif.tool_step(
         _SOLVE,
         [atif.call("solve", "shell_exec", {"command": script})],
         [atif.result("solve", printed, exit_code=outcome.exit_code)],
         llm_call_count=0,
     )
     trajectory = atif.trajectory(
-        "oracle", [atif.said("user", turn.prompt), step], is_complete=not outcome.exceeded
+        "oracle", [atif.message_step("user", turn.prompt), step], is_complete=not outcome.exceeded
     )
     # As under Harbor, the tests alone judge a solution that ends.
-    note = f"The solution exited with {outcome.exit_code}: {last_words(outcome)}" if outcome.exit_code else ""
+    note = (
+        f"The solution exited with {outcome.exit_code}: {failure_text(outcome)}" if outcome.exit_code else ""
+    )
     failure = failure_of(outcome, turn) if outcome.exceeded else None
-    return Played(trajectory, failure, usd=0, tokens=0, outcome=outcome, solution_error=note)
+    return TurnResult(trajectory, failure, usd=0, tokens=0, outcome=outcome, solution_error=note)
 
 
-def command(turn: AgentTurn) -> Played:
-    stage = turn.stage
-    stage.unpack(contents.pack(stage.tree, {}, {PROMPT: turn.prompt.encode()}), emptying=["/logs/agent"])
+def command(turn: AgentTurn) -> TurnResult:
+    container = turn.container
+    container.unpack(
+        contents.pack(container.tree, {}, {PROMPT: turn.prompt.encode()}), emptying=["/logs/agent"]
+    )
     turn.begin()
     env = {**turn.env, "RESEARCH_PROMPT_FILE": PROMPT, "RESEARCH_TRAJECTORY_FILE": TRAJECTORY}
-    if turn.player.agent.max_usd:
+    if turn.agent.spec.max_usd:
         env["RESEARCH_MAX_USD"] = f"{turn.usd:g}"
-    words = ["sh", "-c", f'exec "$@" <{PROMPT}', "sh", *(turn.player.agent.command or ())]
-    outcome = stage.sandbox.run(words, timeout=turn.timeout, env=env)
+    words = ["sh", "-c", f'exec "$@" <{PROMPT}', "sh", *(turn.agent.spec.command or ())]
+    outcome = container.sandbox.run(words, timeout=turn.timeout, env=env)
     failure, note = failure_of(outcome, turn), ""
     try:
-        trajectory = _trajectory(stage, TRAJECTORY, set())
-    except (Broken, TransportError) as error:
+        trajectory = _trajectory(container, TRAJECTORY, set())
+    except (ContainerFault, TransportError) as error:
         trajectory, note = None, f"There is no trace: {error}."
     if trajectory and (failure or trajectory.get("continued_trajectory_ref")):
         trajectory["extra"]["complete"] = False
@@ -71,17 +77,13 @@ def command(turn: AgentTurn) -> Played:
     report: Json = {}
     with suppress(ValueError, RecursionError):
         report = _table(json.loads(outcome.stdout.strip().rpartition(b"\n")[2]))
-    costs = [
-        cost
-        for cost in map(_amount, (report.get("cost_usd"), totals.get("total_cost_usd")))
-        if cost is not None
-    ]
+    costs = map(_amount, (report.get("cost_usd"), totals.get("total_cost_usd")))
     sent, received = (_amount(totals.get(f"total_{kind}_tokens")) for kind in ("prompt", "completion"))
     model = (trajectory or {}).get("agent", {}).get("model_name")
-    return Played(
+    return TurnResult(
         trajectory,
         failure,
-        usd=max(costs, default=None),
+        usd=max((cost for cost in costs if cost is not None), default=None),
         tokens=None if sent is None or received is None else int(sent + received),
         model=model[:200] if isinstance(model, str) else None,
         outcome=outcome,
@@ -101,39 +103,32 @@ def _amount(value: Any) -> float | None:
     return value if type(value) in (int, float) and 0 <= value < 1e12 else None
 
 
-def _trajectory(stage: Stage, path: str, seen: set[str]) -> Json:
-    """With the subagents that it keeps in other files embedded. A reference to one that is missing stays."""
+def _trajectory(container: TaskContainer, path: str, seen: set[str]) -> Json:
+    """Read a trajectory, and embed the subagents' from other files. A reference to a missing file stays."""
     seen.add(path)
-    if (found := stage.read(path, most=limits.TRAJECTORY_BYTES // len(seen))) is None:
-        raise Broken(f"the agent wrote no {path}")
+    if (found := container.read(path, most=limits.TRAJECTORY_BYTES // len(seen))) is None:
+        raise ContainerFault(f"the agent wrote no {path}")
     try:
         data = _table(from_json(found[1].removeprefix(codecs.BOM_UTF8), allow_inf_nan=False))
     except ValueError as error:
-        raise Broken(f"{path} is not JSON ({error})") from None
+        raise ContainerFault(f"{path} is not JSON ({error})") from None
     steps, children = _list(data.get("steps")), data.get("subagent_trajectories") or []
     are_steps = all(_table(step).get("source") in ("system", "user", "agent") for step in steps)
     if not (steps and are_steps and isinstance(data.get("agent"), dict) and isinstance(children, list)):
-        raise Broken(f"{path} is not ATIF, which has an `agent`, and `steps` that each have a `source`")
+        raise ContainerFault(
+            f"{path} is not ATIF, which has an `agent`, and `steps` that each have a `source`"
+        )
     results = (result for step in steps for result in _list(_table(step.get("observation")).get("results")))
-    for ref in (
-        _table(ref) for result in results for ref in _list(_table(result).get("subagent_trajectory_ref"))
-    ):
+    refs = (ref for result in results for ref in _list(_table(result).get("subagent_trajectory_ref")))
+    for ref in map(_table, refs):
         place = posixpath.normpath(posixpath.join(posixpath.dirname(path), str(ref.get("trajectory_path"))))
-        if (
-            ref.get("trajectory_path")
-            and place.isprintable()
-            and place not in seen
-            and len(seen) < limits.TRAJECTORY_FILES
-        ):
-            with suppress(Broken):
+        is_new_file = ref.get("trajectory_path") and place.isprintable() and place not in seen
+        if is_new_file and len(seen) < limits.TRAJECTORY_FILES:
+            with suppress(ContainerFault):
                 name = ref.get("trajectory_id") or place
-                children.append(_trajectory(stage, place, seen) | {"trajectory_id": name})
+                children.append(_trajectory(container, place, seen) | {"trajectory_id": name})
                 ref["trajectory_id"] = name
                 del ref["trajectory_path"]
     own = {"extra": _table(data.get("extra")), "final_metrics": _table(data.get("final_metrics"))}
-    return (
-        {"schema_version": atif.VERSION}
-        | data
-        | own
-        | ({"subagent_trajectories": children} if children else {})
-    )
+    embedded = {"subagent_trajectories": children} if children else {}
+    return {"schema_version": atif.VERSION} | data | own | embedded

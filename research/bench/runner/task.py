@@ -1,4 +1,4 @@
-"""A task's folder, read into all that an attempt needs to know."""
+"""Reads a task's folder into all that an attempt needs to know."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ from research.spec.problems import explain, parse_toml
 from research.workspace import trees
 
 SUITE = Path(__file__).resolve().parents[1] / "suite"
-"""The bundled tasks, as `dataset/task`."""
+"""The folder of the bundled tasks, which holds each as `dataset/task`."""
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 _LACKING = {
     "tpu": "TPUs",
@@ -38,15 +38,15 @@ _LACKING = {
 M = TypeVar("M", bound=BaseModel)
 
 
-class Site(Frozen):
+class ContainerSpec(Frozen):
     """A container that a task describes."""
 
     settings: Environment
     folder: str
-    """Of the task: `environment`, or the tests that a verifier's image is built from."""
+    """The folder that describes the container: `environment`, or the tests of a verifier's own image."""
     is_built: bool
     is_copied: bool
-    """The folder's files go into the working folder."""
+    """True if the folder's files are copied into the working folder."""
     is_offline: bool = False
 
     @property
@@ -61,8 +61,8 @@ class TaskStep(Frozen):
     instruction: str
     agent: AgentTable
     verifier: VerifierTable
-    site: int
-    """The verifier's among the task's sites. The first is the agent's."""
+    container: int
+    """The index of the verifier's container among the task's. The first is the agent's."""
     tests: tuple[str, ...]
     solution: str | None
     artifacts: tuple[Artifact, ...]
@@ -75,7 +75,7 @@ class Task(Frozen):
     dataset: str
     folder: Path
     tree: str
-    sites: tuple[Site, ...]
+    containers: tuple[ContainerSpec, ...]
     steps: tuple[TaskStep, ...]
     solution_env: dict[str, str]
     averages_steps: bool
@@ -90,7 +90,7 @@ class Task(Frozen):
 
 
 def load(folder: Path | str, *, id: str, dataset: str) -> Task:
-    """Raises `MalformedInput` for a bad task, and `Rejected` for one that needs what is not supported."""
+    """Read a task. Raise `MalformedInput` if it is bad, and `Rejected` if it needs what is not supported."""
     root = Path(folder)
     if not (root / "task.toml").is_file():
         raise MalformedInput(f"{root} has no task.toml. Name a task's folder, or a folder of them.")
@@ -102,7 +102,7 @@ def load(folder: Path | str, *, id: str, dataset: str) -> Task:
         dataset=dataset,
         folder=root.resolve(),
         tree=reader.tree,
-        sites=tuple(reader.sites),
+        containers=tuple(reader.containers),
         steps=steps,
         solution_env=config.solution.env,
         averages_steps=config.multi_step_reward_strategy == "mean",
@@ -112,10 +112,9 @@ def load(folder: Path | str, *, id: str, dataset: str) -> Task:
 class _TaskReader:
     def __init__(self, root: Path, tree: str) -> None:
         self.root, self.tree, self.files = root, tree, trees.listing(tree)
-        self.config = self._valid(
-            TaskConfig, parse_toml(self._text("task.toml"), root / "task.toml"), "task.toml"
-        )
-        self.sites = [self._site(self.config.environment, "environment")]
+        data = parse_toml(self._text("task.toml"), root / "task.toml")
+        self.config = self._valid(TaskConfig, data, "task.toml")
+        self.containers = [self._container(self.config.environment, "environment")]
 
     def _valid(self, kind: type[M], data: Mapping[str, Any], path: str) -> M:
         try:
@@ -138,7 +137,7 @@ class _TaskReader:
     def _lacks(self, feature: str) -> Rejected:
         return Rejected(f"{self.root} needs {feature}, which the harness does not support.")
 
-    def _site(self, settings: Environment, folder: str) -> Site:
+    def _container(self, settings: Environment, folder: str) -> ContainerSpec:
         if settings.os == "windows":
             raise self._lacks("Windows")
         for key, feature in _LACKING.items():
@@ -151,7 +150,7 @@ class _TaskReader:
             merged = found | given | {"env": found.get("env", {}) | settings.env}
             settings = self._valid(Environment, merged, composed)
         has_dockerfile = f"{folder}/Dockerfile" in self.files
-        return Site(
+        return ContainerSpec(
             settings=settings,
             folder=folder,
             is_built=has_dockerfile and not settings.docker_image,
@@ -159,7 +158,7 @@ class _TaskReader:
             is_offline="network_mode" in found,
         )
 
-    def _verifier_site(self, own: VerifierTable, home: str) -> int:
+    def _verifier_container(self, own: VerifierTable, home: str) -> int:
         shared = self.config.verifier
         if (own.mode or shared.mode) != "separate":
             return 0
@@ -169,10 +168,10 @@ class _TaskReader:
             named = given.docker_image if given else None
             if named or {f"{tests}/Dockerfile", f"{tests}/{compose.NAME}"} & self.files.keys():
                 folder, image = tests, named
-        self.sites.append(self._site(settings.model_copy(update={"docker_image": image}), folder))
-        return len(self.sites) - 1
+        self.containers.append(self._container(settings.model_copy(update={"docker_image": image}), folder))
+        return len(self.containers) - 1
 
-    def _script(self, path: str) -> bool:
+    def _has_script(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")
         if f"/{name}" not in contents.placed(self.tree, [folder], "/"):
             return False
@@ -192,45 +191,45 @@ class _TaskReader:
         collect = (*config.verifier.collect, *(own.verifier.collect if table else ()))
         if {part.service for part in artifacts}.union(hook.service for hook in collect) - {"main"}:
             raise self._lacks("sidecar services")
-        lines = dropwhile(
-            lambda line: _CANARY.fullmatch(line.strip()), self._text(f"{home}instruction.md").split("\n")
-        )
+        text = self._text(f"{home}instruction.md")
+        lines = dropwhile(lambda line: _CANARY.fullmatch(line.strip()), text.split("\n"))
         instruction = "\n".join(dropwhile(lambda line: not line.strip(), lines))
         if not instruction:
             raise MalformedInput(
                 f"{self.root / home / 'instruction.md'} is empty. Say what the agent is to do."
             )
-        site = self._verifier_site(own.verifier, home)
-        tests = () if self.sites[site].has_tests else tuple(dict.fromkeys(["tests", f"{home}tests"]))
-        if tests and not any(self._script(f"{folder}/test.sh") for folder in reversed(tests)):
+        container = self._verifier_container(own.verifier, home)
+        has_tests = self.containers[container].has_tests
+        tests = () if has_tests else tuple(dict.fromkeys(["tests", f"{home}tests"]))
+        if tests and not any(self._has_script(f"{folder}/test.sh") for folder in reversed(tests)):
             raise MalformedInput(f"{self.root} has no {home}tests/test.sh. Add the verifier there.")
         solution = f"{home}solution" if contents.below(self.tree, f"{home}solution") else "solution"
         agent = {
             "timeout_sec": own.agent.timeout_sec or config.agent.timeout_sec or AGENT_SECONDS,
             "user": own.agent.user or config.agent.user,
-        } | _network(own.agent, config.agent, self.sites[0])
+        } | _network(own.agent, config.agent, self.containers[0])
         verifier = {
             "env": config.verifier.env | own.verifier.env,
             "user": own.verifier.user or config.verifier.user,
             "collect": collect,
-        } | _network(own.verifier, config.verifier, self.sites[site])
+        } | _network(own.verifier, config.verifier, self.containers[container])
         least = own.min_reward
         return TaskStep(
             name=table.name if table else None,
             instruction=instruction,
             agent=own.agent.model_copy(update=agent),
             verifier=own.verifier.model_copy(update=verifier),
-            site=site,
+            container=container,
             tests=tests,
-            solution=solution if self._script(f"{solution}/solve.sh") else None,
+            solution=solution if self._has_script(f"{solution}/solve.sh") else None,
             artifacts=artifacts,
             min_reward={"reward": least} if isinstance(least, float) else least or {},
             healthcheck=own.healthcheck,
         )
 
 
-def _network(own: Networked, inherited: Networked, site: Site) -> dict[str, object]:
-    if site.is_offline:
+def _network(own: Networked, inherited: Networked, container: ContainerSpec) -> dict[str, object]:
+    if container.is_offline:
         return {"network_mode": "no-network", "allowed_hosts": ()}
-    chosen = next((table for table in (own, inherited) if table.network_mode), site.settings)
+    chosen = next((table for table in (own, inherited) if table.network_mode), container.settings)
     return {"network_mode": chosen.network_mode, "allowed_hosts": chosen.allowed_hosts}

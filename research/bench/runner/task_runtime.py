@@ -1,4 +1,4 @@
-"""Fixing what a task runs on."""
+"""Pins the sandbox and image that a task runs in."""
 
 import time
 from functools import lru_cache
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 from research._util.base_model import Frozen
 from research._util.home import home
 from research.bench.runner import host_access
-from research.bench.runner.task import SUITE, Site, Task
+from research.bench.runner.task import SUITE, ContainerSpec, Task
 from research.errors import Rejected, UsageError
 from research.limits import MIB
 from research.sandbox import backends, machine
@@ -22,14 +22,14 @@ if TYPE_CHECKING:
 LOGS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 PRIVATE = ("/tests", "/solution")
 WORKDIR = "/app"
-"""Of a task that names no image and no folder."""
+"""The working folder of a task that names no image and no folder."""
 IDLE = ("sh", "-c", ":")
 _PROCESSES = 4096
 _REUSED_SECONDS = 20
 
 
-class TaskRuntime(Frozen):
-    """One of a task's sites, on this machine."""
+class PinnedContainer(Frozen):
+    """One of a task's containers, pinned on this machine."""
 
     runtime: Runtime
     layout: Layout
@@ -39,22 +39,22 @@ class TaskRuntime(Frozen):
     sealed: dict[str, Any]
 
 
-class Ready(Frozen):
+class PinnedTask(Frozen):
     task: Task
-    sites: tuple[TaskRuntime, ...]
+    containers: tuple[PinnedContainer, ...]
 
     @property
     def runtime(self) -> Runtime:
-        return self.sites[0].runtime
+        return self.containers[0].runtime
 
     @property
     def sealed(self) -> dict[str, Any]:
-        """Equal on any machine for equal inputs."""
-        return _together([site.sealed for site in self.sites])
+        """The containers' part of the seal, which is equal on any machine for equal inputs."""
+        return _together([container.sealed for container in self.containers])
 
     @property
     def provenance(self) -> dict[str, Any]:
-        runtimes = (site.runtime for site in self.sites)
+        runtimes = (container.runtime for container in self.containers)
         return _together(
             [{"image_id": r.image_digest, "fingerprint": r.fingerprint, "label": r.label} for r in runtimes]
         )
@@ -71,9 +71,9 @@ def empty_workspace() -> layers.Workspace:
 
 def pin(
     task: Task, sandbox: str | None, project_root: Path, *, image: str | None = None, build: bool = True
-) -> Ready:
-    """`image` serves a task that has none. Without `build`, nothing is pulled or built, and it cannot be run."""
-    has_image = any(site.is_built or site.settings.docker_image for site in task.sites)
+) -> PinnedTask:
+    """Pin a task, with `image` if it names none. Without `build`, nothing is pulled or built, so it cannot run."""
+    has_image = any(spec.is_built or spec.settings.docker_image for spec in task.containers)
     users = [user for step in task.steps for user in (step.agent.user, step.verifier.user)]
     users += [hook.user for step in task.steps for hook in step.verifier.collect]
     need = "has an image" if has_image else "names a user" if any(users) else None
@@ -82,27 +82,26 @@ def pin(
         raise UsageError(
             f"{task.id} {need or 'is a task'}, so it cannot run in {name}. Set `sandbox: docker`."
         )
-    sites = [
-        _in_docker(task, site, image, build) if name == "docker" else _on_host(task, site, project_root)
-        for site in task.sites
+    containers = [
+        _in_docker(task, spec, image, build) if name == "docker" else _on_host(task, spec, project_root)
+        for spec in task.containers
     ]
-    workdir = Path(sites[0].layout.workdir)
+    workdir = Path(containers[0].layout.workdir)
     if any(workdir.is_relative_to(place) for place in (*PRIVATE, "/logs/verifier")):
         raise Rejected(f"{task.id} works in {workdir}, which is kept from agents. Set another `workdir`.")
-    for site in sites:
-        if site.resources.gpus > len(machine.gpus()):
+    for container in containers:
+        if container.resources.gpus > len(machine.gpus()):
             raise Rejected(
-                f"{task.id} needs {site.resources.gpus} GPUs, and this machine has {len(machine.gpus())}."
+                f"{task.id} needs {container.resources.gpus} GPUs, and this machine has {len(machine.gpus())}."
             )
-    return Ready(task=task, sites=tuple(sites))
+    return PinnedTask(task=task, containers=tuple(containers))
 
 
-def _resources(site: Site) -> Resources:
-    given = site.settings
+def _resources(spec: ContainerSpec) -> Resources:
+    given = spec.settings
     memory, disk = (size and size * MIB for size in (given.memory_mb, given.storage_mb))
-    return Resources.model_validate(
-        {"memory": memory, "disk": disk, "gpus": given.gpus, "processes": _PROCESSES}
-    )
+    fields = {"memory": memory, "disk": disk, "gpus": given.gpus, "processes": _PROCESSES}
+    return Resources.model_validate(fields)
 
 
 @lru_cache(maxsize=64)
@@ -112,69 +111,69 @@ def _runtime(backend: str, image: str | None, project: Path, *_validity: object)
 
 
 def _recent(backend: str, image: str | None, project: Path) -> Runtime:
-    """Thousands of tasks can share one, and looking over the host's software is slow."""
+    """Return a recently pinned runtime. Thousands of tasks can share one, and surveying the host is slow."""
     return _runtime(backend, image, project, home(), time.monotonic() // _REUSED_SECONDS)
 
 
 def host_software(project: Path) -> dict[str, str]:
-    """The fingerprints of the programs and libraries that attempts in bubblewrap see now."""
+    """Return the fingerprints of the programs and libraries that attempts in bubblewrap see now."""
     request = RuntimeRequest(image=None, project=project, workspace=project, tree="")
     parts = backends.backend("bubblewrap").pin(request).parts
     return {name: value for name, value in parts.items() if name not in machine.parts()}
 
 
-def _on_host(task: Task, site: Site, project: Path) -> TaskRuntime:
-    workdir = site.settings.workdir or WORKDIR
+def _on_host(task: Task, spec: ContainerSpec, project: Path) -> PinnedContainer:
+    workdir = spec.settings.workdir or WORKDIR
     if Path(workdir).parts[1:2] in ((), ("usr",), ("etc",), ("bin",), ("lib",), ("proc",), ("dev",)):
         raise UsageError(
             f"{task.id} works in {workdir}, so it cannot run in bubblewrap. Set `sandbox: docker`."
         )
     layout = Layout(
-        workdir=workdir, folders=(*LOGS, *PRIVATE), cpus=site.settings.cpus, hidden=(SUITE, task.folder)
+        workdir=workdir, folders=(*LOGS, *PRIVATE), cpus=spec.settings.cpus, hidden=(SUITE, task.folder)
     )
     runtime = _recent("bubblewrap", None, project)
-    return TaskRuntime(
-        runtime=runtime, layout=layout, resources=_resources(site), sealed={"sandbox": "bubblewrap"}
+    return PinnedContainer(
+        runtime=runtime, layout=layout, resources=_resources(spec), sealed={"sandbox": "bubblewrap"}
     )
 
 
-def _in_docker(task: Task, site: Site, default: str | None, build: bool) -> TaskRuntime:
+def _in_docker(task: Task, spec: ContainerSpec, default: str | None, build: bool) -> PinnedContainer:
     from research.bench.runner import images  # docker-py is slow to import.
 
     api = cast("Docker", backends.backend("docker")).api
-    name = site.settings.docker_image or default or backends.DEFAULT_IMAGE
+    name = spec.settings.docker_image or default or backends.DEFAULT_IMAGE
     found = (
-        images.built(api, task, site, build=build) if site.is_built else images.named(api, name, fetch=build)
+        images.built(api, task, spec, build=build) if spec.is_built else images.named(api, name, fetch=build)
     )
-    label = f"docker, with the image {f'built from {site.folder}/Dockerfile' if site.is_built else name}"
+    label = f"docker, with the image {f'built from {spec.folder}/Dockerfile' if spec.is_built else name}"
     runtime, config = Runtime(backend="docker", label=label, fingerprint=""), {}
     if found.id:
         runtime = _recent("docker", found.id, task.folder.parent).model_copy(update={"label": label})
         config = images.settings(api, found.id)
-    is_own = site.is_built or site.settings.docker_image
-    workdir = site.settings.workdir or ((config.get("WorkingDir") or "/") if is_own else WORKDIR)
-    pinned = TaskRuntime(
+    is_own = spec.is_built or spec.settings.docker_image
+    workdir = spec.settings.workdir or ((config.get("WorkingDir") or "/") if is_own else WORKDIR)
+    pinned = PinnedContainer(
         runtime=runtime,
-        layout=Layout(workdir=workdir, folders=(), cpus=site.settings.cpus),
-        resources=_resources(site),
+        layout=Layout(workdir=workdir, folders=(), cpus=spec.settings.cpus),
+        resources=_resources(spec),
         user=config.get("User") or None,
         entrypoint=tuple(config.get("Entrypoint") or ()),
         sealed={"sandbox": "docker"} | found.sealed,
     )
     if build and pinned.entrypoint:
-        _try_entrypoint(task, site, pinned)
+        _try_entrypoint(task, spec, pinned)
     return pinned
 
 
-def _try_entrypoint(task: Task, site: Site, pinned: TaskRuntime) -> None:
-    """One that prepares files and ends is run before each attempt. No process outlasts its command."""
+def _try_entrypoint(task: Task, spec: ContainerSpec, pinned: PinnedContainer) -> None:
+    """Refuse an ENTRYPOINT that starts a service, since no process outlasts its command."""
     box = SandboxSpec(
         runtime=pinned.runtime, workspace=empty_workspace(), limits=machine.limits_for(pinned.resources)
     )
     with backends.backend("docker").open_task(box, pinned.layout) as sandbox:
         sandbox.act_as(pinned.user)
         outcome = sandbox.run(
-            [*pinned.entrypoint, *IDLE], timeout=60, env=host_access.filled(site.settings.env, {})
+            [*pinned.entrypoint, *IDLE], timeout=60, env=host_access.filled(spec.settings.env, {})
         )
     if outcome.left_running or outcome.exceeded:
         raise Rejected(

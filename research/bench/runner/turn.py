@@ -1,4 +1,4 @@
-"""What any agent is given for one step of a task, and what it gives back."""
+"""The inputs and the result of any agent's turn, which is its part of one step of a task."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,43 +6,43 @@ from dataclasses import dataclass
 from research.bench.attempts import Status
 from research.bench.runner.agents import ResolvedAgent
 from research.bench.runner.atif import Json
-from research.bench.runner.stage import Stage, last_words
+from research.bench.runner.container import TaskContainer, failure_text
 from research.bench.runner.task import TaskStep
 from research.sandbox.contract import Outcome
 
 
 @dataclass(frozen=True)
 class AgentTurn:
-    player: ResolvedAgent
-    stage: Stage
+    agent: ResolvedAgent
+    container: TaskContainer
     step: TaskStep
     hosts: tuple[str, ...]
     env: Mapping[str, str]
     usd: float
     tokens: int
-    """With `usd`, what earlier steps have left."""
+    """`usd` and `tokens` are what earlier steps have left."""
 
     @property
     def prompt(self) -> str:
-        return self.player.agent.instructed(self.step.instruction)
+        return self.agent.spec.instructed(self.step.instruction)
 
     @property
     def timeout(self) -> float:
         return self.step.agent.timeout_sec or 0
 
     def begin(self) -> None:
-        self.stage.act_as(self.step.agent.user, self.hosts)
+        self.container.act_as(self.step.agent.user, self.hosts)
 
 
 @dataclass(frozen=True)
-class Played:
+class TurnResult:
     trajectory: Json | None = None
     failure: tuple[Status, str] | None = None
     usd: float | None = None
     tokens: int | None = None
     model: str | None = None
     outcome: Outcome | None = None
-    """Of the agent, if it ran as one command."""
+    """The agent's outcome, if it ran as one command."""
     blocked: tuple[str, ...] = ()
     refused: tuple[str, ...] = ()
     trace_error: str = ""
@@ -58,5 +58,5 @@ def failure_of(outcome: Outcome, turn: AgentTurn) -> tuple[Status, str] | None:
         return timed_out(turn)
     if outcome.exceeded:
         return "agent-error", f"The agent passed the sandbox's limit on {outcome.exceeded}."
-    said = f": {last_words(outcome)}" if (outcome.stdout + outcome.stderr).strip() else "."
+    said = f": {failure_text(outcome)}" if (outcome.stdout + outcome.stderr).strip() else "."
     return None if outcome.ok else ("agent-error", f"The agent exited with {outcome.exit_code}{said}")

@@ -1,4 +1,4 @@
-"""Running a task's tests, and reading their rewards."""
+"""Runs a task's tests, and reads their rewards."""
 
 import io
 import json
@@ -12,32 +12,35 @@ from pathlib import PurePosixPath
 from research import limits
 from research._util.text import brief
 from research.bench.runner.config import Artifact
-from research.bench.runner.stage import Broken, Stage
+from research.bench.runner.container import ContainerFault, TaskContainer
 from research.bench.runner.task import TaskStep
 from research.sandbox.contract import Outcome
 
 _LOGS = "/logs/verifier"
 
 
-def install(stage: Stage, step: TaskStep) -> None:
-    """Whatever lay in the verifier's folders goes."""
-    stage.put(step.tests, "/tests", emptying=[_LOGS, "/tests"] if step.tests else [_LOGS])
+def install(container: TaskContainer, step: TaskStep) -> None:
+    """Put the tests in place, after emptying the verifier's folders."""
+    container.put(step.tests, "/tests", emptying=[_LOGS, "/tests"] if step.tests else [_LOGS])
 
 
-def test(stage: Stage, step: TaskStep, hosts: Sequence[str], env: Mapping[str, str]) -> Outcome:
+def test(container: TaskContainer, step: TaskStep, hosts: Sequence[str], env: Mapping[str, str]) -> Outcome:
     if not step.tests:
-        stage.sandbox.act_as()
-        stage.sandbox.run(["chmod", "+x", "/tests/test.sh"], timeout=60)
-    stage.act_as(step.verifier.user, hosts)
-    return stage.sandbox.run(
-        [stage.shell, "-c", "/tests/test.sh 2>&1"], timeout=step.verifier.timeout_sec, env=env, keep=16_000
+        container.sandbox.act_as()
+        container.sandbox.run(["chmod", "+x", "/tests/test.sh"], timeout=60)
+    container.act_as(step.verifier.user, hosts)
+    return container.sandbox.run(
+        [container.shell, "-c", "/tests/test.sh 2>&1"],
+        timeout=step.verifier.timeout_sec,
+        env=env,
+        keep=16_000,
     )
 
 
-def rewards(stage: Stage) -> dict[str, float]:
-    found = stage.read(f"{_LOGS}/reward.json", f"{_LOGS}/reward.txt", most=limits.REWARD_BYTES)
+def rewards(container: TaskContainer) -> dict[str, float]:
+    found = container.read(f"{_LOGS}/reward.json", f"{_LOGS}/reward.txt", most=limits.REWARD_BYTES)
     if found is None:
-        raise Broken(f"it wrote no {_LOGS}/reward.txt or reward.json")
+        raise ContainerFault(f"it wrote no {_LOGS}/reward.txt or reward.json")
     path, text = found[0], found[1].decode("utf-8-sig", errors="replace")
     try:
         given = json.loads(text) if path.endswith(".json") else {"reward": float(text)}
@@ -45,29 +48,27 @@ def rewards(stage: Stage) -> dict[str, float]:
             return {name: float(value) for name, value in given.items()}
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         pass
-    wanted = (
-        f"an object of 1 to {limits.REWARDS:,} finite numbers"
-        if path.endswith(".json")
-        else "a finite number"
-    )
-    raise Broken(f"{path} holds {brief(text, 80)!r}, and not {wanted}")
+    is_json = path.endswith(".json")
+    wanted = f"an object of 1 to {limits.REWARDS:,} finite numbers" if is_json else "a finite number"
+    raise ContainerFault(f"{path} holds {brief(text, 80)!r}, and not {wanted}")
 
 
-def hand_over(source: Stage, target: Stage, artifacts: Sequence[Artifact]) -> None:
+def copy_artifacts(source: TaskContainer, target: TaskContainer, artifacts: Sequence[Artifact]) -> None:
     """Copy the agent's work into a verifier's own sandbox, where each folder replaces what was there."""
     places = {
         "/logs/artifacts": (),
         **{posixpath.normpath(posixpath.join(source.workdir, a.source)): a.exclude for a in artifacts},
     }
     for place, exclude in places.items():
-        archive, is_folder = _harmless(source.archive(place, exclude), PurePosixPath(place), exclude)
+        archive, is_folder = _sanitized(source.archive(place, exclude), PurePosixPath(place), exclude)
         if archive:
             target.unpack(archive, emptying=[place] if is_folder else [])
 
 
-def _harmless(packed: bytes, place: PurePosixPath, exclude: Sequence[str]) -> tuple[bytes, bool]:
-    """Only files, folders and links that stay at or below the place, since the agent may have replaced tar."""
+def _sanitized(packed: bytes, place: PurePosixPath, exclude: Sequence[str]) -> tuple[bytes, bool]:
+    """Repack only the files, folders and links that stay within `place`, since the agent may have replaced tar."""
     buffer, links, is_folder = io.BytesIO(), set[PurePosixPath](), False
+    patterns = [f"*/{pattern.removeprefix('./').strip('/')}/*" for pattern in exclude]
     if not packed:
         return b"", False
     try:
@@ -81,9 +82,7 @@ def _harmless(packed: bytes, place: PurePosixPath, exclude: Sequence[str]) -> tu
                 if ".." in path.parts or not path.is_relative_to(place) or links & {path, *path.parents}:
                     continue
                 inner = f"/{path.relative_to(place)}/"
-                if any(
-                    fnmatchcase(inner, f"*/{pattern.removeprefix('./').strip('/')}/*") for pattern in exclude
-                ):
+                if any(fnmatchcase(inner, pattern) for pattern in patterns):
                     continue
                 copy = tarfile.TarInfo(str(path).lstrip("/"))
                 copy.mode, copy.mtime = member.mode & 0o777 | 0o644, member.mtime
@@ -99,7 +98,7 @@ def _harmless(packed: bytes, place: PurePosixPath, exclude: Sequence[str]) -> tu
                     copy.size = len(content)
                     target.addfile(copy, io.BytesIO(content))
                 if buffer.tell() > limits.EXPORT_BYTES:
-                    raise Broken(f"{place} is over {limits.EXPORT_BYTES // limits.MIB} MiB")
+                    raise ContainerFault(f"{place} is over {limits.EXPORT_BYTES // limits.MIB} MiB")
     except (tarfile.TarError, KeyError, ValueError, RecursionError) as error:
-        raise Broken(f"{place} cannot be copied to the verifier: {error}") from None
+        raise ContainerFault(f"{place} cannot be copied to the verifier: {error}") from None
     return buffer.getvalue(), is_folder

@@ -1,11 +1,11 @@
-"""Whether one run of a benchmark is better than another. Tasks are paired; their attempts are not."""
+"""Tests whether one benchmark study is better than another. Tasks are paired, and their attempts are not."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from research._util.text import count, some
 from research.bench.attempts import BenchStudy
-from research.bench.audit import Audit, audit
+from research.bench.audit import audit
 from research.bench.scores import passes
 from research.bench.scores.diff_models import (
     BenchDiff,
@@ -16,6 +16,7 @@ from research.bench.scores.diff_models import (
     McNemar,
     QueryDiff,
     TaskDiff,
+    TaskVerdict,
     Verdict,
 )
 from research.bench.scores.passes import ALPHA, Marks, RateEstimate, Value
@@ -24,14 +25,13 @@ from research.errors import ResearchError
 from research.spec.differences import between
 from research.stats import rates, rates_power
 
-__all__ = ["BenchDiff", "diff", "mismatch"]
 Pair: TypeAlias = tuple[Marks, Marks]
 _NAMED = 10
 
 
-def mismatch(a: BenchStudy, b: BenchStudy) -> str | None:
-    """How their tasks differ. Harbor hashes a task in another way, so across the two only ids are compared."""
-    ours, theirs = ({task.id: task for task in run.tasks} for run in (a, b))
+def _mismatch(a: BenchStudy, b: BenchStudy) -> str | None:
+    """Return how the studies' tasks differ. Harbor hashes tasks differently, so against it only ids count."""
+    ours, theirs = ({task.id: task for task in study.tasks} for study in (a, b))
     changed = [
         name
         for name in ours.keys() & theirs.keys()
@@ -49,10 +49,12 @@ def diff(
     a: BenchStudy, b: BenchStudy, *, threshold: float = 1.0, alpha: float = ALPHA, seed: int = 0
 ) -> BenchDiff:
     passes.check(threshold, alpha)
-    if problem := mismatch(a, b):
-        raise ResearchError(f"These runs are over different tasks. {problem} Run both on the same tasks.")
+    if problem := _mismatch(a, b):
+        raise ResearchError(
+            f"These benchmarks are over different tasks. {problem} Run both on the same tasks."
+        )
     audits = audit(a), audit(b)
-    groups, strict = _paired(a, b, threshold), _paired(a, b, threshold, audits)
+    groups, strict = _paired(a, b, threshold), _paired(a, b, threshold, *map(passes.tainted, audits))
     pairs = [pair for own in groups.values() for pair in own]
     rated = {name: [both for pair in own if (both := _rates(pair))] for name, own in groups.items()}
     shared = [own for own in rated.values() if own]
@@ -60,9 +62,8 @@ def diff(
         raise ResearchError(f"No task has an answer in both {a.id} and {b.id}. Finish them first.")
     values = {name: [_gain(pair) for pair in own] for name, own in groups.items()}
     difference, drawn = passes.estimate(list(values.values()), alpha, seed, floor=-1.0)
-    untainted, _ = passes.estimate(
-        [[_gain(pair) for pair in own] for own in strict.values()], alpha, seed, floor=-1.0
-    )
+    strict_values = [[_gain(pair) for pair in own] for own in strict.values()]
+    untainted, _ = passes.estimate(strict_values, alpha, seed, floor=-1.0)
     verdict, warnings = _verdict(difference), list(_warnings(a, b, pairs))
     if _verdict(untainted) != verdict:
         warnings.append(
@@ -106,16 +107,12 @@ def _verdict(difference: RateEstimate) -> Verdict:
 
 
 def _paired(
-    a: BenchStudy, b: BenchStudy, threshold: float, audits: Sequence[Audit] = ()
+    a: BenchStudy, b: BenchStudy, threshold: float, failing_a: passes.Keys = (), failing_b: passes.Keys = ()
 ) -> dict[str, list[Pair]]:
-    """With `audits`, tainted attempts fail."""
+    """Pair the two studies' tasks, and group the pairs by dataset."""
     names = passes.queries(a, b)
-    failing = [{(x.task, x.attempt) for x in one.attempts if x.state == "tainted"} for one in audits]
-    ours, theirs = (
-        passes.mark(run, names, threshold, failed)
-        for run, failed in zip((a, b), failing or [set(), set()], strict=True)
-    )
-    other = {marks.task.id: marks for marks in theirs}
+    ours = passes.mark(a, names, threshold, failing_a)
+    other = {marks.task.id: marks for marks in passes.mark(b, names, threshold, failing_b)}
     return passes.grouped(((one, other[one.task.id]) for one in ours), lambda pair: pair[0].task.dataset)
 
 
@@ -129,7 +126,7 @@ def _mean(datasets: Sequence[Sequence[tuple[float, float]]], side: int) -> float
 
 
 def _gain(pair: Pair) -> Value:
-    """Rounded, so that equal differences are equal floats."""
+    """Return B's rate minus A's. It is rounded, so that equal differences are equal floats."""
     if both := _rates(pair):
         return Value.of(round(both[1] - both[0], 12))
     a, b = (Value.of(marks.rate()) for marks in pair)
@@ -137,7 +134,7 @@ def _gain(pair: Pair) -> Value:
 
 
 def _mcnemar(pairs: Sequence[Pair]) -> McNemar:
-    """On equally many attempts of both runs. Otherwise one of two equal agents would lead more often."""
+    """Apply McNemar's test to equally many attempts of each side, or one of two equal agents would lead more."""
     both = [found for pair in pairs if (found := _rates(pair, min(len(marks.answers) for marks in pair)))]
     better, worse = sum(b > a for a, b in both), sum(b < a for a, b in both)
     return McNemar(
@@ -158,7 +155,7 @@ def _tasks(pairs: Sequence[Pair], alpha: float) -> Iterator[TaskDiff]:
     adjusted = dict(zip(p_values, rates.holm(list(p_values.values())), strict=True))
     for a, b in pairs:
         name, gain = a.task.id, _gain((a, b)).known
-        is_shown = adjusted.get(name, 1.0) <= alpha
+        direction: TaskVerdict = ("better" if gain > 0 else "worse") if gain else "mixed"
         yield TaskDiff(
             task=name,
             dataset=a.task.dataset,
@@ -169,13 +166,7 @@ def _tasks(pairs: Sequence[Pair], alpha: float) -> Iterator[TaskDiff]:
             difference=gain,
             p_value=p_values.get(name),
             p_adjusted=adjusted.get(name),
-            verdict="not-shown"
-            if not is_shown
-            else "mixed"
-            if not gain
-            else "better"
-            if gain > 0
-            else "worse",
+            verdict=direction if adjusted.get(name, 1.0) <= alpha else "not-shown",
             queries=tuple(tested.get(name, ())),
         )
 
@@ -183,13 +174,13 @@ def _tasks(pairs: Sequence[Pair], alpha: float) -> Iterator[TaskDiff]:
 def _warnings(a: BenchStudy, b: BenchStudy, pairs: Sequence[Pair]) -> Iterator[str]:
     if silent := [ours.task.id for ours, theirs in pairs if not (ours.answers and theirs.answers)]:
         yield (
-            f"No answer in one run or both for {len(silent):,} of {count(len(pairs), 'task')}: {some(silent)}. "
+            f"No answer on one side or both for {len(silent):,} of {count(len(pairs), 'task')}: {some(silent)}. "
             "The difference is of the others, and the interval allows for any result of these."
         )
     if a.source != b.source:
-        yield "Harbor made one of these runs, so tasks were matched by name, and settings were not compared."
+        yield "Harbor made one of these benchmarks, so tasks were matched by name, and settings were not compared."
     if (a.id, a.attempts) == (b.id, b.attempts):
-        yield "A and B are the same run."
-    for label, run in (("A", a), ("B", b)):
-        if run.repeat > 1 and a.seal != b.seal:
-            yield f"{label} is run {run.repeat} of its seal. The best of several runs overstates an agent."
+        yield "A and B are the same study."
+    for label, study in (("A", a), ("B", b)):
+        if study.repeat > 1 and a.seal != b.seal:
+            yield f"{label} is study {study.repeat} of its seal. The best of several overstates an agent."

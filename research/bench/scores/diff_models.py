@@ -1,4 +1,4 @@
-"""Two benchmarks compared, which is also the JSON of `research runs diff`. Differences are B minus A."""
+"""The comparison of two benchmarks, which is the JSON of `research runs diff`. Differences are B minus A."""
 
 from typing import Any, Literal, TypeAlias
 
@@ -7,11 +7,12 @@ from research.bench.scores.passes import RateEstimate
 from research.bench.scores.score_models import AttemptTally
 
 Verdict: TypeAlias = Literal["better", "worse", "not-shown"]
+TaskVerdict: TypeAlias = Verdict | Literal["mixed"]
 
 
 class DiffSide(AttemptTally):
     pass_at_1: float | None
-    """Over the tasks that both runs answered."""
+    """The pass rate over the tasks that both studies answered."""
 
 
 class QueryDiff(Frozen):
@@ -19,7 +20,7 @@ class QueryDiff(Frozen):
     passes_a: int
     passes_b: int
     p_value: float
-    """Fisher's exact test."""
+    """The p-value of Fisher's exact test."""
 
 
 class TaskDiff(Frozen):
@@ -31,10 +32,10 @@ class TaskDiff(Frozen):
     b: float | None
     difference: float | None
     p_value: float | None
-    """The smallest of its queries, times their number."""
+    """The smallest p-value of the task's queries, times their number."""
     p_adjusted: float | None
-    """By Holm's method, across tasks."""
-    verdict: Verdict | Literal["mixed"]
+    """The p-value after Holm's correction across tasks."""
+    verdict: TaskVerdict
     queries: tuple[QueryDiff, ...]
 
 
@@ -47,7 +48,7 @@ class DatasetDiff(Frozen):
 
 
 class McNemar(Frozen):
-    """Exact, on tasks. It asks whether more tasks gain than lose, and does not decide."""
+    """McNemar's exact test of whether more tasks gain than lose. It does not decide the verdict."""
 
     better: int
     worse: int
@@ -59,7 +60,7 @@ class Detectable(Frozen):
     power: float
     gain: float | None
     loss: float | None
-    """`None` where no difference, however large, would be found that often."""
+    """The smallest gain and loss that are found with this power, or `None` if none is, however large."""
 
 
 class Changed(Frozen):
@@ -72,7 +73,7 @@ class BenchDiff(Frozen):
     a: DiffSide
     b: DiffSide
     verdict: Verdict
-    """Of B. It is decided by the interval of `difference`, with which `p_value` agrees."""
+    """The verdict on B, which the interval of `difference` decides. `p_value` agrees with it."""
     difference: RateEstimate
     p_value: float
     tainted_as_failures: RateEstimate

@@ -1,4 +1,4 @@
-"""Which attempts passed which queries: what a score and a diff both start from."""
+"""Finds which attempts passed which queries. A score and a diff both start from this."""
 
 import math
 from collections import defaultdict
@@ -9,12 +9,14 @@ from typing import TypeAlias, TypeVar
 
 from research._util.base_model import Frozen
 from research.bench.attempts import NO_ANSWER, BenchStudy, BenchTask, TaskAttempt
+from research.bench.audit import Audit
 from research.errors import UsageError
 from research.stats.rates_bootstrap import Resampled, resample, stratified_mean
 
 T = TypeVar("T")
 N = TypeVar("N", int, float)
 Interval: TypeAlias = tuple[float, float]
+Keys: TypeAlias = Collection[tuple[str, int]]
 ALPHA = 0.05
 _ALPHAS = (0.001, 0.5)
 
@@ -23,17 +25,17 @@ class RateEstimate(Frozen):
     """A mean over tasks, or of datasets' means."""
 
     value: float | None
-    """Over the tasks that have an answer."""
+    """The mean over the tasks that have an answer."""
     interval: Interval
-    """Resamples tasks. It allows for any result of the tasks that have no answer."""
+    """The interval from resampling tasks. It allows for any result of the tasks that have no answer."""
     at_least: float
     at_most: float
-    """What `value` would be if those tasks went worst, and best."""
+    """`at_least` and `at_most` are what `value` would be if those tasks went worst, and best."""
 
 
 @dataclass(frozen=True)
 class Value:
-    """One task's, or the range that it lies in."""
+    """One task's value if it is known, and the range that it lies in."""
 
     known: float | None
     at_least: float = 0.0
@@ -46,13 +48,13 @@ class Value:
 
 @dataclass(frozen=True)
 class Marks:
-    """One task's. An attempt that failed, or was not given one of the rewards, has not passed that query."""
+    """One task's passes. An attempt that failed, or lacks a query's reward, has not passed that query."""
 
     task: BenchTask
     attempts: Sequence[TaskAttempt]
     answers: Sequence[TaskAttempt]
     passed: Mapping[str, Sequence[bool]]
-    """By query, for each of `answers`."""
+    """For each query, whether each of `answers` passed it."""
 
     def rate(self, first: int | None = None) -> float | None:
         n = len(self.answers[:first])
@@ -65,34 +67,33 @@ def reward(attempt: TaskAttempt, query: str) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
-def queries(*runs: BenchStudy) -> dict[str, list[str]]:
-    """Every name that a task's verifier ever gave. With none, one query stands for them all."""
+def queries(*studies: BenchStudy) -> dict[str, list[str]]:
+    """Return each task's queries: every reward name that its verifier gave, or else just `reward`."""
     names: dict[str, set[str]] = defaultdict(set)
-    for attempt in (attempt for run in runs for attempt in run.attempts if attempt.status == "scored"):
+    for attempt in (attempt for study in studies for attempt in study.attempts if attempt.status == "scored"):
         names[attempt.task].update(attempt.rewards)
     hinted: dict[str, set[str]] = defaultdict(set)
-    for attempt in (attempt for run in runs for attempt in run.attempts if not names[attempt.task]):
+    for attempt in (attempt for study in studies for attempt in study.attempts if not names[attempt.task]):
         hinted[attempt.task].update(attempt.rewards)
-    return {task.id: sorted(names[task.id] or hinted[task.id] or ["reward"]) for task in runs[0].tasks}
+    return {task.id: sorted(names[task.id] or hinted[task.id] or ["reward"]) for task in studies[0].tasks}
+
+
+def tainted(audit: Audit) -> Keys:
+    return {(one.task, one.attempt) for one in audit.attempts if one.state == "tainted"}
 
 
 def mark(
-    run: BenchStudy,
-    names: Mapping[str, Sequence[str]],
-    threshold: float,
-    failing: Collection[tuple[str, int]] = (),
+    study: BenchStudy, names: Mapping[str, Sequence[str]], threshold: float, failing: Keys = ()
 ) -> list[Marks]:
-    """The attempts in `failing` count as failures, whatever became of them."""
-    by_task: dict[str, list[TaskAttempt]] = defaultdict(list)
-    for attempt in run.attempts:
-        by_task[attempt.task].append(attempt)
+    """Return each task's passes. The attempts in `failing` count as failures, whatever their status."""
+    by_task = defaultdict(list, grouped(study.attempts, lambda attempt: attempt.task))
 
     def passes(attempt: TaskAttempt, query: str) -> bool:
         value = reward(attempt, query)
         return value is not None and value >= threshold and (attempt.task, attempt.attempt) not in failing
 
     marks = []
-    for task in run.tasks:
+    for task in study.tasks:
         answers = [a for a in by_task[task.id] if a.status not in NO_ANSWER or (a.task, a.attempt) in failing]
         passed = {query: [passes(attempt, query) for attempt in answers] for query in names[task.id]}
         marks.append(Marks(task, by_task[task.id], answers, passed))

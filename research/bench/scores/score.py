@@ -1,4 +1,4 @@
-"""How good an agent is: pass rates by query, task and dataset, and their stratified total."""
+"""Computes an agent's pass rates by query, task and dataset, and their stratified total."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,24 +22,21 @@ from research.bench.scores.score_models import (
 from research.errors import UsageError
 from research.stats import rates
 
-__all__ = ["Score", "score"]
 
-
-def tally(run: BenchStudy, audited: Audit) -> dict[str, Any]:
-    """The fields of a `Tally`."""
-    states = Counter(one.state for one in audited.attempts)
+def tally(study: BenchStudy, audited: Audit) -> dict[str, Any]:
+    """Return the fields of an `AttemptTally`."""
     return {
-        "run_id": run.id,
-        **{name: getattr(run, name) for name in ("name", "source", "seal", "attempts_each")},
-        "statuses": Counter(attempt.status for attempt in run.attempts),
-        "n_tainted": states["tainted"],
-        "n_untraced": states["untraced"],
-        "cost_usd": known_sum(attempt.cost_usd for attempt in run.attempts),
+        "run_id": study.id,
+        **{name: getattr(study, name) for name in ("name", "source", "seal", "attempts_each")},
+        "statuses": Counter(attempt.status for attempt in study.attempts),
+        "n_tainted": audited.tainted,
+        "n_untraced": audited.untraced,
+        "cost_usd": known_sum(attempt.cost_usd for attempt in study.attempts),
     }
 
 
 def score(
-    run: BenchStudy,
+    study: BenchStudy,
     *,
     k: int | Iterable[int] | None = None,
     against: Mapping[str, float] | None = None,
@@ -47,34 +44,33 @@ def score(
     alpha: float = ALPHA,
     seed: int = 0,
 ) -> Score:
-    """`k` is by default the attempts at each task. `against` holds pass rates from 0 to 1, by name."""
+    """Score a study. `k` is by default the attempts at each task. `against` holds named rates from 0 to 1."""
     passes.check(threshold, alpha)
-    ks, names, audited = _ks(k, run.attempts_each), passes.queries(run), audit(run)
+    ks, names, audited = _ks(k, study.attempts_each), passes.queries(study), audit(study)
     states: dict[tuple[str, str], list[int]] = defaultdict(list)
     for one in audited.attempts:
         states[one.task, one.state].append(one.attempt)
-    tainted = {(one.task, one.attempt) for one in audited.attempts if one.state == "tainted"}
-
-    marks = passes.mark(run, names, threshold)
+    tainted = passes.tainted(audited)
+    marks = passes.mark(study, names, threshold)
     scores = [_task(one, ks, alpha, states) for one in marks]
     groups = passes.grouped(scores, lambda task: task.dataset)
     total = Mean(**_mean(list(groups.values()), ks, alpha, seed))
     datasets = [DatasetScore(dataset=name, **_mean([own], ks, alpha, seed)) for name, own in groups.items()]
-    strict = passes.grouped(passes.mark(run, names, threshold, tainted), lambda one: one.task.dataset)
+    strict = passes.grouped(passes.mark(study, names, threshold, tainted), lambda one: one.task.dataset)
     strict_values = [[Value.of(one.rate()) for one in own] for own in strict.values()]
     return Score(
-        **tally(run, audited),
+        **tally(study, audited),
         threshold=threshold,
         alpha=alpha,
         seed=seed,
-        complete=not any(attempt.status in NO_ANSWER for attempt in run.attempts),
+        complete=not any(attempt.status in NO_ANSWER for attempt in study.attempts),
         total=total,
         tainted_as_failures=passes.estimate(strict_values, alpha, seed)[0],
         against=tuple(_against(name, value, total, datasets) for name, value in (against or {}).items()),
-        lost=run.lost,
-        tokens=known_sum(attempt.tokens for attempt in run.attempts),
-        seconds=known_sum(attempt.seconds for attempt in run.attempts),
-        warnings=tuple(_warnings(run, marks, ks, threshold)),
+        lost=study.lost,
+        tokens=known_sum(attempt.tokens for attempt in study.attempts),
+        seconds=known_sum(attempt.seconds for attempt in study.attempts),
+        warnings=tuple(_warnings(study, marks, ks, threshold)),
         datasets=tuple(datasets),
         tasks=tuple(scores),
         findings=tuple(
@@ -171,7 +167,9 @@ def _against(name: str, value: float, total: Mean, datasets: Sequence[DatasetSco
     )
 
 
-def _warnings(run: BenchStudy, marks: Sequence[Marks], ks: Sequence[int], threshold: float) -> Iterator[str]:
+def _warnings(
+    study: BenchStudy, marks: Sequence[Marks], ks: Sequence[int], threshold: float
+) -> Iterator[str]:
     if silent := [one.task.id for one in marks if not one.answers]:
         yield (
             f"No answer for {len(silent):,} of {count(len(marks), 'task')}: {some(silent)}. "
@@ -184,11 +182,11 @@ def _warnings(run: BenchStudy, marks: Sequence[Marks], ks: Sequence[int], thresh
     failed = (attempt for one in marks for attempt in one.answers if attempt.status != "scored")
     if rewarded := sum(any(value >= threshold for value in a.rewards.values()) for a in failed):
         yield f"Counted as failed despite a passing reward, for a crash or timeout: {count(rewarded, 'attempt')}."
-    if broken := {a.task: a.solution_error for a in run.attempts if a.solution_error}:
+    if broken := {a.task: a.solution_error for a in study.attempts if a.solution_error}:
         task, note = next(iter(broken.items()))
         yield f"The solution fails in {count(len(broken), 'task')}, first in {task}. {sentence(brief(note, 300))}"
-    if run.repeat > 1:
-        yield f"This is run {run.repeat} of the same seal. The best of several runs overstates an agent."
+    if study.repeat > 1:
+        yield f"This is study {study.repeat} of the same seal. The best of several overstates an agent."
 
 
 def _lacks_a_reward(marks: Marks) -> bool:

@@ -1,4 +1,4 @@
-"""A benchmark's score, which is also the JSON of `research score`. See docs/reference/bench-scores.md."""
+"""A benchmark's score, which is the JSON of `research score`."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ class QueryScore(Frozen):
     n: int
     pass_at_1: float | None
     interval: Interval
-    """Wilson's."""
+    """The Wilson interval of the pass rate."""
     mean_reward: float | None
 
 
@@ -21,18 +21,18 @@ class TaskScore(Frozen):
     task: str
     dataset: str
     n: int
-    """Attempts with an answer."""
+    """The number of attempts that have an answer."""
     statuses: dict[Status, int]
     pass_at_1: float | None
-    """The mean of its queries."""
+    """The mean pass rate of the task's queries."""
     interval: Interval | None
-    """Wilson's, if it has one query. Several are not independent, and each has its own."""
+    """The Wilson interval, if the task has one query. Several are not independent, so each has its own."""
     pass_at_k: dict[int, float | None]
     mean_reward: float | None
     queries: tuple[QueryScore, ...]
     tainted: tuple[int, ...]
     untraced: tuple[int, ...]
-    """The numbers of those attempts."""
+    """`tainted` and `untraced` hold the numbers of those attempts."""
 
 
 class Mean(Frozen):
@@ -42,7 +42,7 @@ class Mean(Frozen):
     pass_at_k: dict[int, RateEstimate]
     mean_reward: float | None
     by_query: float | None
-    """pass@1 if each query weighed the same in its dataset, rather than each task."""
+    """The pass@1 if each query, rather than each task, weighed the same in its dataset."""
 
 
 class DatasetScore(Mean):
@@ -53,10 +53,10 @@ class Against(Frozen):
     name: str
     value: float
     dataset: str | None
-    """`None` for the total."""
+    """The dataset that is compared, or `None` for the total."""
     difference: float | None
     verdict: Literal["above", "below", "consistent"]
-    """Where the score's interval lies."""
+    """The position of the score's interval relative to the constant."""
 
 
 class Taint(Frozen):
@@ -67,7 +67,7 @@ class Taint(Frozen):
 
 
 class AttemptTally(Frozen):
-    """What a score and each side of a diff say about their run."""
+    """The facts about a study that a score and each side of a diff have in common."""
 
     run_id: str
     name: str
@@ -85,12 +85,12 @@ class Score(AttemptTally):
     alpha: float
     seed: int
     complete: bool
-    """Whether every planned attempt has an answer."""
+    """True if every planned attempt has an answer."""
     total: Mean
     tainted_as_failures: RateEstimate
     against: tuple[Against, ...]
     lost: int
-    """Transport errors whose attempts were made again."""
+    """The number of transport errors whose attempts were made again."""
     tokens: int | None
     seconds: float | None
     warnings: tuple[str, ...]

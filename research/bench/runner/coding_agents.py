@@ -1,4 +1,4 @@
-"""Claude Code and Codex as a benchmark's agents."""
+"""Runs Claude Code and Codex as a benchmark's agents."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from research._util.text import brief
 from research.bench.attempts import Status
 from research.bench.audit.rules import Rules
 from research.bench.runner import atif
-from research.bench.runner.turn import AgentTurn, Played, timed_out
+from research.bench.runner.turn import AgentTurn, TurnResult, timed_out
 from research.bench.spec import AgentSpec, Spec
 from research.budget.prices import cost
 from research.coding import CodingAgent, Tokens, Transcript, TranscriptStep
@@ -46,16 +46,16 @@ def locate(spec: Spec, base: Path) -> CodingAgent:
 
 
 def described(found: CodingAgent, agent: AgentSpec) -> dict[str, Any]:
-    """Without the name of the credential's variable, which is the machine's affair."""
+    """Return the agent's part of the seal. It omits the credential's variable, which differs by machine."""
     arguments = PROGRAMS[found.name].arguments(found.model_copy(update={"secrets": ("KEY",)}), agent.most_usd)
     return {"binary_hash": found.binary_hash, "arguments": arguments}
 
 
-def play(turn: AgentTurn) -> Played:
-    agent = CodingAgent.model_validate(turn.player.coding)
+def take_turn(turn: AgentTurn) -> TurnResult:
+    agent = CodingAgent.model_validate(turn.agent.coding)
     turn.begin()
     outcome, seen = drive(
-        agent, turn.stage.sandbox, turn.prompt, timeout=turn.timeout, env=turn.env, max_usd=turn.usd
+        agent, turn.container.sandbox, turn.prompt, timeout=turn.timeout, env=turn.env, max_usd=turn.usd
     )
     failure: tuple[Status, str] | None = None
     if outcome.exceeded == "time":
@@ -68,18 +68,17 @@ def play(turn: AgentTurn) -> Played:
     by_parent: dict[str | None, list[TranscriptStep]] = defaultdict(list)
     for step in seen.steps:
         by_parent[step.parent].append(step)
-    trajectory = _trajectory(
-        agent, seen, by_parent, None, [atif.said("user", turn.prompt)], is_complete=seen.is_complete
-    )
-    # What no call leads to is kept too, so that the audit sees it.
+    opening = [atif.message_step("user", turn.prompt)]
+    trajectory = _trajectory(agent, seen, by_parent, None, opening, is_complete=seen.is_complete)
+    # Steps that no call leads to are kept too, so that the audit sees them.
     while by_parent:
         stray = next(iter(by_parent))
         child = _trajectory(agent, seen, by_parent, stray, [], is_complete=False)
         trajectory.setdefault("subagent_trajectories", []).append(child)
-    return Played(
+    return TurnResult(
         trajectory,
         failure,
-        usd=_usd(agent, seen, turn.player.prices),
+        usd=_usd(agent, seen, turn.agent.prices),
         tokens=seen.usage.total_tokens if seen.usage else None,
         model=seen.model,
         outcome=outcome.model_copy(update={"stdout": seen.text.encode()}),
@@ -108,18 +107,17 @@ def _trajectory(
     is_complete: bool,
     depth: int = 0,
 ) -> atif.Json:
-    """Of the steps under `parent`, which it takes out of `by_parent`. An untraced subagent's link leads nowhere."""
+    """Build the trajectory of the steps under `parent`, and remove them from `by_parent`.
+
+    The link to an untraced subagent leads nowhere, so that the audit reports it.
+    """
     steps, children = list(opening), []
     for step in by_parent.pop(parent, ()):
+        if step.kind == "reasoning":
+            steps.append(atif.message_step("agent", "", reasoning_content=step.text))
+            continue
         if step.kind != "tool":
-            source, is_thought = "user" if step.kind == "input" else "agent", step.kind == "reasoning"
-            steps.append(
-                atif.said(
-                    source,
-                    "" if is_thought else step.text,
-                    reasoning_content=step.text if is_thought else None,
-                )
-            )
+            steps.append(atif.message_step("user" if step.kind == "input" else "agent", step.text))
             continue
         call_id = step.call_id or f"call-{len(steps)}"
         subagent = f"missing-{uuid4().hex}" if step.starts_subagent else None
@@ -129,14 +127,9 @@ def _trajectory(
                 _trajectory(agent, seen, by_parent, call_id, [], is_complete=is_whole, depth=depth + 1)
             )
             subagent = children[-1]["trajectory_id"]
-        result = atif.result(
-            call_id,
-            step.result,
-            subagent=subagent,
-            is_error=step.is_error or None,
-            blocked=step.is_denied or None,
-        )
-        steps.append(atif.acted("", [atif.call(call_id, step.tool or "", step.arguments)], [result]))
+        flags = {"is_error": step.is_error or None, "blocked": step.is_denied or None}
+        result = atif.result(call_id, step.result, subagent=subagent, **flags)
+        steps.append(atif.tool_step("", [atif.call(call_id, step.tool or "", step.arguments)], [result]))
     return atif.trajectory(
         agent.name,
         steps,

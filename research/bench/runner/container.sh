@@ -1,5 +1,5 @@
 # The harness's own work in a task's sandbox, in any POSIX shell. The first argument says which.
-job=$1
+action=$1
 shift
 umask 022
 
@@ -21,7 +21,7 @@ empty() {
   [ ! -L "$1" ] && [ -d "$1" ] && is_empty "$1" || { echo "$1 cannot be emptied" >&2; return 1; }
 }
 
-case $job in
+case $action in
   prepare)
     mkdir -p "$@" && chmod 777 "$@" || exit
     command -v stat || { echo "there is no stat" >&2; exit 1; }
