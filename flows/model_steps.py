@@ -1,7 +1,7 @@
 """A model's part in a sweep: ideas, the gate, the set-up and one repair, and at the end explanations."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import closing
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -12,7 +12,6 @@ from research import tasks
 from research._util.files import scratch
 from research._util.progress import say
 from research._util.text import count
-from research.execution import caches
 from research.llm.adviser import Adviser
 from research.proposals import trial
 from research.proposals.candidates import DraftChecker, ProposedChange
@@ -32,12 +31,12 @@ _MOST_SPARE = 16
 @dataclass
 class _Checks:
     view: ProjectView
-    vetter: DraftChecker
+    checker: DraftChecker
     study: Study
     series: str
 
     def run(self, drafts: Drafts) -> list[ProposedChange]:
-        candidates = self.vetter.candidates(drafts.items)
+        candidates = self.checker.candidates(drafts.items)
         sound = [(c, c.question) for c in candidates if c.question and not c.outcome]
         parents = [
             parent.question
@@ -68,9 +67,7 @@ def ideate(
     """Return every proposal that the model made, and why some requests gave none."""
     series = f"propose-{uuid4().hex}"
     project, account, watcher = study.project, study.account, study.watcher
-    with scratch() as work, ExitStack() as stack:
-        stack.callback(caches.finish, series)
-        stack.callback(study.dispatcher.stop)
+    with scratch() as work, closing(study.dispatcher):
         view = ProjectView(project, queue, study.hosts.pin)
         checks = _Checks(view, DraftChecker(view, work, variants), study, series)
         proposer = Proposer(Adviser(model, account, view.secrets), view, work, watcher.raise_if_cancelled)
@@ -85,7 +82,7 @@ def ideate(
         watcher.show(0, f"Waiting for the repair of {count(len(broken), 'proposal')}")
         faults = [Fault(c.id, c.draft, f"{c.reason}\n{c.output}".strip()) for c in broken if c.draft]
         repairs = llm.repair(proposer, faults)
-        checks.vetter.forget(broken)
+        checks.checker.forget(broken)
         return candidates + checks.run(repairs), drafts.failures | repairs.failures
 
 

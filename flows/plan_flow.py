@@ -5,7 +5,6 @@ from research.flows.runtime.study import Study
 from research.flows.sweep_steps import admit, recording
 
 from research.errors import ResearchError
-from research.execution import caches
 from research.spec.queue import Queue
 from research.store.models import Plan
 from research.sweep.options import PlanOptions
@@ -24,5 +23,4 @@ def plan(options: PlanOptions) -> list[Plan]:
         with recording(study, admitted) as (sweep, budget, run_rounds):
             run_rounds(rounds(sweep, options.rounds))
             study.account.refusal = budget.stopped_by
-            caches.finish(sweep.series)
             return study.account.conclude(plans(sweep, sum(study.hosts.slots.values())))

@@ -30,9 +30,8 @@ class ModelSerializer(Serializer):
     type: Literal["research-model"] = "research-model"
 
     def dumps(self, obj: Any) -> bytes:
-        if not isinstance(
-            obj, Frozen
-        ):  # Prefect also stores the error of a failed task, and never reads it back.
+        # Prefect also stores the error of a failed task, and never reads it back.
+        if not isinstance(obj, Frozen):
             return json.dumps(str(obj)).encode()
         return f"{type(obj).__module__} {type(obj).__name__} {obj.model_dump_json()}".encode()
 
@@ -68,7 +67,7 @@ def stage(
         task_run_name=_named(title),
         persist_result=True,
         result_serializer=ModelSerializer(),
-        retries=0,  # The one retry is for each run, and `runs.pool` makes it.
+        retries=0,  # The one retry is for each run, and `execution.pool` makes it.
     )
 
 

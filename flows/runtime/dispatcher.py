@@ -79,7 +79,7 @@ class Dispatcher:
             self._serving.enter_context(self._hosts.serving(series, backends))
             self.series.add(series)
 
-    def stop(self) -> None:
+    def close(self) -> None:
         """End the runs in flight, and wait until their sandboxes are gone."""
         self._serving.close()
 

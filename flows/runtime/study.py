@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
-from typing import Self, TypeVar
+from typing import Self
 
 import httpx
 from prefect.artifacts import create_markdown_artifact
@@ -30,7 +30,6 @@ from research.store.reader import Results
 from research.store.records import Manifest
 from research.store.writer import Writer, write_manifest
 
-T = TypeVar("T")
 _RECENT_STUDIES = 20
 """Every study looks at this many before it, for those whose process was killed."""
 
@@ -67,8 +66,7 @@ class Study(ExitStack):
             stack.enter_context(caches.in_use())
             self.hosts = stack.enter_context(connect(self.project.options))
             self.watcher = Watcher()
-            self.dispatcher = Dispatcher(self.hosts, self.account, self.watcher)
-            stack.callback(self.dispatcher.stop)
+            self.dispatcher = stack.enter_context(closing(Dispatcher(self.hosts, self.account, self.watcher)))
             if self._is_watched:
                 stack.enter_context(self.watch())
             self.push(stack.pop_all())
@@ -97,22 +95,27 @@ class Study(ExitStack):
 
         `prepare` writes what a new study must have before its manifest makes it visible.
         """
-        again = {"state": "running", "error": None, "finished_at": None, "settings": new.settings}
-        manifest = earlier.model_copy(update=again) if earlier else new
-        manifest = manifest.model_copy(update={"flow_run_id": flow_run.id if self._is_watched else None})
-        folder, takes_turns = self.results.folder, registry.entry(self.flow).takes_turns
-        with nullcontext() if takes_turns else exclusive(folder, manifest.run_id):
+        folder, run_id = self.results.folder, (earlier or new).run_id
+        with nullcontext() if registry.entry(self.flow).takes_turns else exclusive(folder, run_id):
+            # Another process may have gone on with it while this one waited.
+            earlier = earlier and self.results.manifest(run_id)
+            again = {"state": "running", "error": None, "finished_at": None, "settings": new.settings}
+            manifest = (earlier or new).model_copy(
+                update=again | {"flow_run_id": flow_run.id if self._is_watched else None}
+            )
             self.writer = writer = Writer(folder, manifest)
             if earlier:
                 writer.n_runs = self.results.reps(earlier.run_id, ["round"]).num_rows
             elif prepare:
                 prepare(writer)
-            with suppress(_CutShort), writer.recording(), ExitStack() as stack:
-                stack.callback(self.dispatcher.stop)
+            with suppress(_CutShort), writer.recording(), closing(self.dispatcher):
                 self._close_killed(earlier)
                 yield writer
                 if self._is_cut_short:
                     raise _CutShort(str(self.account.refusal))
+            if not self._is_cut_short:  # The store has its runs, so the task cache need not.
+                for series in {manifest.series, *self.dispatcher.series}:
+                    caches.finish(series)
             if earlier and earlier.state == "complete" and writer.n_runs == earlier.n_runs:
                 writer.update(finished_at=earlier.finished_at)  # Looking at it again takes none of its time.
 
@@ -177,9 +180,6 @@ class Study(ExitStack):
         """
         manifest = self.writer.manifest
         self._watching.close()
-        if not self._is_cut_short:
-            for series in {manifest.series, *self.dispatcher.series}:
-                caches.finish(series)
         place = self.results.folder.place(f"{RUNS}/{manifest.run_id}")
         has_verdicts = self.results.has_verdicts(manifest.run_id)
         files = {"Verdicts": f"{place}/verdicts.parquet"} if has_verdicts else {"Results": place}

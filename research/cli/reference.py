@@ -10,8 +10,8 @@ from research.spec.project import MODEL_OPTIONS
 _INTRODUCTION = """# Options
 
 An option has the same meaning as a flag, as a flow's parameter in Python or in the Prefect UI, and as a key in
-`research.toml`. A flag or parameter overrides the key. From `[sweep]`, climb and infer take only `resultsDir`, `sandbox`,
-`jobs` and `maxUsd`, and bench takes only `resultsDir` and `maxUsd`.
+`research.toml`. A flag or parameter overrides the key. From `[sweep]`, climb and infer take only `resultsDir`,
+`sandbox`, `jobs` and `maxUsd`, and bench takes only `resultsDir` and `maxUsd`.
 
 `make docs` generates this page from the option models. `research COMMAND --help` also lists the flags that only shape a
 command's output, such as `--format` and `--fail-on`.

@@ -1,10 +1,11 @@
 """The commands that sweep a queue, or do a part of that."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from research import registry
 from research.cli.options import Command, F, deferring, flow_options, output_format
 
 if TYPE_CHECKING:
@@ -23,17 +24,24 @@ def fail_on(function: F) -> F:
     return deferring(_fail_on)(function)
 
 
-def _preflight(settings: dict[str, Any]) -> None:
-    """Report mistakes before the seconds that Prefect takes to load."""
+def _run(
+    name: str, settings: dict[str, Any], view: Callable[[Any], Any], style: str | None, **more: Any
+) -> Any:
+    """Run a flow and show its results in the table that `view` makes.
+
+    Mistakes are reported first, since Prefect takes a second to load.
+    """
+    from research.cli.output import shown
     from research.sandbox import backends
-    from research.spec.project import Project
     from research.spec.queue import read_raw
 
-    project = Project.locate(**settings)
+    flow = registry.FLOWS[name]
+    project = flow.load("options").parse(settings).locate()
     if "scenarios" not in project.defaults:
         read_raw(project.queue)
     if project.options.sandbox:
         backends.require(project.options.sandbox)
+    return shown(lambda: flow.load("function")(**settings), view, style, **more)
 
 
 def exit_code(rows: "Sequence[Verdict | Screening]", failing: Sequence[str] = ()) -> int:
@@ -48,13 +56,9 @@ def exit_code(rows: "Sequence[Verdict | Screening]", failing: Sequence[str] = ()
 def run_verdict_flow(
     name: str, style: str | None, failing: Sequence[str], settings: dict[str, Any], **more: Any
 ) -> int:
-    _preflight(settings)
-    from research import flows
-    from research.cli.output import shown
     from research.report import tables
 
-    verdicts = shown(lambda: getattr(flows, name)(**settings, **more), tables.verdicts, style)
-    return exit_code(verdicts, failing)
+    return exit_code(_run(name, settings | more, tables.verdicts, style), failing)
 
 
 @click.command(cls=Command)
@@ -83,29 +87,24 @@ def validate(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
 @output_format
 def screen(style: str | None, **settings: Any) -> int:
     """Rank the queue on a few runs each, confirming nothing."""
-    _preflight(settings)
-    from research import flows
-    from research.cli.output import shown
     from research.report import tables
 
-    return exit_code(shown(lambda: flows.screen(**settings), tables.screenings, style))
+    return exit_code(_run("screen", settings, tables.screenings, style))
 
 
 @click.command(cls=Command)
 @flow_options("propose")
 @output_format
-def propose(style: str | None, n_proposals: int | None, **settings: Any) -> int:
+def propose(style: str | None, **settings: Any) -> int:
     """Append variants of parameter spaces, and a model's ideas."""
-    _preflight(settings)
-    from research import flows
-    from research.cli.output import shown
     from research.sweep.report.proposals import table
 
-    proposals = shown(
-        lambda: flows.propose(n_proposals=n_proposals, **settings),
-        lambda found: table([dict(proposal) for proposal in found.considered]),
+    proposals = _run(
+        "propose",
+        settings,
+        lambda found: table(list(map(dict, found.considered))),
         style,
-        data=lambda found: found.model_dump(include={"appended", "rejected"}),
+        data=lambda p: p.model_dump(include={"appended", "rejected"}),
     )
     return 0 if proposals.appended else 1
 
@@ -113,12 +112,9 @@ def propose(style: str | None, n_proposals: int | None, **settings: Any) -> int:
 @click.command(cls=Command)
 @flow_options("plan")
 @output_format
-def plan(style: str | None, rounds: int | None, **settings: Any) -> int:
+def plan(style: str | None, **settings: Any) -> int:
     """Measure the noise, and say what a sweep can find and will cost."""
-    _preflight(settings)
-    from research import flows
-    from research.cli.output import shown
     from research.report import tables
 
-    plans = shown(lambda: flows.plan(rounds=rounds, **settings), tables.plans, style)
+    plans = _run("plan", settings, tables.plans, style)
     return int(any(plan.problem for plan in plans))
