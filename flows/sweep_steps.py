@@ -11,7 +11,7 @@ from research.experiment.pinner import pin
 from research.experiment.questions import PinnedQueue
 from research.spec.queue import Queue
 from research.sweep import announcements, evidence
-from research.sweep.jobs import RoundRuns
+from research.sweep.round_runs import RoundRuns
 from research.sweep.schedule import PlannedRound, RunBudget
 from research.sweep.session import Sweep, new_sweep, record_questions
 

@@ -1,1 +1,1 @@
-"""The logic of a sweep, from queue entries to verdicts. The flows only wire it together."""
+"""The logic of a sweep, from queue entries to verdicts. The flows only connect its parts."""

@@ -1,4 +1,4 @@
-"""What a sweep says before its first run and after its last."""
+"""The messages of a sweep before its first run and after its last."""
 
 from collections.abc import Sequence
 
@@ -32,13 +32,13 @@ def announce(sweep: Sweep) -> None:
 def announce_sandboxes(sweep: Sweep) -> None:
     for label in dict.fromkeys(attempt.question.runtime.label for attempt in sweep.attempts):
         say(f"Sandbox: {label}.")
-    if sweep.attempts and not sweep.options.dask and sweep.options.jobs > len(machine.cpus()):
-        say(
-            f"{sweep.options.jobs} jobs share {count(len(machine.cpus()), 'core')}, which makes timings noisier."
-        )
-    wanted = max((attempt.question.hypothesis.resources.cores or 0 for attempt in sweep.attempts), default=0)
-    if not sweep.options.dask and wanted > len(machine.cpus()):
-        say(f"`resources.cores` asks for {wanted}, and runs get this machine's {len(machine.cpus())}.")
+    if sweep.options.dask or not sweep.attempts:
+        return
+    if sweep.options.jobs > (cores := len(machine.cpus())):
+        say(f"{sweep.options.jobs} jobs share {count(cores, 'core')}, which makes timings noisier.")
+    wanted = max(attempt.question.hypothesis.resources.cores or 0 for attempt in sweep.attempts)
+    if wanted > cores:
+        say(f"`resources.cores` asks for {wanted}, and runs get this machine's {cores}.")
 
 
 def outcome(writer: Writer, verdicts: Sequence[Verdict]) -> tuple[str, str]:

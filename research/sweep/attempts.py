@@ -1,4 +1,4 @@
-"""What earlier sweeps mean for a question: a verdict to keep, runs to continue from, or attempts to pay for."""
+"""The look-up of a question in earlier sweeps, for a verdict to keep, runs to continue or attempts to count."""
 
 import json
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ from research.store.records import Standing
 class EarlierFailure(Frozen):
     run_id: str
     same_inputs: bool
-    """Otherwise only the change is the same."""
+    """True if all the inputs were the same, and False if only the change was."""
 
 
 class QuestionAttempt(Frozen):
@@ -29,11 +29,11 @@ class QuestionAttempt(Frozen):
     origin: str
     """The sweep in which it began."""
     continues: tuple[str, ...] = ()
-    """Earlier sweeps that may hold its runs."""
+    """The earlier sweeps that may hold the attempt's runs."""
     cause: str | None = None
-    """Why an id that was asked about before gets a new attempt, as the end of "Measuring it again, "."""
+    """The reason for a new attempt at an id that was asked about before. It ends "Measuring it again, "."""
     failure: EarlierFailure | None = None
-    """An earlier attempt at this change ended as `failed`."""
+    """The earlier attempt at this change that ended as `failed`, if any."""
 
 
 class _Record(NamedTuple):
@@ -52,19 +52,19 @@ class _Record(NamedTuple):
 
 
 class _Asked(NamedTuple):
-    """How an earlier sweep put a question, as plain JSON."""
+    """A question as an earlier sweep put it, in plain JSON."""
 
     sealed: dict[str, Any]
     hypothesis: dict[str, Any]
 
 
 _NO_ANSWER = {"standing": "open", "verdict": None}
-"""From a sweep that was killed."""
+"""The answer that stands in for the missing one of a sweep that was killed."""
 _COLUMNS = ("run_id", "hypothesis_id", "seal", "basis", "change", "attempt", "origin", "continues")
 
 
 def _latest_records(results: Results) -> Iterator[_Record]:
-    """The last word on each attempt, newest first. Going back to an earlier one would be a free second try."""
+    """Yield each attempt's last record, newest first. Going back to an earlier one would be a free second try."""
     continued: set[tuple[str, str]] = set()
     for run_id in reversed(results.run_ids()):
         is_recent = drift.is_recent(results.manifest(run_id).started_at)
@@ -92,7 +92,7 @@ def _latest_records(results: Results) -> Iterator[_Record]:
 def look_up(
     results: Results, questions: Sequence[Question], *, run_id: str, fresh: bool, retest: bool
 ) -> tuple[list[Verdict], list[QuestionAttempt]]:
-    """The verdicts that stand, and an attempt for each other question.
+    """Return the verdicts that stand, and an attempt for each other question.
 
     Without `retest`, a verdict also stands if only the workspace or the options have moved on.
     """
@@ -108,7 +108,7 @@ def look_up(
 
 
 def causes(attempts: Sequence[QuestionAttempt]) -> list[str]:
-    """A sentence for each of the commonest reasons to measure again."""
+    """Return a sentence for each of the commonest reasons to measure again."""
     found = Counter(attempt.cause for attempt in attempts if attempt.cause)
     return [
         f"Measuring {count(n, 'hypothesis', 'hypotheses')} again, {why}." for why, n in found.most_common(3)
@@ -116,7 +116,7 @@ def causes(attempts: Sequence[QuestionAttempt]) -> list[str]:
 
 
 class _History:
-    """It keeps one record for each question, so a year of sweeps takes no more memory than a night."""
+    """An index of earlier sweeps. With one record for each question, a year takes no more memory than a night."""
 
     def __init__(self, results: Results, questions: Sequence[Question]) -> None:
         self._results = results
@@ -165,7 +165,7 @@ class _History:
         )
 
     def changes(self, record: _Record, question: Question) -> str:
-        """What has changed since. Under another seal, `record` must be the last one of its id."""
+        """Describe what has changed since the record. Under another seal, it must be the last one of its id."""
         if record.seal == question.seal:
             return ""
         found = drift.differences(self._as_asked(record).sealed, json.loads(canonical(question.sealed)))
@@ -178,15 +178,13 @@ class _History:
 
     def attempt(self, question: Question, last: _Record | None, run_id: str) -> QuestionAttempt:
         failed_in = self._failed.get(question.basis) or self._failed.get(question.change)
-        before = self._last_asked.get(question.id)
+        before, same_inputs = self._last_asked.get(question.id), question.basis in self._failed
         new = QuestionAttempt(
             question=question,
             number=max(self._tried[question.id], self._tried[question.change]) + 1,
             origin=run_id,
             cause=self._cause(question, before) if before else None,
-            failure=EarlierFailure(run_id=failed_in, same_inputs=question.basis in self._failed)
-            if failed_in
-            else None,
+            failure=EarlierFailure(run_id=failed_in, same_inputs=same_inputs) if failed_in else None,
         )
         if last is None or last.standing not in ("open", "screened"):
             return new

@@ -1,4 +1,4 @@
-"""Storing the files that each question changes, so that its results need no cache."""
+"""The stored copy of the files that each question changes, with which a sweep's results need no cache."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Comparing two revisions: a queue of one hypothesis, and its verdict as a plain answer."""
+"""The comparison of two revisions: a queue of one hypothesis, and its verdict as a plain answer."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -15,15 +15,16 @@ from research.sweep.options import CompareOptions
 from research.workspace import git
 
 _TIMES = ("wall_s", "cpu_s", "time", "mean", "median", "min")
+_TIMERS = ("pytest-benchmark", "criterion", "hyperfine")
 
 
 class Revisions(Frozen):
     top: Path
     folder: str
-    """Where in the repository the command runs."""
+    """The folder of the repository in which the command runs."""
     names: tuple[str, str]
     branch: str
-    """Attempts are counted for each branch, so HEAD stands for the one that it is on."""
+    """The branch for which attempts are counted. HEAD stands for the one that it is on."""
     baseline: str
     treatment: str | None
     is_merge_base: bool
@@ -64,7 +65,7 @@ class Revisions(Frozen):
         return f"{self.baseline[:12]} ({role})", f"{self.treatment[:12]} ({head})" if self.treatment else head
 
     def project(self, results_dir: Path | str | None = None, **options: object) -> Project:
-        """Results go to the harness's home unless the repository keeps some, so that `git status` stays clean."""
+        """Return the project. Unless the repository keeps results, they go to RESEARCH_HOME, so git stays clean."""
         if results_dir is None and not (self.top / RESULTS).exists():
             state_dir("comparisons")  # It must be private before anything is in it.
             results_dir = comparisons_folder(self.top.resolve())
@@ -72,12 +73,8 @@ class Revisions(Frozen):
 
     def queue(self, project: Project, options: CompareOptions) -> Queue:
         """Return the queue of one hypothesis. What is not given comes from `research.toml`, if there is one."""
-        command, metric, direction, tolerance = (
-            options.command,
-            options.metric,
-            options.direction,
-            options.tolerance,
-        )
+        command, metric = options.command, options.metric
+        direction, tolerance = options.direction, options.tolerance
         scenario = {"metricsFrom": options.metrics_from, "timeout": options.timeout}
         setup = {"commands": options.setup, "network": options.setup_network} if options.setup else None
         baseline, treatment = self.describe()
@@ -102,11 +99,8 @@ class Revisions(Frozen):
                 "Give the command to measure after --, as in: research compare main my-branch -- pytest -q"
             )
         configured = None if command or metric else project.defaults.get("metrics")
-        first, *rest = (
-            configured
-            if isinstance(configured, list) and configured
-            else [configured or metric or _default_metric(scenario)]
-        )
+        named = configured or metric or ("time" if options.metrics_from in _TIMERS else "wall_s")
+        first, *rest = named if isinstance(named, list) else [named]
         first = {"name": first} if isinstance(first, str) else first
         element["metrics"] = [first | _given({"direction": direction, "minEffect": tolerance}), *rest]
         queue = Queue.of([element], project)
@@ -145,22 +139,13 @@ def _given(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _default_metric(scenario: dict[str, Any]) -> str:
-    return (
-        "time" if scenario.get("metricsFrom") in ("pytest-benchmark", "criterion", "hyperfine") else "wall_s"
-    )
-
-
 def _is_shown_worse(effect: MetricEffect) -> bool:
-    if effect.role != "primary":
-        return False
-    return (
-        (effect.ci_upper or 0) < 0 if effect.direction == "higher-is-better" else (effect.ci_lower or 0) > 0
-    )
+    least_loss = -(effect.ci_upper or 0) if effect.direction == "higher-is-better" else effect.ci_lower or 0
+    return effect.role == "primary" and least_loss > 0
 
 
 def _is_tolerated(verdict: Verdict, tolerance: float | str | None) -> bool:
-    """By the estimate, in every scenario. Asking the interval for proof would let a noisy slowdown through."""
+    """True if every estimated loss is within the tolerance. Judging by intervals would pass a noisy slowdown."""
     allowed = amount(tolerance)
     if allowed is None or any(effect.role == "guardrail" for effect in verdict.metrics):
         return False

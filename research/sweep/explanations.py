@@ -1,4 +1,4 @@
-"""A model's reading of wins and failures. It is added to a verdict, and changes nothing that the runs decided."""
+"""A model's explanations of wins and failures. They change nothing that the runs decided."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
@@ -21,7 +21,7 @@ from research.workspace import patches
 
 EXPLAINED = ("winner", "failed", "loser")
 MOST_OTHERS = 20
-"""Every winner is looked at, and this many of the rest."""
+"""The most failures and losers that are explained. Every winner is."""
 _SHORTEST_QUOTE = 4
 _SCRIPT_BYTES = 8_000
 _DOWN = ("unreachable", "timeout", "auth", "server", "rate-limited")
@@ -51,17 +51,16 @@ def explain(sweep: Sweep, judgement: Judgement, adviser: Adviser, meanwhile: Cal
         nonlocal is_down
         try:
             if not is_down:
-                return _with(verdict, _ask(adviser, verdict, questions[verdict.hypothesis_id], outputs))
+                return _with_explanation(
+                    verdict, _ask(adviser, verdict, questions[verdict.hypothesis_id], outputs)
+                )
         except Cancelled:
             raise
         except ResearchError as error:  # The runs are made, and nothing here may cost their verdicts.
             is_down |= getattr(error, "kind", None) in _DOWN
             troubles.append(str(error))
-        if verdict.verdict == "winner":
-            return verdict.model_copy(
-                update={"warnings": (*verdict.warnings, "The model did not check it for gaming.")}
-            )
-        return verdict
+        warnings = (*verdict.warnings, "The model did not check it for gaming.")
+        return verdict.model_copy(update={"warnings": warnings}) if verdict.verdict == "winner" else verdict
 
     done = dict(zip(map(id, chosen), concurrently(explained, chosen, meanwhile=meanwhile), strict=True))
     if troubles:
@@ -71,7 +70,7 @@ def explain(sweep: Sweep, judgement: Judgement, adviser: Adviser, meanwhile: Cal
 
 
 def _outputs(sweep: Sweep, run_ids: set[str]) -> dict[str, str]:
-    """By hypothesis, and by group for a baseline: what a failed run printed, or else the last."""
+    """Return what a failed run printed, or else the last run, by hypothesis and, for a baseline, by group."""
     rows: dict[str, Mapping[str, Any]] = {}
     for run_id in sorted(run_ids):
         for batch in Results(sweep.results).reps(run_id, _COLUMNS).to_batches(1000):
@@ -85,36 +84,33 @@ def _outputs(sweep: Sweep, run_ids: set[str]) -> dict[str, str]:
 def _ask(adviser: Adviser, verdict: Verdict, question: Question, outputs: Mapping[str, str]) -> Explanation:
     diff = patches.beginning(question.baseline.workspace, question.treatment.workspace)
     before = question.baseline.workspace
+    scripts = named_files(question.hypothesis.scenarios, before)
     record = prompt(
         __package__,
         "record.md",
         verdict=verdict,
         question=question,
         diff=diff,
-        scripts=quotable(
-            before, named_files(question.hypothesis.scenarios, before), adviser.room(_SCRIPT_BYTES)
-        ),
+        scripts=quotable(before, scripts, adviser.room(_SCRIPT_BYTES)),
         room=adviser.room,
         baseline=outputs.get(question.group, ""),
         treatment=outputs.get(question.id, ""),
     )
-    reading = adviser.ask(prompt(__package__, "explain.md"), record, ExplanationReply)
+    reply = adviser.ask(prompt(__package__, "explain.md"), record, ExplanationReply)
     # A quote counts only if it is in what was measured: not invented, and not the proposer's own claim.
     measured = record.replace(brief(question.hypothesis.description, 2000), "", 1)
     shown = " ".join(masker(adviser.settings, adviser.secrets).text(measured).split())
-    quotes = (" ".join(quote.split()) for quote in reading.evidence[:20])
+    quotes = (" ".join(quote.split()) for quote in reply.evidence[:20])
     return Explanation(
-        text=brief(reading.explanation, 2000),
-        confidence=reading.confidence,
-        evidence=tuple(
-            brief(quote, 500) for quote in quotes if len(quote) >= _SHORTEST_QUOTE and quote in shown
-        ),
-        gaming=reading.gaming and verdict.verdict == "winner",
+        text=brief(reply.explanation, 2000),
+        confidence=reply.confidence,
+        evidence=tuple(brief(each, 500) for each in quotes if len(each) >= _SHORTEST_QUOTE and each in shown),
+        gaming=reply.gaming and verdict.verdict == "winner",
         model=adviser.name,
     )
 
 
-def _with(verdict: Verdict, explanation: Explanation) -> Verdict:
+def _with_explanation(verdict: Verdict, explanation: Explanation) -> Verdict:
     flags = [f"A model suspects that it games the benchmark: {sentence(brief(explanation.text, 300))}"]
     warnings = (*verdict.warnings, *(flags if explanation.gaming else ()))
     return verdict.model_copy(update={"explanation": explanation, "warnings": warnings})

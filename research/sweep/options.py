@@ -53,7 +53,7 @@ class ProposeOptions(FlowOptions):
 
 
 class CompareOptions(FlowOptions):
-    """The queue's own validation checks most of these, once they are part of a hypothesis."""
+    """The options of `compare`. The queue's validation checks most of them, once they are in a hypothesis."""
 
     positional = ("base", "head", "command")
     shared = ("allow_unread", "results_dir", "sandbox", "jobs", "seed", "fresh", *_TEST, *_CAPS)

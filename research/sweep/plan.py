@@ -1,4 +1,4 @@
-"""`research plan`: each baseline against itself, and what its noise means for the queue."""
+"""The logic of `research plan`, which measures each baseline against itself and forecasts from its noise."""
 
 import math
 import random
@@ -20,7 +20,7 @@ from research.sweep.session import Sweep
 
 
 def rounds(sweep: Sweep, n: int) -> list[PlannedRound]:
-    """Two runs of the baseline in each, with one seed, as a baseline and a treatment would have."""
+    """Plan `n` rounds for each baseline. Each has two runs with one seed, as a baseline and a treatment would."""
     rng = random.Random(sweep.seed)
     groups = list(dict.fromkeys(attempt.question.group for attempt in sweep.attempts))
     return [
@@ -30,24 +30,19 @@ def rounds(sweep: Sweep, n: int) -> list[PlannedRound]:
 
 
 def plans(sweep: Sweep, slots: int) -> list[Plan]:
-    """One for each baseline, deciding metric and scenario."""
+    """Return a plan for each baseline, deciding metric and scenario."""
     alike: dict[object, list[QuestionAttempt]] = defaultdict(list)
     for attempt in sweep.attempts:
         alike[attempt.question.group, attempt.question.hypothesis.metrics[0]].append(attempt)
     stored = stored_rounds(sweep)
-    return [
-        plan
-        for attempts in alike.values()
-        for plan in _plans(
-            sweep, slots, attempts, [r for r in stored if attempts[0].question.id in r.members]
-        )
-    ]
+    return [plan for attempts in alike.values() for plan in _plans(sweep, slots, attempts, stored)]
 
 
 def _plans(
     sweep: Sweep, slots: int, attempts: Sequence[QuestionAttempt], stored: Sequence[StoredRound]
 ) -> Iterator[Plan]:
     hypothesis = attempts[0].question.hypothesis
+    stored = [found for found in stored if attempts[0].question.id in found.members]
     layout = SampleLayout.of(hypothesis, baselines(stored))
     names = tuple(attempt.question.id for attempt in attempts)
     rows = [row for rep in baselines(stored) for row in rep.values()]
@@ -100,9 +95,8 @@ def _plans(
                 "seconds": (low * each, typical * each, high * each),
             }
         )
-        yield plan.model_copy(
-            update={"summary": _summary(plan, measure, [x for pair in values for x in pair])}
-        )
+        summary = _summary(plan, measure, [x for pair in values for x in pair])
+        yield plan.model_copy(update={"summary": summary})
 
 
 def _number(value: stats.Value) -> float:
@@ -123,19 +117,15 @@ def _summary(plan: Plan, measure: stats.Measure, values: Sequence[float]) -> str
 
     assert plan.runs
     assert plan.seconds
-    sentences = [
-        f"Runs with one seed differ by about {size(plan.noise)}."
-        if plan.noise
-        else "Runs with one seed repeat exactly."
-    ]
+    spread = f"differ by about {size(plan.noise)}" if plan.noise else "repeat exactly"
+    sentences = [f"Runs with one seed {spread}."]
     if plan.pairing_helps:
         sentences.append("The seed or the moment explains more, and pairing removes that.")
     if plan.drift is None:
         sentences.append("No drift was seen.")
     else:
-        sentences.append(
-            f"It drifted {'up' if plan.drift > 0 else 'down'} by {size(plan.drift)}, which the rounds cancel."
-        )
+        way = "up" if plan.drift > 0 else "down"
+        sentences.append(f"It drifted {way} by {size(plan.drift)}, which the rounds cancel.")
     if plan.n_spikes:
         sentences.append(
             f"{count(plan.n_spikes, 'run')} lay far out; a quieter machine would need fewer runs."
@@ -146,12 +136,9 @@ def _summary(plan: Plan, measure: stats.Measure, values: Sequence[float]) -> str
         sentences.append("At this noise, even the greatest possible gain may be missed.")
     elif plan.smallest_effect:
         sentences.append(f"A gain of {size(plan.smallest_effect)} is found nine times in ten.")
-    if (
-        plan.smallest_effect
-        and plan.smallest_min_effect
-        and plan.smallest_min_effect < min(room, 0.9 * plan.smallest_effect)
-    ):
-        sentences.append(f"`minEffect` can lower that to about {size(plan.smallest_min_effect)}.")
+    lowered = plan.smallest_min_effect
+    if plan.smallest_effect and lowered and lowered < min(room, 0.9 * plan.smallest_effect):
+        sentences.append(f"`minEffect` can lower that to about {size(lowered)}.")
     low, typical, high = plan.runs
     sentences.append(
         f"Measuring {count(len(plan.hypotheses), 'hypothesis', 'hypotheses')} will take about {typical:,} runs "

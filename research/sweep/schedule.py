@@ -1,4 +1,4 @@
-"""Which rounds run next, within the budget."""
+"""The choice of the rounds that run next, within the budget."""
 
 import math
 import time
@@ -12,7 +12,7 @@ from research.sweep.evidence import gather
 from research.sweep.session import Sweep
 
 OVERHEAD_S = 0.02
-"""About what the harness adds to a run outside its sandbox."""
+"""The approximate time that the harness adds to a run, outside its sandbox."""
 PILOT = "pilot"
 """The stage of baseline runs that are compared with no treatment."""
 
@@ -33,7 +33,7 @@ class Rounds(Frozen):
 class RunAllowance(Frozen):
     runs: int | None
     needs_pilot: bool
-    """One baseline rep must go first, to learn how many runs fit in the time."""
+    """True if one baseline rep must go first, to learn how many runs fit in the time."""
 
 
 def next_rounds(sweep: Sweep, allowance: RunAllowance) -> Rounds:
@@ -49,20 +49,13 @@ def next_rounds(sweep: Sweep, allowance: RunAllowance) -> Rounds:
     )
     if allowance.needs_pilot and rounds:
         first = rounds[0]
-        return Rounds(
-            items=(
-                PlannedRound(
-                    index=first.index, group=first.group, stage=PILOT, seed=first.seed, arms=(None,)
-                ),
-            )
-        )
-    return Rounds(
-        items=tuple(PlannedRound.model_validate(planned, from_attributes=True) for planned in rounds)
-    )
+        pilot = PlannedRound(index=first.index, group=first.group, stage=PILOT, seed=first.seed, arms=(None,))
+        return Rounds(items=(pilot,))
+    return Rounds(items=tuple(PlannedRound.model_validate(each, from_attributes=True) for each in rounds))
 
 
 class RunBudget:
-    """`--max-runs`, `--max-time` and the ledger, as a number of runs."""
+    """The number of runs that `--max-runs`, `--max-time` and the ledger allow."""
 
     def __init__(self, sweep: Sweep, started: float, slots: int, meter: RunMeter) -> None:
         self._meter = meter
@@ -105,7 +98,7 @@ class RunBudget:
         return self._meter.refusal
 
     def refusal(self, sweep: Sweep) -> OverBudget | None:
-        """After the last round: whether only the ledger keeps the sweep from going on."""
+        """Return the ledger's refusal if, after the last round, nothing else keeps the sweep from going on."""
         if self._by_ledger is None or not sweep.attempts:
             return None
         if not next_rounds(sweep, RunAllowance(runs=self._without_ledger, needs_pilot=False)).items:

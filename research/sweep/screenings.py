@@ -13,7 +13,7 @@ def _descending(value: float | None) -> float:
 
 
 def screenings(judgement: Judgement) -> Sequence[Screening]:
-    """By estimated gain, which screening only uses to choose what to confirm."""
+    """Order the hypotheses by estimated gain, which screening uses only to choose what to confirm."""
     return [
         Screening(
             hypothesis_id=verdict.hypothesis_id,

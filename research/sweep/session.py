@@ -1,4 +1,4 @@
-"""Opening a sweep in the store: which verdicts stand, what is left to measure, and with which seed."""
+"""The start of a sweep: which verdicts stand, what is left to measure, and with which seed."""
 
 import json
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from research.sweep.changes import record_changes
 
 
 class Sweep(Frozen):
-    """What tasks are given. The runs themselves are read from the store."""
+    """The description of a sweep that its tasks are given. They read the runs themselves from the store."""
 
     results: Path | str
     run_id: str
@@ -33,7 +33,7 @@ class Sweep(Frozen):
     kept: tuple[Verdict, ...]
     stopped: tuple[Stopped, ...]
     seal: str
-    """Over the attempts, with their numbers."""
+    """The seal of the attempts, with their numbers."""
 
     def settings(self, *, any_screened: bool) -> stats.Settings:
         given = self.options.model_dump(include={"alpha", "reps", "max_reps", "top_k"}, exclude_none=True)

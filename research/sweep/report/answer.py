@@ -1,4 +1,4 @@
-"""What the top of a sweep's report says: the outcome, and what to do next."""
+"""The top of a sweep's report, which gives the outcome and what to do next."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class Headline:
     winners: Sequence[ReportEntry]
     counts: Counter[str]
     warnings: Sequence[tuple[str, Sequence[ReportEntry]]]
-    """Each with those that it is about. A winner's come first."""
+    """Each warning, with the entries that it is about. A winner's warnings come first."""
     actions: Sequence[tuple[str, Sequence[ReportEntry]]]
     n_kept: int
 
@@ -60,11 +60,8 @@ def _headline(record: SweepRecord, counts: Counter[str], winners: Sequence[Repor
         endings = {"running": "is still running", "failed": "stopped on an error"}
         return f"No verdicts: this sweep {endings.get(manifest.state, 'was interrupted')}"
     if len(winners) == 1:
-        return (
-            f"{winners[0].id} is a winner"
-            if total == 1
-            else f"{winners[0].id} is the one winner of {total:,}"
-        )
+        role = "a winner" if total == 1 else f"the one winner of {total:,}"
+        return f"{winners[0].id} is {role}"
     if winners:
         return f"{len(winners):,} of {total:,} changes are winners"
     measured = sum(
@@ -72,11 +69,8 @@ def _headline(record: SweepRecord, counts: Counter[str], winners: Sequence[Repor
         for entry in record.entries
     )
     if counts["unread"] == total:
-        return (
-            f"Nothing read the files that {record.entries[0].id} changes"
-            if total == 1
-            else "Nothing read the changed files"
-        )
+        files = f"files that {record.entries[0].id} changes" if total == 1 else "changed files"
+        return f"Nothing read the {files}"
     if not measured:
         return "The baseline is broken" if counts["baseline-broken"] else "Nothing could be judged"
     if manifest.flow == "screen":

@@ -23,13 +23,13 @@ class Detail:
     diffs: list[FileDiff] = field(default_factory=list)
     files_left_out: int = 0
     lost: bool = False
-    """The sweep that recorded its change has been deleted."""
+    """True if the sweep that recorded the change has been deleted."""
     n_effects: int = 0
-    """How many of its effects there is room for."""
+    """The number of its effects that the page has room for."""
 
 
 def by_outcome(record: SweepRecord) -> list[tuple[str, Sequence[Detail]]]:
-    """Room goes to the confirmed first, and then by rank."""
+    """Group the details by outcome. Room on the page goes to the confirmed first, and then by rank."""
     listed = record.entries[:MOST_LISTED]
     details = {entry: Detail(entry, full=False) for entry in listed}
     bytes_left, effects_left = MOST_DIFF_BYTES, MOST_EFFECTS
@@ -46,7 +46,7 @@ def by_outcome(record: SweepRecord) -> list[tuple[str, Sequence[Detail]]]:
 
 
 def _add_diffs(record: SweepRecord, detail: Detail, room: int) -> int:
-    """Gives the bytes that they take."""
+    """Add the entry's diffs to its detail, and return the bytes that they take."""
     asked, verdict = detail.entry.asked, detail.entry.verdict
     if asked is None:
         detail.lost = bool(verdict and verdict.provenance.seal and record.is_opened(verdict))

@@ -1,4 +1,4 @@
-"""For each hypothesis that could not be measured, the run that shows why."""
+"""The run that shows why, for each hypothesis that could not be measured."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ FAULTS = ("failed", "baseline-broken", "transport-error")
 @dataclass(frozen=True)
 class FailedRun:
     entries: Sequence[ReportEntry]
-    """Several, where a baseline that they share failed."""
+    """The entries that the run stopped. There are several where a shared baseline failed."""
     run: StoredRun
     command: Sequence[str]
     output: Mapping[str, str]
@@ -28,7 +28,7 @@ class Failures:
 def gather(record: SweepRecord) -> Failures:
     blamed: dict[StoredRun, list[ReportEntry]] = defaultdict(list)
     for entry in record.entries:
-        if entry.outcome in (*FAULTS, "unfinished") and (run := _culprit(entry)):
+        if entry.outcome in (*FAULTS, "unfinished") and (run := _failed_run(entry)):
             blamed[run].append(entry)
     if not record.entries:
         blamed.update({run: [] for run in record.own_runs if run.row["status"] != "ok"})
@@ -42,7 +42,7 @@ def gather(record: SweepRecord) -> Failures:
     return Failures(shown, len(runs) - len(shown))
 
 
-def _culprit(entry: ReportEntry) -> StoredRun | None:
+def _failed_run(entry: ReportEntry) -> StoredRun | None:
     arms = {"failed": entry.runs, "baseline-broken": entry.baseline}
     runs = arms.get(entry.outcome, [*entry.baseline, *entry.runs])
     status = "transport-error" if entry.outcome == "transport-error" else "failed"
@@ -50,7 +50,7 @@ def _culprit(entry: ReportEntry) -> StoredRun | None:
         return broken[-1]
     if entry.outcome not in arms or not runs:
         return None
-    # It exited well, and its output was of no use. An arm gets no more rounds after that.
+    # The run exited with 0, but its output was of no use. An arm gets no more rounds after that.
     wanted = entry.asked.metrics if entry.asked else ()
     unreadable = (run for run in runs if any(name in wanted for name, _ in run.row["unreadable"]))
     return next(unreadable, runs[-1])

@@ -15,9 +15,10 @@ from research.sweep.report.record import ReportEntry
 
 Kind: TypeAlias = Literal["ratio", "points", "share"]
 MOST_ROWS = 50
-_ESTIMATES_IN_A_CROWD = 8
+_SCREENED_ROWS = 8
+"""The number of screening estimates that keep their own line when not all rows fit."""
 _TICK_GAP = 13
-"""In percent of the axis: what a label needs on a phone."""
+"""The room that a label needs on a phone, in percent of the axis."""
 _SMALLEST, _LARGEST = 1e-9, 1e9
 _FACTORS = (10, 100, 1000, 2, 5, 1.5, 1.1, 1.2, 3, 20, 1.05, 1.02, 1.01, 1.005, 1.002, 1.001, 1e4, 1e6)
 """The ticks of an axis of ratios, in the order in which they get a place."""
@@ -39,8 +40,8 @@ class Row:
 class Forest:
     kind: Kind
     rows: Sequence[Row]
-    crowd: Sequence[Row]
-    """Those that share the last line, from the worst to the best."""
+    rest: Sequence[Row]
+    """The rows that share the last line, from the worst to the best."""
     svg: Markup
     ticks: Sequence[Tick]
     zero: float
@@ -68,29 +69,28 @@ def _row(entry: ReportEntry) -> Row | None:
 
 def _forest(rows: Sequence[Row]) -> Forest:
     kind = rows[0].kind
-    shown, crowd = _split(rows)
-    x = _axis([row.gain for row in (*shown, *crowd[:1], *crowd[-1:])])
-    plot = Plot(x, Axis(len(shown) + bool(crowd) - 0.5, -0.5))
-    values = _factor_ticks(x) if kind == "ratio" else _tick_values(x)
+    shown, rest = _split(rows)
+    x = _axis([row.gain for row in (*shown, *rest[:1], *rest[-1:])])
+    plot = Plot(x, Axis(len(shown) + (0.5 if rest else -0.5), -0.5))
+    values = _apart(x, map(math.log, _FACTORS)) if kind == "ratio" else _tick_values(x)
     plot.rules("grid", "x", values)
     plot.rules("zero", "x", [0])
     for y, row in enumerate(shown):
         if math.isinf(row.gain.low) and math.isinf(row.gain.high):
             continue
         unbounded = math.isinf(row.gain.low) or math.isinf(row.gain.high)
-        style = f"range {row.entry.outcome}{' rough' * row.screening}{' open' * unbounded}"
+        style = f"range {row.entry.outcome}{' rough' if row.screening else ''}{' open' if unbounded else ''}"
         plot.line(style, (x.clipped(row.gain.low), y), (x.clipped(row.gain.high), y))
     for y, row in enumerate(shown):
         plot.dot(f"large {row.entry.outcome}", (x.clipped(row.gain.value), y), hollow=row.screening)
-    for row in {
-        (row.entry.outcome, round(x.place(x.clipped(row.gain.value)) * 2)): row for row in crowd
-    }.values():
+    by_place = {(row.entry.outcome, round(x.place(x.clipped(row.gain.value)) * 2)): row for row in rest}
+    for row in by_place.values():
         at = x.clipped(row.gain.value)
         plot.line(f"open {row.entry.outcome}", (at, len(shown) - 0.2), (at, len(shown) + 0.2))
     return Forest(
         kind=kind,
         rows=shown,
-        crowd=crowd,
+        rest=rest,
         svg=plot.svg("The gain and interval of each hypothesis, as listed beside the plot"),
         ticks=[Tick(x.place(value), _label(kind, value)) for value in values],
         zero=x.place(0),
@@ -99,20 +99,20 @@ def _forest(rows: Sequence[Row]) -> Forest:
 
 
 def _split(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
-    """Winners in their rank, then the rest by gain. Where not all fit, the confirmed and the best stay."""
+    """Return the rows that get their own line, and the rest. Where not all fit, the confirmed and best stay."""
     winners = [row for row in rows if row.entry.outcome == "winner"]
     others = [row for row in rows if row.entry.outcome != "winner"]
     others.sort(key=lambda row: (row.screening, -row.gain.value))
     room = len(rows)
     if room > MOST_ROWS:
         confirmed = sum(not row.screening for row in rows)
-        room = min(MOST_ROWS, confirmed + _ESTIMATES_IN_A_CROWD) if confirmed else MOST_ROWS
+        room = min(MOST_ROWS, confirmed + _SCREENED_ROWS) if confirmed else MOST_ROWS
     kept = sorted(others[: max(0, room - len(winners))], key=lambda row: -row.gain.value)
     return winners[:room] + kept, sorted((winners + others)[room:], key=lambda row: row.gain.value)
 
 
 def _axis(shown: Sequence[Change]) -> Axis:
-    """Linear, unless the largest effects would squeeze the typical one into a dot."""
+    """Return an axis that is linear, unless the largest effects would squeeze the typical one into a dot."""
     ends = [[end for end in (gain.low, gain.value, gain.high) if abs(end) < _LARGEST] for gain in shown]
     values = [0.0, *(end for own in ends for end in own)]
     reaches = sorted(reach for own in ends if (reach := max(map(abs, own), default=0.0)) > _SMALLEST)
@@ -127,24 +127,20 @@ def _axis(shown: Sequence[Change]) -> Axis:
 
 
 def _label(kind: Kind, value: float) -> str:
-    """A tick has no sign, since the plot names its two sides."""
+    """Return a tick's label, which has no sign since the plot names its two sides."""
     if kind == "ratio":
         return f"{math.exp(abs(value)):,.10g}x"
     return f"{100 * abs(value):,.10g}{'%' if kind == 'share' else ''}"
 
 
 def _apart(axis: Axis, wanted: Iterable[float]) -> list[float]:
-    """Zero, and as many of the sizes on either side of it as leave room for their labels."""
+    """Return zero, and as many of the sizes on either side of it as leave room for their labels."""
     chosen = [0.0]
     for value in (side * size for size in wanted for side in (1, -1)):
         apart = all(abs(axis.place(value) - axis.place(other)) >= _TICK_GAP for other in chosen)
         if apart and axis.low <= value <= axis.high:
             chosen.append(value)
     return sorted(chosen)
-
-
-def _factor_ticks(axis: Axis) -> list[float]:
-    return _apart(axis, map(math.log, _FACTORS))
 
 
 def _tick_values(axis: Axis) -> list[float]:

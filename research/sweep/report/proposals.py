@@ -1,4 +1,4 @@
-"""What people are told about proposals."""
+"""The messages and the table that report proposals."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +29,7 @@ def lines(proposals: Proposals, project: Project, queue: Queue) -> Iterator[str]
         noun = "proposal" if proposals.model else "variant"
         yield f"Appended {count(len(proposals.appended), noun)} to {project.show(project.queue)}.{without}"
     elif proposals.model:
-        yield "Nothing was appended." + " `research proposals` has the reasons." * bool(proposals.considered)
+        yield f"Nothing was appended.{' `research proposals` has the reasons.' if proposals.considered else ''}"
     else:
         has_space = any(hypothesis.space for hypothesis in queue.hypotheses)
         cause = "the queue holds every variant already" if has_space else "no hypothesis has a `space`"

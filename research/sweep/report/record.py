@@ -15,7 +15,7 @@ from research.store.models import Verdict
 from research.store.reader import Results, as_verdicts, rows_at
 
 MOST_SWEEPS = 6
-"""Kept verdicts can come from a year of sweeps. Runs and diffs are read from those of the best only."""
+"""The most earlier sweeps whose runs and diffs are read, best verdicts first. There could be a year of them."""
 _HEAVY = ("stdout_tail", "stderr_tail", "shared_by")
 
 
@@ -40,7 +40,7 @@ class StoredRun:
         return moment
 
     def _numbers(self, scenario: str) -> dict[str, float]:
-        """`scenario` is as a verdict names it: a benchmark's is `scenario/benchmark`."""
+        """Return the run's numbers for a scenario, named as in a verdict: a benchmark's is `scenario/benchmark`."""
         row = self.row
         if scenario != row["scenario"]:
             benchmarks = {f"{row['scenario']}/{name}": values for name, values in row["benchmarks"]}
@@ -52,7 +52,7 @@ class StoredRun:
         return units.unit_of(metric, self._numbers(scenario))
 
     def value(self, scenario: str, metric: str, unit: str) -> float | None:
-        """The metric in this unit, if the run gave one that converts to it."""
+        """Return the metric in this unit, if the run gave one that converts to it."""
         value = self._numbers(scenario).get(metric) if self.row["status"] == "ok" else None
         return None if value is None else units.convert(value, self.unit(scenario, metric), unit)
 
@@ -114,7 +114,7 @@ class SweepRecord:
         return runs(asked.id), self._baselines[key]
 
     def arms(self, run_id: str) -> Mapping[tuple[str, str | None], list[StoredRun]]:
-        """A sweep's runs by group and hypothesis, where `None` is the group's baseline."""
+        """Return a sweep's runs by group and hypothesis, where `None` is the group's baseline."""
         if run_id not in self._arms:
             columns = [name for name in records.REPS.names if name not in _HEAVY]
             rows = self._results.reps(run_id, columns).to_pylist() if run_id in self._present else []
@@ -124,7 +124,7 @@ class SweepRecord:
         return self._arms[run_id]
 
     def output(self, run: StoredRun) -> dict[str, str]:
-        """The end of each stream that the run wrote to."""
+        """Return the end of each stream that the run wrote to."""
         if run.sweep not in self._tails:
             self._tails[run.sweep] = self._results.reps(run.sweep, ["stderr_tail", "stdout_tail"])
         [row] = rows_at(self._tails[run.sweep], [run.index])

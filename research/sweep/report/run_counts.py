@@ -1,4 +1,4 @@
-"""Where the runs went: to the baseline, to screening or to confirmation, and for which hypothesis."""
+"""The count of runs by purpose (baseline, screening or confirmation) and by hypothesis."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ PURPOSES = ("baseline", "screening", "confirmation")
 @dataclass(frozen=True)
 class RunCounts:
     runs: Counter[str]
-    """By purpose."""
+    """The number of runs for each purpose."""
     seconds: float
 
     @classmethod
@@ -29,7 +29,7 @@ class Spending:
     total: RunCounts
     total_svg: Markup
     earlier: int
-    """Runs that earlier sweeps made."""
+    """The number of runs that earlier sweeps made."""
     rows: Sequence[tuple[ReportEntry, RunCounts]]
     rows_svg: Markup | None
     n_others: int

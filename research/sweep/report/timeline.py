@@ -1,4 +1,4 @@
-"""Runs over time: a small plot for each hypothesis and scenario, with the baseline's runs behind it."""
+"""The timeline of runs: a small plot for each hypothesis and scenario, with the baseline's runs behind it."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +21,7 @@ MOST_DOTS = 300
 @dataclass(frozen=True)
 class Panel:
     entry: ReportEntry | None
-    """`None` for a baseline that ran alone."""
+    """The hypothesis, or `None` for a baseline that ran alone."""
     subject: str
     svg: Markup
     ticks: Sequence[Tick]
@@ -35,7 +35,7 @@ class Panel:
 class Timeline:
     panels: Sequence[Panel]
     left_out: int
-    """Hypotheses that ran, and have no panel."""
+    """The number of hypotheses that ran and have no panel."""
 
 
 def draw(record: SweepRecord) -> Timeline:
@@ -60,7 +60,7 @@ def draw(record: SweepRecord) -> Timeline:
 
 
 def _measures(entry: ReportEntry | None, runs: Sequence[StoredRun]) -> list[tuple[str, str, str]]:
-    """Scenario, metric and direction. Without a verdict to name them, they are what the runs hold."""
+    """Return each scenario, metric and direction to plot: the verdict's, or else those that the runs hold."""
     if entry and entry.verdict and (effects := gains.deciding(entry.verdict)):
         return [(e.scenario, e.metric, e.direction.replace("-", " ")) for e in effects]
     found = {}
@@ -73,7 +73,7 @@ def _measures(entry: ReportEntry | None, runs: Sequence[StoredRun]) -> list[tupl
 
 
 def _clock(runs: Sequence[StoredRun]) -> tuple[Callable[[StoredRun], float], list[float]]:
-    """Seconds of measuring, without the pauses between sweeps, and the time at which each sweep ends."""
+    """Return a clock that leaves out the pauses between sweeps, and its time at the end of each sweep."""
     offsets, ends = {}, [0.0]
     for sweep in sorted({run.sweep for run in runs}):
         times = [run.started_at.timestamp() for run in runs if run.sweep == sweep]
@@ -118,7 +118,7 @@ def _panels(
 
 
 def _thinned(dots: Sequence[tuple[StoredRun, Point]]) -> Sequence[tuple[StoredRun, Point]]:
-    """Evenly, but with the extremes, since a spike is what a reader looks for."""
+    """Thin the dots evenly, but keep the extremes, since a spike is what a reader looks for."""
     if len(dots) <= MOST_DOTS:
         return dots
     extremes = [pick(dots, key=lambda dot: dot[1][1]) for pick in (min, max)]

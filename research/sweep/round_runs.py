@@ -1,4 +1,4 @@
-"""Rounds as run specs, and their results as stored rows."""
+"""The translation of rounds into run specs, and of their results into stored rows."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ class RoundRun:
 
 
 class RoundRuns:
-    """Turns rounds into batches, stores their results, and leaves out the runs that a failure has made pointless."""
+    """The maker of each round's batch, which stores results and skips the runs that a failure made pointless."""
 
     def __init__(self, sweep: Sweep, writer: Writer, budget: RunBudget) -> None:
         self._sweep, self._writer, self.budget = sweep, writer, budget
@@ -65,34 +65,34 @@ class RoundRuns:
         return map(self._batch, rounds)
 
     def _batch(self, planned: PlannedRound) -> Batch:
-        jobs = list(self._jobs(planned))
+        runs = list(self._runs(planned))
         rows: list[dict[str, Any]] = []
 
         def take(index: int, result: SandboxResult) -> None:
-            self._note(jobs[index], result)
-            rows.append(jobs[index].row(self._sweep.run_id, result))
+            self._note(runs[index], result)
+            rows.append(runs[index].row(self._sweep.run_id, result))
 
         return Batch(
-            [job.spec for job in jobs],
+            [run.spec for run in runs],
             take,
-            is_wanted=lambda index: self._is_useful(jobs[index]),
+            is_wanted=lambda index: self._is_useful(runs[index]),
             close=lambda: self._writer.add_reps(sorted(rows, key=lambda row: row["started_at"])),
             on_one_host=True,
         )
 
-    def _note(self, job: RoundRun, result: SandboxResult) -> None:
+    def _note(self, run: RoundRun, result: SandboxResult) -> None:
         self.budget.spend(result)
-        if result.status == "failed" and job.hypothesis_id is None:
+        if result.status == "failed" and run.hypothesis_id is None:
             output = f"{result.stdout_tail}\n{result.stderr_tail}".strip().splitlines()[-_BASELINE_LINES:]
             say("\n  | ".join([f"The baseline {result.error}", *output]))
-        for name in job.shared_by or [str(job.hypothesis_id)]:
-            if not job.shared_by and not self._unread[name].isdisjoint(result.read or ()):
+        for name in run.shared_by or [str(run.hypothesis_id)]:
+            if not run.shared_by and not self._unread[name].isdisjoint(result.read or ()):
                 self._unread[name].clear()
             metrics = self._attempts[name].question.hypothesis.metrics
             if result.status != "ok" or any(metric.name in result.unreadable for metric in metrics):
-                (self._without_baseline if job.shared_by else self._failed).add(name)
+                (self._without_baseline if run.shared_by else self._failed).add(name)
 
-    def _jobs(self, planned: PlannedRound) -> Iterator[RoundRun]:
+    def _runs(self, planned: PlannedRound) -> Iterator[RoundRun]:
         group = self._groups[planned.group]
         names = [name for name in planned.arms if name] or [attempt.question.id for attempt in group]
         # A treatment that fails during this round still needs the round's baseline, to take the blame.
@@ -101,16 +101,16 @@ class RoundRuns:
         for number in range(len(group[0].question.hypothesis.scenarios)):
             for position, name in enumerate(planned.arms):
                 if served := [name] if name else members:
-                    yield self._job(planned, position, number, [self._attempts[n] for n in served])
+                    yield self._run(planned, position, number, [self._attempts[n] for n in served])
 
-    def _is_useful(self, job: RoundRun) -> bool:
-        served = job.shared_by or [job.hypothesis_id]
-        return job.hypothesis_id not in self._failed and not self._without_baseline.issuperset(served)
+    def _is_useful(self, run: RoundRun) -> bool:
+        served = run.shared_by or [run.hypothesis_id]
+        return run.hypothesis_id not in self._failed and not self._without_baseline.issuperset(served)
 
     def size(self, rounds: Sequence[PlannedRound]) -> int:
         return sum(len(r.arms) * len(self._groups[r.group][0].question.hypothesis.scenarios) for r in rounds)
 
-    def _job(
+    def _run(
         self, planned: PlannedRound, position: int, scenario_number: int, attempts: Sequence[QuestionAttempt]
     ) -> RoundRun:
         name = planned.arms[position]
