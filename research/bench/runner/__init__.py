@@ -1,4 +1,4 @@
-"""Makes one attempt of an agent at a task. docs/bench-tasks.md describes that for users."""
+"""Makes one attempt of an agent at a task. docs/reference/bench-tasks.md describes that for users."""
 
 from research.bench.runner.agents import ResolvedAgent, prepare
 from research.bench.runner.runs import check, read, run_spec

@@ -1,1 +1,1 @@
-"""The score of one benchmark study, and the comparison of two. See docs/bench-scores.md."""
+"""The score of one benchmark study, and the comparison of two. See docs/reference/bench-scores.md."""
