@@ -35,7 +35,7 @@ _QUICK_S = 1
 def open_search(study: Study, request: Request, stack: ExitStack) -> SearchSession:
     """Open the search, or continue it. Closing `stack` ends its record."""
     session = stack.enter_context(opened(request, study.account, study.recording))
-    study.dispatcher.serve(session.search.series, [session.pinned.for_search.runtime.backend])
+    study.dispatcher.serve(session.search.series, [session.pinned_problem.for_search.runtime.backend])
     return session
 
 
@@ -113,7 +113,9 @@ def finish(study: Study, session: SearchSession, record: ExitStack) -> ClimbResu
     search = session.search
     with record:
         search.pace.resume()
-        say(f"Climbing {session.request.problem.name}. Sandbox: {session.pinned.for_search.runtime.label}.")
+        say(
+            f"Climbing {session.request.problem.name}. Sandbox: {session.pinned_problem.for_search.runtime.label}."
+        )
         _search(study, search)  # propose, static-gate, sandbox-rep, aggregate
         _confirm(study, tasks.rank(session))
         result, refusal = tasks.judge(session), session.refusal()

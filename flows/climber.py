@@ -11,7 +11,8 @@ from research.flows.climb_flow import finish, open_search, step
 from research.flows.runtime.flow import flow
 from research.flows.runtime.study import Study
 
-from research.climb import agent_choice, record
+from research.climb import record
+from research.climb.authors import Agent
 from research.climb.budget import Budget, Spend
 from research.climb.journal import BASELINE, Action, NewBest, Node, State
 from research.climb.options import ClimbOptions
@@ -45,7 +46,7 @@ class Climber(Strategy):
         problem: Problem | str,
         budget: Budget | str | None = None,
         *,
-        agent: agent_choice.Agent = None,
+        agent: Agent = None,
         learning: bool | None = None,
         results_dir: Path | str | None = None,
         **options: Any,

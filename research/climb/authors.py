@@ -1,4 +1,4 @@
-"""The authors that write a program on the host: a Python function, or a model in our own agent runtime."""
+"""Who writes a program: a Python function, a model in our own agent runtime, or a coding agent in a sandbox."""
 
 import asyncio
 import copy
@@ -12,17 +12,22 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files as package_files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from research import limits
+from research import coding, limits
+from research._util.base_model import digest
 from research._util.files import scratch
 from research._util.threads import concurrently
+from research._util.user_objects import is_reference, load
 from research.budget.account import Account
-from research.climb.evaluator import Send
+from research.climb.evaluator import Send, row
 from research.climb.pinned_problem import PinnedProblem
 from research.climb.problem import SOLUTION
-from research.errors import OverBudget
+from research.coding.charges import charged
+from research.errors import OverBudget, UsageError
 from research.execution.run import Slot
+from research.llm.choice import chosen_model
+from research.spec.project import Project
 from research.spec.settings import ModelSettings
 from research.workspace import layers, selection
 from research.workspace.layers import File, Workspace
@@ -31,7 +36,10 @@ from research.workspace.snapshot import listing_of
 if TYPE_CHECKING:
     from research.agent import Model
 
+Agent: TypeAlias = "str | Model | Callable[[str, Path], object] | None"
 _MODEL_SECONDS = 1800
+_ATTEMPT_USD = 5.0
+"""The most that a coding agent may spend on one attempt."""
 
 
 class Assignment(NamedTuple):
@@ -78,9 +86,8 @@ class _InFolder(Author):
             try:
                 written = self.work(assignment, folder)
             except _Late:
-                return Written(
-                    error=f"{self.name} did not finish in the {assignment.seconds:.0f} s that were left"
-                )
+                left = f"the {assignment.seconds:.0f} s that were left"
+                return Written(error=f"{self.name} did not finish in {left}")
             return written._replace(changes=_changes(assignment.start, folder))
 
     @abstractmethod
@@ -133,7 +140,7 @@ class FunctionAuthor(_InFolder):
 class ModelAuthor(_InFolder):
     settings: ModelSettings
     account: Account
-    pinned: PinnedProblem
+    pinned_problem: PinnedProblem
     model: "Model | None" = None
     """A model to use in place of the one that the settings name."""
 
@@ -148,11 +155,8 @@ class ModelAuthor(_InFolder):
         from research.llm.adviser import Adviser
 
         system = package_files(__package__).joinpath("prompts/author.md").read_text()
-        adviser = Adviser(
-            self.settings.model_copy(update={"name": self.name}),
-            self.account,
-            self.pinned.design.secrets,
-        )
+        settings = self.settings.model_copy(update={"name": self.name})
+        adviser = Adviser(settings, self.account, self.pinned_problem.design.secrets)
         agent = adviser.agent(system, file_tools(folder, writable=True))
         if self.model:
             agent.model = copy.copy(self.model)
@@ -168,9 +172,66 @@ class ModelAuthor(_InFolder):
         except TimeoutError:
             written = Written(error=f"{self.name} did not finish in {assignment.model_seconds:.0f} s")
         blocks = re.findall(r"(?ms)^```(?:python|py)?[ \t]*\r?\n(.*?)^```", written.note)
-        if blocks and self.pinned.problem.score and not _changes(assignment.start, folder):
+        if blocks and self.pinned_problem.problem.score and not _changes(assignment.start, folder):
             # Small models answer with the program instead of calling a tool.
             (folder / SOLUTION).write_text(max(blocks, key=len), errors="replace")
             written = Written(note=re.sub(r"(?ms)^```.*?^```", "", written.note))
         cost = self.account.price(self.name, tally.usage).usd
         return written._replace(tokens=tally.usage.total_tokens, cost_usd=cost)
+
+
+@dataclass
+class Coder(Author):
+    name: str
+    agent: coding.CodingAgent
+    account: Account
+    pinned_problem: PinnedProblem
+
+    def write(self, assignment: Assignment) -> Written:
+        pinned = self.pinned_problem.for_search
+        base = pinned.run_spec(
+            pinned.baseline.model_copy(update={"workspace": assignment.start}),
+            name=f"{self.name}, attempt {assignment.slot.round}",
+            subject=digest([assignment.prompt, assignment.start]),
+            slot=assignment.slot,
+            scenario=pinned.design.scenarios[0],
+            metrics=(),
+        )
+        with charged(self.account, self.agent, most_usd=_ATTEMPT_USD) as (cap, settle):
+            result = assignment.send(
+                self.agent.run_spec(assignment.prompt, base, timeout=assignment.model_seconds, max_usd=cap)
+            )
+            transcript, changes = coding.read(result)
+            spent = settle(transcript)
+        labels = assignment.slot.model_dump(include={"round", "position", "seed"}) | {"stage": "attempt"}
+        error = transcript.error or result.error
+        return Written(
+            changes=changes,
+            note=transcript.text,
+            error=error and f"{self.name}: {error}",
+            tokens=int(spent.tokens),
+            cost_usd=spent.usd,
+            rows=[row(result, self.name) | labels],
+        )
+
+
+def choose_author(agent: Agent, project: Project, account: Account, pinned: PinnedProblem) -> Author | None:
+    """Return the author that `agent` names. The default is the project's model, if it has one."""
+    if isinstance(agent, str) and is_reference(agent, project.root):
+        agent = load(agent, project.root)
+    if callable(agent):
+        return FunctionAuthor(agent)
+    if isinstance(agent, str) and agent.lower() in coding.NAMES:
+        name, flags = agent.lower(), project.model_flags  # `[model]` may name a model that it cannot use.
+        return Coder(name, coding.locate(name, model=flags.name, base_url=flags.base_url), account, pinned)
+    if isinstance(agent, str | None):
+        named = project.model.model_copy(update={"name": agent} if agent else {})
+        settings = chosen_model(project.model_copy(update={"model": named}))
+        return ModelAuthor(settings, account, pinned) if settings else None
+    from research.agent import Model
+
+    if not isinstance(agent, Model):
+        raise UsageError(
+            f"agent is {agent!r}. Give a model, {', '.join(coding.NAMES)}, or a function (prompt, workdir)."
+        )
+    return ModelAuthor(project.model, account, pinned, agent)

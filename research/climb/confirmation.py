@@ -58,15 +58,9 @@ class Confirmation:
         ]
         first = min(self.search.confirmations[:2], key=lambda rows: rows[0]["arm"], default=[])
         layout = SampleLayout.of(self.design, [by_scenario(first)])
-        candidate = stats.Candidate("best", "climb", layout.measures, attempt=self.search.pace.attempt)
+        best = stats.Candidate("best", "climb", layout.measures, attempt=self.search.pace.attempt)
         found = read_evidence(
-            self.design,
-            layout,
-            candidate,
-            rounds,
-            arm_names=_ARM_NAMES,
-            baseline_works=True,
-            stand_in=self._stand_in,
+            self.design, layout, best, rounds, names=_ARM_NAMES, baseline_works=True, stand_in=self._stand_in
         )
         unseen = self.search.objective.unseen
         observations = tuple(

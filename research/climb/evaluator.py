@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from research import limits
 from research._util.base_model import Frozen, digest
@@ -33,23 +33,9 @@ class GateResult(Frozen):
     """The reason why the program must not run."""
 
 
-class Evaluator(Protocol):
-    """What a search needs of a `SandboxEvaluator`."""
-
-    def check(self, node: Node) -> GateResult: ...
-
-    def gate_key(self, node: Node) -> object: ...
-
-    def run(
-        self, node: Node, slot: Slot, send: Send, *, final: bool, seconds: float = math.inf
-    ) -> list[SandboxResult]: ...
-
-    def score(self, results: Sequence[SandboxResult], *, final: bool) -> Rows: ...
-
-
 @dataclass
-class SandboxEvaluator:
-    pinned: PinnedProblem
+class Evaluator:
+    pinned_problem: PinnedProblem
     scorer: Scorer | None
     final_scorer: Scorer | None
     reaches_files: bool | None = None
@@ -57,11 +43,11 @@ class SandboxEvaluator:
 
     def check(self, node: Node) -> GateResult:
         """Refuse a program that is too large, does not parse, or changes what it may not."""
-        pinned = self.pinned.for_search
+        pinned = self.pinned_problem.for_search
         try:
             if sum(len(file.content) for file in node.files.values() if file) > limits.SOLUTION_BYTES:
                 raise Rejected(f"its files are over {limits.SOLUTION_BYTES // limits.MIB} MiB")
-            workspace = self.pinned.workspace(node.files)
+            workspace = self.pinned_problem.workspace(node.files)
             gate.check_program(pinned, pinned.baseline.model_copy(update={"workspace": workspace}))
         except Rejected as error:
             return GateResult(refusal=sentence(str(error)))
@@ -69,20 +55,28 @@ class SandboxEvaluator:
 
     def gate_key(self, node: Node) -> object:
         """Return all that `check` depends on."""
-        return [sys.version, self.pinned.for_search.group, self.pinned.design, content_hash(node)]
+        return [
+            sys.version,
+            self.pinned_problem.for_search.group,
+            self.pinned_problem.design,
+            content_hash(node),
+        ]
 
     def _baseline(self, final: bool) -> PinnedBaseline:
-        return self.pinned.for_confirmation if final else self.pinned.for_search
+        return self.pinned_problem.for_confirmation if final else self.pinned_problem.for_search
 
     def run(
         self, node: Node, slot: Slot, send: Send, *, final: bool, seconds: float = math.inf
     ) -> list[SandboxResult]:
         """Run the node's scenarios in turn, until one fails. Together they get at most `seconds`."""
-        problem, pinned = self.pinned.problem, self._baseline(final)
+        problem, pinned = self.pinned_problem.problem, self._baseline(final)
         watched = tuple(dict.fromkeys((*pinned.baseline.watched, *node.files)))
         is_watched = problem.workspace and len(watched) < limits.WATCHED_FILES
         arm = pinned.baseline.model_copy(
-            update={"workspace": self.pinned.workspace(node.files), "watched": watched if is_watched else ()}
+            update={
+                "workspace": self.pinned_problem.workspace(node.files),
+                "watched": watched if is_watched else (),
+            }
         )
         script = {"procedure": "research.climb.outputs:produce", "arguments": {"outputs": problem.outputs}}
         results: list[SandboxResult] = []
@@ -119,11 +113,8 @@ class SandboxEvaluator:
 
     def _scored(self, result: SandboxResult, scorer: Scorer) -> SandboxResult:
         names = [name.removeprefix("./") for name in result.files]
-        missing = [
-            path
-            for path in self.pinned.problem.outputs
-            if not any(f"{n}/".startswith(f"{path}/") for n in names)
-        ]
+        outputs = self.pinned_problem.problem.outputs
+        missing = [path for path in outputs if not any(f"{name}/".startswith(f"{path}/") for name in names)]
         try:
             if missing:
                 most = limits.EXPORT_BYTES // limits.MIB
@@ -135,7 +126,7 @@ class SandboxEvaluator:
                 score = scorer(folder)
         except Rejected as error:
             return _failed(result, f"could not be scored: {brief(str(error), 1000)}")
-        metric = self.pinned.design.metrics[0].name
+        metric = self.pinned_problem.design.metrics[0].name
         if isinstance(score, dict):
             return result.model_copy(update={"cases": {metric: {printable(c): v for c, v in score.items()}}})
         return result.model_copy(update={"metrics": {metric: score}})

@@ -70,14 +70,11 @@ def _is_own(value: Any) -> bool:
 
 def _source(function: object) -> str | None:
     with suppress(TypeError, OSError):
-        return inspect.getsource(
-            function if inspect.isroutine(function) or inspect.isclass(function) else type(function)
-        )
+        has_source = inspect.isroutine(function) or inspect.isclass(function)
+        return inspect.getsource(cast(Any, function) if has_source else type(function))
     return None
 
 
 def _names(code: CodeType) -> list[str]:
-    inner = (
-        name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)
-    )
-    return [*code.co_names, *inner]
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return [*code.co_names, *(name for each in inner for name in _names(each))]

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import Literal, NamedTuple, TypeAlias
 
 from research._util.text import brief
@@ -29,12 +30,8 @@ class Action:
 
     def __post_init__(self) -> None:
         others: object = self.inspiration_ids
-        names = [
-            self.operator,
-            self.target_id or "",
-            *(others if isinstance(others, list | tuple) else [None]),
-        ]
-        if not all(isinstance(name, str) for name in names):
+        names = (self.operator, self.target_id or "", *others) if isinstance(others, list | tuple) else None
+        if not (names and all(isinstance(name, str) for name in names)):
             raise UsageError(
                 f"An Action takes an operator's name, a node's id and a tuple of ids, not {brief(repr(self))}."
             )
@@ -155,12 +152,8 @@ class State:
 
     @property
     def history(self) -> list[NewBest]:
-        pairs = zip(self.standings, [None, *self.standings], strict=False)
-        return [
-            NewBest(now.seconds, now.id, now.val_score)
-            for now, last in pairs
-            if not last or last.id != now.id
-        ]
+        firsts = (next(alike) for _, alike in groupby(self.standings, key=lambda standing: standing.id))
+        return [NewBest(first.seconds, first.id, first.val_score) for first in firsts]
 
     def chance(self) -> random.Random:
         """Return a random generator whose seed depends only on the journal."""

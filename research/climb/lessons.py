@@ -42,13 +42,11 @@ def _what(state: State, node: Node) -> str:
 
 def _lessons(state: State, result: ClimbResult) -> Iterator[str]:
     """Yield the commonest failures, and the steps to the best program. No held-out score is passed on."""
-    for error, times in Counter(
-        brief(node.error or "", 200) for node in state.nodes if node.is_broken
-    ).most_common(_KEPT):
+    errors = Counter(brief(node.error or "", 200) for node in state.nodes if node.is_broken)
+    for error, times in errors.most_common(_KEPT):
         yield f"{times} failed. {error}"
     if result.best_id:
         steps = [node for node in state.ancestry(state.node(result.best_id)) if node.status == "ok"]
-        told = "; then ".join(
-            _what(state, node) for node in reversed([*steps[: _KEPT - 1], *steps[_KEPT - 1 :][-1:]])
-        )
-        yield f"{'this was confirmed to help' if result.verdict == 'winner' else 'this was not shown to help'}: {told}"
+        shown = [*steps[: _KEPT - 1], *steps[_KEPT - 1 :][-1:]]  # The last few steps, and the first.
+        claim = "this was confirmed to help" if result.verdict == "winner" else "this was not shown to help"
+        yield f"{claim}: {'; then '.join(_what(state, node) for node in reversed(shown))}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -24,23 +24,16 @@ Write: TypeAlias = Callable[[Callable[[], Slot], float, Send], tuple[Node, Rows]
 """The slow part of making a node, done without the journal's lock. It takes a source of slots and the time left."""
 
 
-class Maker(Protocol):
-    @property
-    def baseline(self) -> Mapping[str, File | None] | None: ...
-
-    def prepare(self, action: Action, state: State) -> Write: ...
-
-
 @dataclass
-class Makers:
-    pinned: PinnedProblem
+class Maker:
+    pinned_problem: PinnedProblem
     strategy: Strategy
     author: Author | None
     contract: str
 
     @property
     def baseline(self) -> Mapping[str, File | None] | None:
-        return self.pinned.start
+        return self.pinned_problem.start
 
     def prepare(self, action: Action, state: State) -> Write:
         target = state.node(action.target_id) if action.target_id else None
@@ -51,7 +44,7 @@ class Makers:
             self._tune(node, target, state)
         else:
             inspirations = [state.node(name) for name in action.inspiration_ids]
-            context = Context(self.pinned.problem, state, action, target, inspirations)
+            context = Context(self.pinned_problem.problem, state, action, target, inspirations)
             attempt = self.strategy.operator(action.operator).prepare(context)
             if not (isinstance(attempt, Attempt) and isinstance(attempt.prompt, str)):
                 raise UsageError(
@@ -85,17 +78,17 @@ class Makers:
         if self.author is None:
             raise UsageError(f"The operator {node.operator} needs an agent. Pass agent=, or set [model].")
         text = attempt.prompt if CONTRACT in attempt.prompt else f"{attempt.prompt}\n\n{CONTRACT}"
-        blank = self.baseline if self.pinned.problem.workspace else None
+        blank = self.baseline if self.pinned_problem.problem.workspace else None
         start = target.files if target and attempt.copy_parent else blank or {}
         prompt = text.replace(CONTRACT, self.contract, 1)
-        assignment = Assignment(prompt, self.pinned.workspace(start), slot, max(1, seconds), send)
+        assignment = Assignment(prompt, self.pinned_problem.workspace(start), slot, max(1, seconds), send)
         written = self.author.write(assignment)
         node.note, node.tokens, node.cost_usd = brief(written.note, 1000), written.tokens, written.cost_usd
         try:
             node.files = self._kept(start, written)
         except Rejected as error:
             node.status, node.error = "rejected", sentence(str(error))
-        is_empty = self.pinned.problem.score and not node.files.get(SOLUTION)
+        is_empty = self.pinned_problem.problem.score and not node.files.get(SOLUTION)
         if is_empty or (written.error and node.files == start):
             cause = written.error or f"it wrote no {SOLUTION}"
             node.status, node.error = "unwritten", sentence(brief(cause, 1000))
@@ -103,8 +96,8 @@ class Makers:
 
     def _kept(self, start: Mapping[str, File | None], written: Written) -> dict[str, File | None]:
         """Return the node's files. New files outside `mutable` are dropped as scratch; the gate judges the rest."""
-        base, listed = self.pinned.base, self.baseline or {}
-        permitted = set(self.pinned.permitted(list(written.changes)))
+        base, listed = self.pinned_problem.base, self.baseline or {}
+        permitted = set(self.pinned_problem.permitted(list(written.changes)))
         files = {**start, **{p: f for p, f in written.changes.items() if p in permitted or base.file(p)}}
-        self.pinned.workspace(files)  # Raises `Rejected` for a bad path.
+        self.pinned_problem.workspace(files)  # Raises `Rejected` for a bad path.
         return {path: file for path, file in files.items() if path in listed or file != base.file(path)}

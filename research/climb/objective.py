@@ -46,13 +46,10 @@ class Objective:
         for measure, value, start in zip(layout.measures, values, starts, strict=True):
             # Only a clear breach counts here. The confirmation tests it properly.
             slack = 3 * (max(start) - min(start))
-            if (
-                measure.guardrail
-                and measure.sign * (mean(start) - value) > measure.guardrail.absolute(mean(start)) + slack
-            ):
-                raise Unusable(
-                    f"broke the guardrail on {measure.metric}: {value:.4g}, from {mean(start):.4g}"
-                )
+            allowed = measure.guardrail.absolute(mean(start)) + slack if measure.guardrail else math.inf
+            if measure.sign * (mean(start) - value) > allowed:
+                change = f"{value:.4g}, from {mean(start):.4g}"
+                raise Unusable(f"broke the guardrail on {measure.metric}: {change}")
         return combined([(layout.measures[i], values[i], starts[i][0]) for i in primaries(layout.measures)])
 
 

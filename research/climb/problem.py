@@ -54,11 +54,9 @@ class Problem:
         if isinstance(baseline, Real) and not isinstance(baseline, bool):  # NumPy's too.
             baseline = float(baseline)
         self.baseline = read_text(baseline) if isinstance(baseline, Path) else baseline
+        outputs = [output] if isinstance(output, str | Path) else output
         try:
-            self.outputs = tuple(
-                inside(str(path).rstrip("/"))
-                for path in ([output] if isinstance(output, str | Path) else output)
-            )
+            self.outputs = tuple(inside(str(path).rstrip("/")) for path in outputs)
         except Rejected as error:
             raise UsageError(f"output: {error}. Name a file or folder that the solution writes.") from None
         for_scripts = output or baseline is not None or not higher_is_better or time_limit_s != TIME_LIMIT_S

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from itertools import groupby
-from typing import Any, Protocol
+from typing import Any
 
 from research._util.base_model import canonical
 from research.climb.evaluator import Rows
@@ -20,15 +20,7 @@ _CANDIDATES_SHARE = 0.02
 SCALARS = ("id", "operator", "parent_id", "note", "status", "error", "tokens", "cost_usd", "seconds")
 
 
-class Recorder(Protocol):
-    def add(self, table: str, rows: Rows) -> None: ...
-
-    def flush(self, *, now: bool = False) -> None: ...
-
-    def write_candidates(self) -> None: ...
-
-
-class StoreRecorder:
+class Recorder:
     """Buffers a search's rows, and writes them to the store."""
 
     def __init__(self, writer: Writer, nodes: list[Node]) -> None:
@@ -85,13 +77,15 @@ def load(results: Results, run_id: str) -> tuple[list[Node], list[Rows], list[St
     evaluations = [
         list(rows) for _, rows in groupby(runs, lambda row: (row["stage"], row["round"], row["position"]))
     ]
-    standings = results.parts(run_id, "standings", STANDINGS, Standing._fields).to_pylist()
-    return nodes, evaluations, [Standing(**row) for row in standings]
+    return nodes, evaluations, load_standings(results, run_id)
+
+
+def load_standings(results: Results, run_id: str) -> list[Standing]:
+    table = results.parts(run_id, "standings", STANDINGS, Standing._fields)
+    return [Standing(**row) for row in table.to_pylist()]
 
 
 def candidates(nodes: list[Node]) -> Rows:
     """Return a row for each node, with its latest scores."""
     plain = [name for name in CANDIDATES.names if name != "params"]
-    return [
-        {name: getattr(node, name) for name in plain} | {"params": canonical(node.params)} for node in nodes
-    ]
+    return [{name: getattr(n, name) for name in plain} | {"params": canonical(n.params)} for n in nodes]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from research._util.user_objects import load
 from research.budget.ledger import Amount
-from research.climb.agent_choice import Agent
+from research.climb.authors import Agent
 from research.climb.budget import Budget
 from research.climb.options import ClimbOptions
 from research.climb.problem import Problem, bundled

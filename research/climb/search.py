@@ -15,12 +15,15 @@ from research.climb.makers import Maker
 from research.climb.objective import Objective
 from research.climb.pace import Pace, moving_mean
 from research.climb.record import Recorder
-from research.climb.stall import stall
 from research.climb.strategy import Strategy
 from research.errors import Cancelled, OverBudget
 from research.execution.run import SandboxResult, Slot
 from research.experiment.samples import Unusable
 from research.stats.rounds import round_seed
+
+_MOST_ALIKE = 3
+_FAULTS = {"unwritten": "wrote nothing", "transport-error": "found no working sandbox"}
+_MOST_UNSCORED = 30
 
 
 @dataclass
@@ -139,10 +142,10 @@ class Search:
         with self._changed:
             self._require_open()
             node.id, node.seconds = f"n{len(self.state.nodes) + 1}", self.pace.elapsed
-            if (
-                node.status != "unwritten"
-                and (twin := self._twins.setdefault(content_hash(node), node.id)) != node.id
-            ):
+            twin = (
+                node.id if node.status == "unwritten" else self._twins.setdefault(content_hash(node), node.id)
+            )
+            if twin != node.id:
                 node.status, node.error = "duplicate", f"It is the same as {twin}."
             node.first_round = self._new_round() if node.status == "pending" else None
             self.state.add(node)
@@ -154,7 +157,7 @@ class Search:
 
     def _note(self, node: Node, *, is_scored: bool) -> None:
         self._unscored = [] if is_scored else [*self._unscored, node]
-        self.stalled = self.stalled or stall(self._unscored)
+        self.stalled = self.stalled or _stall(self._unscored)
 
     def run(self, node: Node, slot: Slot, send: Send) -> list[SandboxResult]:
         """Run a node. A new program gets only the time that is left; one that has worked is never cut short."""
@@ -207,3 +210,13 @@ class Search:
     def _require_open(self) -> None:
         if self.is_closed:
             raise Cancelled("The search is over.")
+
+
+def _stall(unscored: Sequence[Node]) -> str | None:
+    """Return a reason to end the search after these unscored attempts, before it pays for many more."""
+    for status, fault in _FAULTS.items():
+        if [node.status for node in unscored[-_MOST_ALIKE:]] == [status] * _MOST_ALIKE:
+            return f"{_MOST_ALIKE} attempts in a row {fault}. The last: {unscored[-1].error}"
+    if len(unscored) >= _MOST_UNSCORED:
+        return f"{_MOST_UNSCORED} attempts in a row gave nothing new to run. The last: {unscored[-1].error}"
+    return None

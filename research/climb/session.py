@@ -11,13 +11,13 @@ from research._util.progress import say
 from research._util.text import count
 from research.budget.account import Account
 from research.budget.ledger import Amount
-from research.climb import agent_choice, lessons, parameters, record
-from research.climb.authors import Author
+from research.climb import lessons, parameters, record
+from research.climb.authors import Author, choose_author
 from research.climb.budget import Spend
 from research.climb.confirmation import Confirmation
-from research.climb.evaluator import SandboxEvaluator
+from research.climb.evaluator import Evaluator
 from research.climb.journal import Node, State
-from research.climb.makers import Makers
+from research.climb.makers import Maker
 from research.climb.objective import Objective
 from research.climb.pace import Pace
 from research.climb.pinned_problem import PinnedProblem
@@ -47,8 +47,7 @@ _UNFINISHED = Assessment(
 @dataclass
 class SearchSession:
     request: Request
-    pinned: PinnedProblem
-    evaluator: SandboxEvaluator
+    pinned_problem: PinnedProblem
     search: Search
     account: Account
     writer: Writer
@@ -56,7 +55,7 @@ class SearchSession:
     def confirmation(self) -> Confirmation:
         baseline = self.request.problem.baseline
         stated = float(baseline) if isinstance(baseline, int | float) else None
-        return Confirmation(self.search, self.pinned.for_confirmation.design, stated)
+        return Confirmation(self.search, self.pinned_problem.for_confirmation.design, stated)
 
     def refusal(self) -> OverBudget | None:
         """Return the refusal if the project's budget cut the search short. Its own limits end it as planned."""
@@ -92,9 +91,11 @@ class SearchSession:
                 search.state.seed,
                 measured_in=(run_id,),
                 attempt=search.pace.attempt,
-                seal=digest([self.pinned.seal, self.pinned.workspace(best.files if best else {})]),
+                seal=digest(
+                    [self.pinned_problem.seal, self.pinned_problem.workspace(best.files if best else {})]
+                ),
                 round_seeds=tuple(dict.fromkeys(rows[0]["seed"] for rows in search.confirmations)),
-                **self.pinned.for_search.origin,
+                **self.pinned_problem.for_search.origin,
             ),
             **found.verdict_fields(action),
         )
@@ -104,9 +105,13 @@ class SearchSession:
         found, conclusion = conclude(self.confirmation())
         if conclusion is None:
             return found, None
-        unread = self.pinned.for_search.baseline.watched if self.evaluator.reaches_files is False else ()
+        unread = (
+            self.pinned_problem.for_search.baseline.watched
+            if self.search.evaluator.reaches_files is False
+            else ()
+        )
         if doubt := unread_doubt(
-            unread, found.verdict, found, may_still_matter=bool(self.pinned.design.setup)
+            unread, found.verdict, found, may_still_matter=bool(self.pinned_problem.design.setup)
         ):
             found = found.overruled(*doubt)
         if found.q_value is not None and (attempt := self.search.pace.attempt) > 1:
@@ -127,11 +132,10 @@ class SearchSession:
         return self.search.spend.model_copy(update={"tokens": int(spent.tokens), "cost_usd": spent.usd})
 
     def patch(self) -> bytes:
-        best, base = self.confirmation().best, self.pinned.base
-        prefix = self.pinned.for_search.repository_prefix if self.request.problem.workspace else ""
-        return patches.between(
-            layers.lay(base.base, files={}), self.pinned.workspace(best.files if best else {}), prefix
-        )
+        best, base = self.confirmation().best, self.pinned_problem.base
+        prefix = self.pinned_problem.for_search.repository_prefix if self.request.problem.workspace else ""
+        after = self.pinned_problem.workspace(best.files if best else {})
+        return patches.between(layers.lay(base.base, files={}), after, prefix)
 
     def _discount_luck(self, best: Node) -> None:
         """Replace the best node's estimate with the mean of its fresh runs, which selection has not biased."""
@@ -139,9 +143,8 @@ class SearchSession:
         with suppress(Unusable):
             if scores := [self.search.objective.score(best.id, rows) for rows in fresh]:
                 best.val_score = mean(scores)
-                best.uncertainty = (
-                    math.sqrt(variance(scores) / len(scores)) if scores[1:] else self.search.state.noise
-                )
+                noise = self.search.state.noise
+                best.uncertainty = math.sqrt(variance(scores) / len(scores)) if len(scores) > 1 else noise
 
     def store(self, result: ClimbResult) -> None:
         state, project, problem = self.search.state, self.request.project, self.request.problem
@@ -167,7 +170,7 @@ def opened(
     """Open a search, or continue the same one. `recording` takes the new manifest and the earlier one."""
     project, problem, strategy = request.project, request.problem, request.strategy
     results, pinned = Results(project.results), PinnedProblem(problem, project)
-    author = agent_choice.author(request.agent, project, account, pinned)
+    author = choose_author(request.agent, project, account, pinned)
     if author is None and not (pinned.start and parameters.declared(pinned.start)):
         raise UsageError(
             "There is no agent, and no baseline with a parameter to tune. Pass an agent, or set [model] in "
@@ -191,15 +194,15 @@ def opened(
                 attempt=attempt,
                 affordable=lambda: account.ledger.left().runs / len(pinned.design.scenarios),
             ),
-            maker=Makers(pinned, strategy, author, pinned.contract(known)),
+            maker=Maker(pinned, strategy, author, pinned.contract(known)),
             evaluator=evaluator,
             objective=Objective(pinned.design, has_holdout=bool(problem.holdout)),
-            recorder=record.StoreRecorder(writer, state.nodes),
+            recorder=record.Recorder(writer, state.nodes),
         )
         stack.callback(search.close)
         if earlier:
             _resume(search, account, results)
-        yield SearchSession(request, pinned, evaluator, search, account, writer)
+        yield SearchSession(request, pinned, search, account, writer)
 
 
 def _manifests(
@@ -232,7 +235,7 @@ def _attempt(results: Results, problem_id: str, run_id: str) -> int:
     return 1 + sum("confirm" in results.reps(old, ["stage"])["stage"].to_pylist() for old in tried - {run_id})
 
 
-def _evaluator(pinned: PinnedProblem, stack: ExitStack) -> SandboxEvaluator:
+def _evaluator(pinned: PinnedProblem, stack: ExitStack) -> Evaluator:
     """Start the scorers' processes, which end when `stack` closes."""
     problem = pinned.problem
     final = problem.holdout if callable(problem.holdout) else problem.score
@@ -240,7 +243,7 @@ def _evaluator(pinned: PinnedProblem, stack: ExitStack) -> SandboxEvaluator:
     scorers = {f: stack.enter_context(closing(Scorer(f, problem.score_time_limit_s))) for f in functions}
     for scorer in scorers.values():
         scorer.start()
-    return SandboxEvaluator(pinned, problem.score and scorers[problem.score], final and scorers[final])
+    return Evaluator(pinned, problem.score and scorers[problem.score], final and scorers[final])
 
 
 def _resume(search: Search, account: Account, results: Results) -> None:

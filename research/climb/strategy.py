@@ -60,9 +60,8 @@ class Strategy:
 
     def describe(self) -> dict[str, str]:
         parts = {"selector": self.selector, "policy": self.policy, "tuner": self.tuner}
-        return {role: type(part).__name__ for role, part in parts.items()} | {
-            "operators": ", ".join(self.kinds)
-        }
+        names = {role: type(part).__name__ for role, part in parts.items()}
+        return names | {"operators": ", ".join(self.kinds)}
 
     def next_action(self, state: State, *, may_repeat: bool) -> Action | None:
         """Return the policies' next action, unless it rests on a score that must be measured again first."""

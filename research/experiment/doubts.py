@@ -136,10 +136,8 @@ def _ask_direction(metric: str, reason: str) -> Doubt:
 
 
 def _undirected(evidence: Evidence) -> set[str]:
-    metrics = evidence.design.metrics
-    return {
-        metric.name for metric in metrics if metric.direction is None and metric.name not in HARNESS_METRICS
-    }
+    """Return the printed metrics that have no direction of their own."""
+    return {m.name for m in evidence.design.metrics if m.direction is None and m.name not in HARNESS_METRICS}
 
 
 def _undirected_cost(evidence: Evidence) -> str | None:

@@ -67,9 +67,8 @@ def _by_name(key: str, value: Any) -> Any:
 
 
 def _with_details(name: str, old: Any, new: Any) -> str:
-    paths = (
-        [each.path for each in between(old, new)] if isinstance(old, dict) and isinstance(new, dict) else []
-    )
+    are_dicts = isinstance(old, dict) and isinstance(new, dict)
+    paths = [each.path for each in between(old, new)] if are_dicts else []
     return f"{name} ({some(paths)})" if paths else name
 
 

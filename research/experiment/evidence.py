@@ -60,7 +60,7 @@ def read_evidence(
     candidate: stats.Candidate,
     rounds: Sequence[PairedRound],
     *,
-    arm_names: Mapping[str, str] = _ARM_NAMES,
+    names: Mapping[str, str] = _ARM_NAMES,
     baseline_works: bool = False,
     baseline_crash: str | None = None,
     stand_in: Callable[[stats.Sample], Sequence[stats.Sample]] = lambda _: (),
@@ -68,7 +68,7 @@ def read_evidence(
     """Return the evidence of these rounds, with their observations added to `candidate`.
 
     `baseline_works` and `baseline_crash` say what the baseline did outside these rounds. `stand_in` takes a
-    treatment's sample, and gives the samples of a baseline that is not run. `arm_names` begin a fault's reason.
+    treatment's sample, and gives the samples of a baseline that is not run. `names` name the arms in a reason.
     """
     faults: dict[FaultName, str] = {}
     n_errors = 0
@@ -81,7 +81,7 @@ def read_evidence(
             n_errors += 1
             if not problem.in_transport:
                 name: FaultName = "baseline-broken" if arm == "baseline" else "failed"
-                faults.setdefault(name, f"{arm_names[arm]} {problem}")
+                faults.setdefault(name, f"{names[arm]} {problem}")
             elif not is_earlier:
                 faults.setdefault("transport-error", f"The sandbox failed twice. {problem}")
             return None
@@ -96,7 +96,7 @@ def read_evidence(
             observations.append(stats.Observation(each.number, each.stage, treatment, against, level))
     if baseline_crash and "failed" in faults:
         # A workload that fails now and then is not the fault of the treatment that it happened to.
-        faults.setdefault("baseline-broken", f"{arm_names['baseline']} {Unusable(baseline_crash)}")
+        faults.setdefault("baseline-broken", f"{names['baseline']} {Unusable(baseline_crash)}")
     if not baseline_works:
         faults.pop("failed", None)  # Until the baseline has run, the treatment cannot be blamed.
     baseline_tries = Tries.of(rep for each in rounds for rep in each.baseline)

@@ -28,12 +28,8 @@ class Rulings(Frozen):
 
     def applied_to(self, queue: PinnedQueue) -> PinnedQueue:
         ruled = [(question, self.by_id[question.id]) for question in queue.questions]
-        return PinnedQueue(
-            questions=tuple(
-                q.model_copy(update={"warnings": r.warnings}) for q, r in ruled if r.stop is None
-            ),
-            stopped=(*queue.stopped, *(ruling.stop for _, ruling in ruled if ruling.stop)),
-        )
+        passed = tuple(q.model_copy(update={"warnings": r.warnings}) for q, r in ruled if r.stop is None)
+        return PinnedQueue(questions=passed, stopped=(*queue.stopped, *(r.stop for _, r in ruled if r.stop)))
 
 
 def key(questions: Sequence[Question], templates: Sequence[Hypothesis]) -> str:
@@ -134,9 +130,8 @@ def permitted(
     if design.mutable is None:
         names = [name for name in (*paths, *variables) if name in by_default]
     else:
-        names = matching(design.mutable, paths) + [
-            v for v in variables if any(fnmatchcase(v, p) for p in design.mutable)
-        ]
+        names = matching(design.mutable, paths)
+        names += [v for v in variables if any(fnmatchcase(v, pattern) for pattern in design.mutable)]
     protected = set(matching(design.protected, [name for name in names if name not in variables]))
     return [name for name in names if name not in protected]
 

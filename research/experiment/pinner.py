@@ -38,11 +38,10 @@ def pin(project: Project, entries: Sequence[Entry], pin_runtime: PinRuntime = ba
     pinner = Pinner(project, [entry.hypothesis for entry in entries if entry.hypothesis], pin_runtime)
     questions, stopped = [], []
     for entry in entries:
-        name, position, hypothesis = entry.id, entry.position, entry.hypothesis
+        position, hypothesis = entry.position, entry.hypothesis
         if hypothesis is None:
-            stopped.append(
-                Stopped(id=name, position=position, verdict="malformed", reason=f"{entry.problem}.")
-            )
+            reason = f"{entry.problem}."
+            stopped.append(Stopped(id=entry.id, position=position, verdict="malformed", reason=reason))
             continue
         try:
             questions.append(pinner.question(hypothesis, position))
@@ -67,19 +66,12 @@ class Pinner:
         self._place = cache(lambda name: (project.root / os.path.expanduser(name)).resolve())  # noqa: PTH111
         arms = [d.baseline for d in designs] + [d.treatment for d in designs if isinstance(d, Hypothesis)]
         patches = {arm.patch for arm in arms if arm.patch}
-        spare = (
-            path for kind in ("patch", "diff") for path in (project.root / QUEUE.parent).rglob(f"*.{kind}")
-        )
+        folder = project.root / QUEUE.parent
+        spare = (*folder.rglob("*.patch"), *folder.rglob("*.diff"))
         # Adding or editing one hypothesis must not change the workspace of all others.
         own = (project.queue, project.root / QUEUE, lock_path(project.queue), lock_path(project.root / QUEUE))
-        self._left_out = {
-            *own,
-            project.root / CONFIG,
-            *project.local_results,
-            home(),
-            *spare,
-            *map(self._patch_path, patches),
-        }
+        self._left_out = {*own, project.root / CONFIG, *project.local_results, home()}
+        self._left_out.update(spare, map(self._patch_path, patches))
         self._working_tree = cache(self._snapshot)
         self._at_commit = cache(self._snapshot_commit)
         self._commit = cache(git.commit_of)

@@ -47,7 +47,7 @@ def test_the_largest_search_gives_a_small_page(lab):
         node.status, node.val_score, node.error = "failed", None, chr(0x4E00 + int(node.id[1:])) * 900
     writer = Writer(lab.results.folder, manifest)
     with writer.recording():
-        stored = record.StoreRecorder(writer, nodes)
+        stored = record.Recorder(writer, nodes)
         best = [{"id": n.id, "evaluations": 1 - n.val_score, "val_score": n.val_score} for n in nodes[::2]]
         stored.add("standings", [row | {"seconds": 0, "uncertainty": 1} for row in best])
         stored.flush(now=True)

@@ -97,7 +97,7 @@ def test_the_baseline_comes_before_an_action_of_ones_own():
 def test_an_installed_scorer_is_hidden_with_its_whole_package(lab):
     for name in ("__init__.py", "scoring/__init__.py"):
         path = lab.file(f"packages/mine/{name}", "def score(run_dir): return 0")
-    pinned = Climber().start(problem(), agent=add_one)._last.pinned.for_search
+    pinned = Climber().start(problem(), agent=add_one)._last.pinned_problem.for_search
     runtime = pinned.runtime.model_copy(update={"site_packages": (str(lab.root / "packages"),)})
     installed = problem(score=runpy.run_path(str(path))["score"])
     hidden = without_scorers(pinned.model_copy(update={"runtime": runtime}), installed).mounts

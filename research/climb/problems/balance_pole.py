@@ -1,4 +1,4 @@
-"""Scores are noisy: the scorer draws new gusts each time."""
+"""The pole-balancing problem. Its scores are noisy, since the scorer draws new gusts each time."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Scores repeat, but a search can overfit the points that it is scored on. Held-out points confirm it."""
+"""The curve-fitting problem. A search can overfit the points that score it, so held-out points confirm it."""
 
 import json
 import math

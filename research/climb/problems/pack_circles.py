@@ -1,4 +1,4 @@
-"""Scores repeat."""
+"""The circle-packing problem, whose scores repeat exactly."""
 
 import json
 import math

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from research.climb import record
-from research.climb.journal import BASELINE, Node, Standing
-from research.climb.tables import NODES, STANDINGS
+from research.climb.journal import BASELINE, Node
+from research.climb.tables import NODES
 from research.store import records
 from research.store.folder import RUNS
 from research.store.reader import Results, as_verdicts, rows_at
@@ -23,10 +23,7 @@ class ClimbRecord:
         self.sign = 1 if self.manifest.settings["higher_is_better"] else -1
         # In the reverse of the order of writing, so that a running search names no node that is not read.
         scored = results.candidates(run_id).drop_columns("params").to_pylist()
-        self.standings = [
-            Standing(**row)
-            for row in results.parts(run_id, "standings", STANDINGS, Standing._fields).to_pylist()
-        ]
+        self.standings = record.load_standings(results, run_id)
         self.runs = results.reps(run_id, ["hypothesis_id", "stage", "group", "status"]).to_pylist()
         made = results.parts(run_id, "nodes", NODES, record.SCALARS).slice(len(scored)).to_pylist()
         self.nodes = {row["id"]: Node(**row) for row in (*scored, *made)}
