@@ -17,7 +17,7 @@ from research.agent.messages import ToolCall, ToolResult
 from research.agent.meters import forbidden
 from research.agent.model import Model
 from research.agent.results import Emit, Event
-from research.agent.sync import in_thread, resolved
+from research.agent.sync import in_thread, notify, resolved
 from research.agent.tools import RESULT_CHARS, Tool
 from research.errors import Cancelled, ResearchError, UsageError
 
@@ -88,8 +88,7 @@ class ToolCaller:
     async def _finish(self, job: PendingCall, slots: asyncio.Semaphore) -> ToolResult:
         call = job.call
         async with slots:
-            if self.emit:
-                await self.emit(Event("tool_start", call=call))
+            await notify(self.emit, Event("tool_start", call=call))
             content, is_error = await self._run(call, job.action) if job.action else (job.refusal, True)
         result = ToolResult(call.id, call.name, self.model.without_key(content), is_error)
         if self.hooks.after_tool_call:
@@ -103,8 +102,7 @@ class ToolCaller:
             result = replace(chosen, call_id=call.id)
         limit = self.tools[call.name].max_result_chars if call.name in self.tools else RESULT_CHARS
         result = replace(result, content=shortened(result.content, limit, head=limit * 3 // 4))
-        if self.emit:
-            await self.emit(Event("tool_end", call=call, tool_result=result))
+        await notify(self.emit, Event("tool_end", call=call, tool_result=result))
         return result
 
     async def _run(self, call: ToolCall, action: Callable[[], Any]) -> tuple[str, bool]:
@@ -125,8 +123,7 @@ class ToolCaller:
             failure = ToolError(
                 f"{tool.name} timed out after {tool.timeout:g} s. It may have done part of its work."
             )
-        if self.hooks.on_error:
-            await resolved(self.hooks.on_error(failure))
+        await notify(self.hooks.on_error, failure)
         kind = "" if isinstance(failure, ResearchError) else f"{type(failure).__name__}: "
         return f"{kind}{failure}", True
 

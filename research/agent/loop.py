@@ -17,7 +17,7 @@ from research.agent.meters import UsageTally
 from research.agent.model import Model
 from research.agent.results import Event, RunResult, Turn
 from research.agent.retry import Retry
-from research.agent.sync import resolved
+from research.agent.sync import notify, resolved
 from research.agent.templates import render
 from research.errors import UsageError
 
@@ -63,8 +63,7 @@ class Loop:
             results: tuple[ToolResult, ...] = ()
             try:
                 reply = await self.model.send(payload, self._on_text if self.emit else None)
-                if self.hooks.after_llm_call:
-                    await resolved(self.hooks.after_llm_call(reply))
+                await notify(self.hooks.after_llm_call, reply)
                 self.model.check(reply)
                 if self.output and (must_answer or not reply.tool_calls):
                     output = self._parse(reply, self.output)
@@ -79,7 +78,8 @@ class Loop:
             self.turns.append(turn)
             if failure and retry.allows(failure):
                 await self._report(failure, retrying=True)
-            await self._end(turn)
+            await notify(self.hooks.on_turn_complete, turn)
+            await notify(self.emit, Event("turn_end", turn=turn))
 
             if failure:
                 await retry.spend(failure, reply)
@@ -130,20 +130,11 @@ class Loop:
         return results, ModelError(problem, fix=Fix.TOOL, retry_after=0)
 
     async def _on_text(self, text: str) -> None:
-        if self.emit:
-            await self.emit(Event("text_delta", text=text))
-
-    async def _end(self, turn: Turn) -> None:
-        if self.hooks.on_turn_complete:
-            await resolved(self.hooks.on_turn_complete(turn))
-        if self.emit:
-            await self.emit(Event("turn_end", turn=turn))
+        await notify(self.emit, Event("text_delta", text=text))
 
     async def _report(self, error: Exception, *, retrying: bool) -> None:
-        if self.hooks.on_error:
-            await resolved(self.hooks.on_error(error))
-        if self.emit:
-            await self.emit(Event("error", text=str(error), error=error, retrying=retrying))
+        await notify(self.hooks.on_error, error)
+        await notify(self.emit, Event("error", text=str(error), error=error, retrying=retrying))
 
 
 def instructions(system: str, output: type[BaseModel] | None) -> str:

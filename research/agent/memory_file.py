@@ -40,16 +40,13 @@ class MemoryFile:
                 self.path.touch(mode=0o600, exist_ok=False)
         except OSError as error:
             raise ResearchError(f"Cannot make the memory {path}: {error.strerror}.") from None
-        with self.connect() as db:
-            db.execute("BEGIN")
+        with self.transaction() as db:
             if self._is_made(db):
                 return
-            db.execute("COMMIT")
-            db.execute("BEGIN IMMEDIATE")
+        with self.transaction(writing=True) as db:
             if not self._is_made(db):
                 for statement in _SCHEMA:
                     db.execute(statement)
-            db.execute("COMMIT")
 
     @contextmanager
     def connect(self) -> Iterator[sqlite3.Connection]:

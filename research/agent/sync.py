@@ -49,6 +49,12 @@ async def resolved(value: T | Awaitable[T]) -> T:
     return await value if inspect.isawaitable(value) else value
 
 
+async def notify(callback: Callable[[T], object] | None, value: T) -> None:
+    """Pass the value to a sync or async callback, if there is one."""
+    if callback:
+        await resolved(callback(value))
+
+
 def _loop_is_running() -> bool:
     try:
         asyncio.get_running_loop()

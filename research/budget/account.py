@@ -69,16 +69,13 @@ class Account:
                 f"may take {amount.show(name)}."
             )
 
-    def reserve(self, what: str, amount: Amount) -> Hold:
+    def reserve(self, what: str, amount: Amount, in_ledger: Amount | None = None) -> Hold:
         """Reserve an amount. Reservations are upper bounds, so this waits for other threads' before it gives up."""
-        return self._reserve(what, amount, amount)
-
-    def _reserve(self, what: str, amount: Amount, in_ledger: Amount) -> Hold:
         with self._settled:
             while not self._is_closed:
                 try:
                     self._check_own(what, amount)
-                    hold = Hold(self.ledger.reserve(self.flow, what, in_ledger), amount)
+                    hold = Hold(self.ledger.reserve(self.flow, what, in_ledger or amount), amount)
                 except OverBudget:
                     threads = {other.thread for other in self._open}
                     if not threads or threading.get_ident() in threads:
@@ -126,7 +123,7 @@ class Account:
         most = Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_write_tokens=input_tokens)
         estimate = Amount(self.price(model, most).usd, input_tokens + output_tokens, seconds=1)
         try:
-            hold = self._reserve(model, estimate, estimate._replace(seconds=self._timeout))
+            hold = self.reserve(model, estimate, in_ledger=estimate._replace(seconds=self._timeout))
         except OverBudget as error:
             self.refusal = error
             if self.ledger.left().seconds < self._timeout:

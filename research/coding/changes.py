@@ -4,6 +4,7 @@ A file's status has the time of its last change, which no command can set back. 
 the changed ones leave the sandbox.
 """
 
+import io
 import os
 import re
 import stat
@@ -83,12 +84,10 @@ def since(sandbox: Sandbox, mark: Mark) -> dict[str, File | None]:
         outcome = sandbox.run(["cat", *(f"./{path}" for path in batch)], timeout=_SECONDS, keep=total + 1)
         if not outcome.ok or len(outcome.stdout) != total:
             raise Rejected(f"the changed files cannot be read: {_reason(outcome)}")
-        start = 0
+        contents = io.BytesIO(outcome.stdout)
         for path in batch:
             mode, size, *_ = written[path]
-            content = outcome.stdout[start : start + size]
-            changes[path] = File("exec" if mode & stat.S_IXUSR else "file", content)
-            start += size
+            changes[path] = File("exec" if mode & stat.S_IXUSR else "file", contents.read(size))
     return dict(sorted(changes.items()))
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-from pydantic import Field
-
 from research._util.base_model import Frozen
 from research.agent import Usage
 
@@ -36,7 +34,7 @@ class TranscriptStep(Frozen):
     call_id: str | None = None
     tool: str | None = None
     """The tool's name, as the agent calls it."""
-    arguments: dict[str, Any] = Field(default_factory=dict)
+    arguments: dict[str, Any] = {}
     result: str | None = None
     """The tool's result, or `None` if the call never ended."""
     is_error: bool = False
@@ -55,7 +53,7 @@ class Transcript(Frozen):
     steps: tuple[TranscriptStep, ...] = ()
     usage: Tokens | None = None
     """The tokens of the agent and its subagents, or `None` unless all of them are known."""
-    usage_by_model: dict[str, Tokens] = Field(default_factory=dict)
+    usage_by_model: dict[str, Tokens] = {}
     """The parts of `usage`, if the agent names their models."""
     cost_usd: float | None = None
     model: str | None = None

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeAlias
 
-from pydantic import Field
-
 from research._util.base_model import Frozen
 from research._util.text import brief, some
 from research.limits import MAGNITUDE
@@ -21,14 +19,14 @@ class Unreadable(Exception):
 class Readings(Frozen):
     """The numbers in a run's output."""
 
-    metrics: dict[str, float] = Field(default_factory=dict)
-    cases: dict[str, dict[str, float]] = Field(default_factory=dict)
+    metrics: dict[str, float] = {}
+    cases: dict[str, dict[str, float]] = {}
     """The scores, by metric and then by case."""
-    benchmarks: dict[str, dict[str, float]] = Field(default_factory=dict)
+    benchmarks: dict[str, dict[str, float]] = {}
     """The values, by benchmark and then by metric."""
-    unreadable: dict[str, str] = Field(default_factory=dict)
+    unreadable: dict[str, str] = {}
     """The reason for each wanted metric that has no value."""
-    integers: dict[str, str] = Field(default_factory=dict)
+    integers: dict[str, str] = {}
     """The digits of each whole number that is too large for a float to hold exactly."""
 
 

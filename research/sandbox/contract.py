@@ -8,8 +8,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias
 
-from pydantic import Field
-
 from research import limits
 from research._util.base_model import Frozen
 from research.errors import TransportError
@@ -38,12 +36,12 @@ class Runtime(Frozen):
     label: str
     fingerprint: str
     """A hash that changes whenever the system that commands see changes. It is sealed."""
-    parts: dict[str, str] = Field(default_factory=dict)
+    parts: dict[str, str] = {}
     """A fingerprint of each part of the system, under a readable name, to say which part has changed."""
     image_digest: str | None = None
     site_packages: tuple[str, ...] = ()
     """The host's folders from which the sandbox's Python imports, if any."""
-    details: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
+    details: dict[str, str | tuple[str, ...]] = {}
     """Anything else that the backend needs to open a sandbox."""
 
 
@@ -68,9 +66,9 @@ class SandboxSpec(Frozen):
     limits: Limits
     network: bool | tuple[str, ...] = False
     """The network access: all, none, or only the hosts that match these patterns, through an HTTP proxy."""
-    mounts: dict[str, Path] = Field(default_factory=dict)
+    mounts: dict[str, Path] = {}
     """Read-only host paths, by their place in the sandbox: absolute, or relative to the workspace."""
-    replaced: dict[str, str] = Field(default_factory=dict)
+    replaced: dict[str, str] = {}
     """New content for files outside the workspace, by absolute path. A set-up may replace them in turn."""
     checkpoint: str | None = None
     """The key of the `Sandbox.checkpoint` to start from."""

@@ -1,7 +1,7 @@
 """Finds the differences between two sealed records."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from research._util.text import brief
@@ -26,14 +26,8 @@ def _shown(value: Any) -> str:
     return value[:-52] if is_hash else brief(json.dumps(value, ensure_ascii=False), 60)
 
 
-def _walk(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Difference]:
+def between(old: Any, new: Any, path: tuple[str, ...] = ()) -> list[Difference]:
+    """Return the differences between two JSON values. A missing key equals `None`."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):
-        for key in {**old, **new}:
-            yield from _walk(old.get(key), new.get(key), (*path, key))
-    elif old != new:
-        yield Difference(".".join(path), old, new)
-
-
-def between(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Difference]:
-    """Return the differences between two JSON objects. A missing key equals `None`."""
-    return list(_walk(old, new, ()))
+        return [each for key in {**old, **new} for each in between(old.get(key), new.get(key), (*path, key))]
+    return [] if old == new else [Difference(".".join(path), old, new)]

@@ -4,7 +4,7 @@ Nothing is kept between calls. Everything follows from the candidates' observati
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -49,28 +49,28 @@ def waiting(
     sizes = Counter(candidate.group for candidate in candidates)
     # Screening a handful costs about what confirming them does.
     may_skip = settings.confirming and places >= len(free)
-    unstarted, undecided, direct, promising, harmful = [], [], [], [], []
+    direct = []
+    by_status: dict[str, list[Candidate]] = defaultdict(list)
     for candidate in free:
         standing = screened.get(candidate.id)
         if not settings.screening or (not standing and may_skip and sizes[candidate.group] < MIN_POOLED):
             direct.append(candidate)
-        elif standing is None:
-            unstarted.append(candidate)
-        elif standing.status == "undecided":
-            undecided.append(candidate)
-        elif standing.status == "promising":
-            promising.append(candidate)
-        elif standing.status == "harmful":
-            harmful.append(candidate)
+        else:
+            by_status[standing.status if standing else "unstarted"].append(candidate)
 
     def score(candidate: Candidate) -> float:
         return screened[candidate.id].score if candidate.id in screened else 0.0
 
-    ranked = sorted(promising + direct, key=score, reverse=True)
+    ranked = sorted(by_status["promising"] + direct, key=score, reverse=True)
     proven = sum(c.id in screened and screened[c.id].status == "harmful" for c in confirmed)
     spare = max(0, min(MOST_HARMFUL - proven, places - len(ranked)))
     return Waiting(
-        unstarted, undecided, ranked[:places], sorted(harmful, key=score)[:spare], ranked[places:], places
+        unstarted=by_status["unstarted"],
+        undecided=by_status["undecided"],
+        chosen=ranked[:places],
+        harmful=sorted(by_status["harmful"], key=score)[:spare],
+        passed_over=ranked[places:],
+        places=places,
     )
 
 

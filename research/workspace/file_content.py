@@ -44,12 +44,5 @@ def of(workspace: Workspace, path: str) -> FileContent | None:
         return None
     kind, _, sha256 = entry.partition(":")
     tree = workspace.tree_with(path)
-    if kind == "link":
-        return FileContent.holding(File(kind, trees.read(tree, path)))
-    place = trees.folder(tree) / path
-
-    def pieces() -> Iterator[bytes]:
-        with place.open("rb") as file:
-            yield from iter(lambda: file.read(PIECE_BYTES), b"")
-
-    return FileContent(kind, sha256, place.stat().st_size, pieces)
+    size = (trees.folder(tree) / path).lstat().st_size
+    return FileContent(kind, sha256, size, lambda: filter(None, trees.read_pieces(tree, path, PIECE_BYTES)))

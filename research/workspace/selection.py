@@ -4,8 +4,10 @@ import os
 import re
 import stat
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,13 +59,14 @@ def select(root: Path, left_out: Collection[Path], *, builds: bool = True) -> Se
         others = [path for path in others if not path.startswith(folders)]
     # A `prod.env` that nobody committed probably holds secrets.
     paths = tracked + [path for path in others if not path.endswith(".env")]
-    links = _LinkedFolders(root)
+    # A folder that git lists may have become a link, and so lead to files elsewhere.
+    is_linked = _in_folder(lambda folder: (root / folder).is_symlink())
     found: dict[str, os.stat_result] = {}
     for path in keep(paths, skipped):
         with suppress(FileNotFoundError, NotADirectoryError):
             status = os.lstat(f"{root}/{path}")
             is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-            if is_file and not links[path.rpartition("/")[0]]:
+            if is_file and not is_linked(path):
                 found[path] = status
     if sum(status.st_size for status in found.values()) > limits.WORKSPACE_BYTES:
         sizes: Counter[str] = Counter()
@@ -82,26 +85,18 @@ def keep(paths: Iterable[str], skipped: Collection[str]) -> list[str]:
     paths = [path for path in paths if not _NEVER.search(path) and not _CACHES.search(path)]
     marked = {match[1] for path in paths if (match := _MARKS_FOLDER.fullmatch(path))}
     left_out = {*skipped, *(folder.rstrip("/") for folder in marked)}
-    is_left_out: dict[str, bool] = {"": False}
-
-    def is_out(folder: str) -> bool:
-        if folder not in is_left_out:
-            is_left_out[folder] = folder in left_out or is_out(folder.rpartition("/")[0])
-        return is_left_out[folder]
-
-    return [path for path in paths if path not in left_out and not is_out(path.rpartition("/")[0])]
+    is_out = _in_folder(lambda folder: folder in left_out)
+    return [path for path in paths if path not in left_out and not is_out(path)]
 
 
-class _LinkedFolders(dict[str, bool]):
-    """Maps each folder that git lists to whether it has become a link, and so leads to files elsewhere."""
+def _in_folder(matches: Callable[[str], bool]) -> Callable[[str], bool]:
+    """Return a test of whether any folder above a path matches. Each folder is tested only once."""
 
-    def __init__(self, root: Path) -> None:
-        super().__init__({"": False})
-        self._root = root
+    @cache
+    def is_within(folder: str) -> bool:
+        return bool(folder) and (is_within(folder.rpartition("/")[0]) or matches(folder))
 
-    def __missing__(self, folder: str) -> bool:
-        self[folder] = self[folder.rpartition("/")[0]] or (self._root / folder).is_symlink()
-        return self[folder]
+    return lambda path: is_within(path.rpartition("/")[0])
 
 
 def _in_repository(root: Path) -> bool:
@@ -135,10 +130,8 @@ def _listed_by_git(root: Path) -> _Listed:
 
 
 def _walk(root: Path, skipped: Collection[str]) -> list[str]:
-    paths: list[str] = []
-    for path in _descend(root, "", [], skipped):
-        paths.append(path)
-        _check_count(root, paths)
+    paths = list(islice(_descend(root, "", [], skipped), limits.WORKSPACE_FILES + 1))
+    _check_count(root, paths)
     return paths
 
 

@@ -167,7 +167,7 @@ def in_pieces(tree: str, size: int) -> Iterator[list[tuple[str, bytes]]]:
     message: list[tuple[str, bytes]] = []
     total = 0
     for content_hash, path in paths.items():
-        for piece in _pieces(tree, path, size):
+        for piece in read_pieces(tree, path, size):
             message.append((content_hash, piece))
             total += len(piece)
             if total >= size:
@@ -177,7 +177,7 @@ def in_pieces(tree: str, size: int) -> Iterator[list[tuple[str, bytes]]]:
         yield message
 
 
-def _pieces(tree: str, path: str, size: int) -> Iterator[bytes]:
+def read_pieces(tree: str, path: str, size: int) -> Iterator[bytes]:
     """Yield a file's content in at least one piece."""
     place = folder(tree) / path
     if place.lstat().st_size <= size or place.is_symlink():

@@ -1,11 +1,9 @@
 """Sockets that listen in a container's network, made without any program from its image."""
 
-import io
 import os
 import select
 import socket
 import sys
-import tarfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -103,7 +101,5 @@ def _empty_image(api: APIClient) -> str:
     key = digest("empty")
     with cache_lock(key):
         if images.identify(api, images.cached(key)) is None:
-            archive = io.BytesIO()
-            tarfile.open(fileobj=archive, mode="w").close()
-            api.import_image_from_data(archive.getvalue(), images.REPOSITORY, key)
+            api.import_image_from_data(images.packed_texts({}), images.REPOSITORY, key)
     return images.cached(key)
