@@ -1,4 +1,4 @@
-"""The input and output of a procedure: the function, named in a run spec, that does a run's work in its sandbox."""
+"""A procedure is the function, named in a run spec, that does a run's work in its sandbox. `measure` is the default."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from research._util.masker import Masker
+from research.execution import access
 from research.execution.run import RunSpec
+from research.metrics import readers
 from research.metrics.readings import Readings
 from research.sandbox import machine
 from research.sandbox.backends import backend
@@ -53,3 +55,33 @@ def run_in(sandbox: Sandbox, command: Sequence[str], timeout: float, env: Mappin
     if not outcome.ok:
         machine.require_disk()  # Now, before closing the sandbox frees some.
     return outcome
+
+
+def measure(run: RunContext) -> Done:
+    """Run the scenario's command in a fresh sandbox, and read its metrics."""
+    path = run.spec.scenario.metrics_file
+    with run.open() as sandbox:
+        if path:  # A copy left in the workspace must not pass for this run's.
+            sandbox.run(["rm", "-f", "--", path], timeout=60)
+        was_read = access.watch(sandbox, run.box.workspace, run.watched)
+        outcome = run.command(sandbox)
+        read = was_read() if outcome.ok else None
+        file = next(iter(sandbox.export(path).values()), None) if path and outcome.ok else None
+    found = _readings(run.spec, outcome, file, run.mask) if outcome.ok else Readings()
+    return Done(outcome, found, read=read)
+
+
+def _readings(spec: RunSpec, outcome: Outcome, file: bytes | None, mask: Masker) -> Readings:
+    def read(decode: Masker) -> Readings:
+        text = None if file is None else decode(file)
+        stdout, stderr = decode(outcome.stdout), decode(outcome.stderr)
+        return readers.read(spec.scenario, spec.metrics, stdout=stdout, stderr=stderr, file=text)
+
+    found = read(mask)
+    if not (found.unreadable and spec.secrets):
+        return found
+    # A short secret can occur in a number by chance. Only the wanted numbers are taken from the bare output.
+    bare = read(Masker({}))
+    numbers = {name: value for name, value in bare.metrics.items() if name.partition(" [")[0] in spec.metrics}
+    unreadable = {name: reason for name, reason in found.unreadable.items() if name not in numbers}
+    return found.model_copy(update={"metrics": found.metrics | numbers, "unreadable": unreadable})

@@ -36,13 +36,13 @@ class RunSpec(Frozen):
     scenario: Scenario
     metrics: tuple[str, ...]
     """The metrics to look for in the run's output."""
-    env: dict[str, str] = Field(default_factory=dict)
+    env: dict[str, str] = {}
     secrets: tuple[str, ...] = ()
     setup: Setup | None = None
     resources: Resources = Resources()
     network: bool | tuple[str, ...] = False
-    mounts: dict[str, Path] = Field(default_factory=dict)
-    data: dict[str, str] = Field(default_factory=dict)
+    mounts: dict[str, Path] = {}
+    data: dict[str, str] = {}
     """The fingerprint of each mount, which a set-up may read."""
     watched: tuple[str, ...] = ()
     """The files for which the result should say whether they were read."""
@@ -51,8 +51,8 @@ class RunSpec(Frozen):
     most_usd: float = 0
     most_tokens: int = 0
     """The most that the run's agent may spend. It is reserved, and stays counted unless the run reports a cost."""
-    procedure: str = "research.execution.measure:measure"
-    arguments: dict[str, Any] = Field(default_factory=dict)
+    procedure: str = "research.execution.procedures:measure"
+    arguments: dict[str, Any] = {}
     """The procedure's arguments, as JSON."""
 
 
@@ -83,8 +83,8 @@ class SandboxResult(Readings):
     """Each `host:port` that the command asked for and was refused."""
     read: tuple[str, ...] | None = None
     """The watched files that the set-up or the command read, or `None` if that is not known."""
-    files: dict[str, bytes] = Field(default_factory=dict)
-    notes: dict[str, Any] = Field(default_factory=dict)
+    files: dict[str, bytes] = {}
+    notes: dict[str, Any] = {}
     """Any further results of the run's procedure."""
 
     def row(self, spec: RunSpec, run_id: str, **labels: object) -> dict[str, Any]:

@@ -12,8 +12,7 @@ from research.errors import Rejected
 from research.limits import PROPOSED_VALUE_CHARS
 from research.spec.fields import Name, OneOrMany, Section, Variable, Word
 from research.workspace import layers
-from research.workspace.edits import replaced
-from research.workspace.layers import File, Workspace
+from research.workspace.layers import File, Workspace, replaced
 
 
 def _short(value: str) -> str:

@@ -3,8 +3,7 @@ import shutil
 import pytest
 
 from research.coding import NAMES, CodingAgent, locate
-from research.coding.installation import _NPM_PLATFORM, PLACE
-from research.coding.locator import PROGRAMS
+from research.coding.locator import _NPM_PLATFORM, PLACE, PROGRAMS
 from research.errors import ResearchError, UsageError
 
 pytestmark = pytest.mark.usefixtures("stand_ins")

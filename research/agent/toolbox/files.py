@@ -16,7 +16,7 @@ from research.agent.errors import ToolError
 from research.agent.toolbox.folder import ToolFolder, reported
 from research.agent.tools import Tool, tool
 from research.errors import Rejected
-from research.workspace.edits import replaced
+from research.workspace.layers import replaced
 
 READ_CHARS = 40_000
 LISTED = 500

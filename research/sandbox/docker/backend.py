@@ -28,10 +28,9 @@ from research.sandbox.contract import (
     SandboxSpec,
     TaskSandbox,
 )
-from research.sandbox.docker import counters, images
-from research.sandbox.docker.container import Container
+from research.sandbox.docker import images
+from research.sandbox.docker.container import CAPABILITIES, COUNTER_FILES, Container, TaskContainer
 from research.sandbox.docker.engine import connect, doing
-from research.sandbox.docker.task import CAPABILITIES, TaskContainer
 from research.sandbox.supervisor import SCRIPT
 
 if TYPE_CHECKING:
@@ -196,7 +195,7 @@ class Docker(Backend):
         created = self.api.create_container(
             str(spec.runtime.image_digest) if layout else self._image(spec),
             entrypoint=["sh", "-c", SCRIPT, "sh"],
-            command=list(counters.FILES),
+            command=list(COUNTER_FILES),
             user="0:0",
             working_dir=layout.workdir if layout else WORKDIR,
             hostname="sandbox",
