@@ -13,7 +13,7 @@ from research._util.text import count
 from research.agent import checks
 from research.agent.calls import ToolCaller
 from research.agent.errors import ToolError
-from research.agent.hooks import Confirm, Context, Hooks, Memory
+from research.agent.hooks import Confirm, ContextFitter, Hooks, Memory
 from research.agent.loop import Loop, instructions
 from research.agent.messages import Message
 from research.agent.meters import Tallies, UsageTally
@@ -39,7 +39,7 @@ class Agent:
         model: Model | str | None = None,
         system: str = "",
         tools: Iterable[Callable[..., Any]] = (),
-        context: Context | None = None,
+        context: ContextFitter | None = None,
         hooks: Hooks | None = None,
         max_turns: int = 20,
         max_parallel_tools: int = 8,

@@ -30,7 +30,7 @@ class Hooks:
     on_turn_complete: Callable[[Turn], object] | None = None
 
 
-class Context(Protocol):
+class ContextFitter(Protocol):
     async def fit(self, messages: list[Message], tools: list[dict[str, Any]], model: Model) -> list[Message]:
         """Return the messages to send, without changing those that were given."""
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from research.agent import checks, structured
 from research.agent.calls import ToolCaller
 from research.agent.errors import Fix, ModelError
-from research.agent.hooks import Context
+from research.agent.hooks import ContextFitter
 from research.agent.messages import Message, Reply, ToolResult
 from research.agent.meters import UsageTally
 from research.agent.model import Model
@@ -29,7 +29,7 @@ class Loop:
     tally: UsageTally
     """The total of this run, which `model` adds its requests to."""
     system: str
-    context: Context | None
+    context: ContextFitter | None
     caller: ToolCaller
     max_turns: int
     output: type[BaseModel] | None

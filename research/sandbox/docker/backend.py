@@ -29,7 +29,7 @@ from research.sandbox.contract import (
     TaskSandbox,
 )
 from research.sandbox.docker import images
-from research.sandbox.docker.container import CAPABILITIES, COUNTER_FILES, Container, TaskContainer
+from research.sandbox.docker.container import CAPABILITIES, COUNTER_FILES, Container, DockerTaskSandbox
 from research.sandbox.docker.engine import connect, doing
 from research.sandbox.supervisor import SCRIPT
 
@@ -121,7 +121,7 @@ class Docker(Backend):
 
     @contextmanager
     def open_task(self, spec: SandboxSpec, layout: Layout) -> Iterator[TaskSandbox]:
-        with self._started(spec, layout) as parts, closing(TaskContainer(*parts, layout.workdir)) as box:
+        with self._started(spec, layout) as parts, closing(DockerTaskSandbox(*parts, layout.workdir)) as box:
             self._await_removals()
             yield box
 

@@ -121,7 +121,7 @@ class Container(Sandbox, Channel):
             self._api.commit(self._id, images.REPOSITORY, key)
 
 
-class TaskContainer(Container, TaskSandbox):
+class DockerTaskSandbox(Container, TaskSandbox):
     """The container of a benchmark's task."""
 
     def __init__(
