@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
 from research._util.base_model import digest
@@ -19,8 +19,7 @@ from research.experiment.samples import higher_is_better
 from research.experiment.seal import comparison_inputs
 from research.limits import TUNABLE_BYTES
 from research.llm.prompts import prompt
-from research.spec.fields import OneOrMany
-from research.spec.hypothesis import Hypothesis, Metric, Scenario, Shared
+from research.spec.hypothesis import Design, Hypothesis, Shared
 from research.spec.problems import explain
 from research.spec.project import CONFIG, Project
 from research.workspace import layers
@@ -29,15 +28,7 @@ from research.workspace.layers import File, Workspace
 _LISTED = 20
 
 
-class SearchDesign(Shared):
-    """How a search measures its programs."""
-
-    scenarios: Annotated[tuple[Scenario, ...], OneOrMany, Field(min_length=1)]
-    metrics: Annotated[tuple[Metric, ...], OneOrMany, Field(min_length=1)]
-    _check_patterns = model_validator(mode="after")(vars(Hypothesis)["_patterns_name_their_metrics"])
-
-
-def _design(problem: Problem, project: Project, held_out: Mapping[str, Any]) -> SearchDesign:
+def _design(problem: Problem, project: Project, held_out: Mapping[str, Any]) -> Design:
     unused = Hypothesis.model_fields.keys() - Shared.model_fields.keys()  # Such as `tags`.
     keys = {key: value for key, value in problem.keys.items() if to_snake(key) not in unused}
     if problem.workspace:
@@ -55,7 +46,7 @@ def _design(problem: Problem, project: Project, held_out: Mapping[str, Any]) -> 
         }
     element = {to_snake(key): _plain(value) for key, value in (*keys.items(), *held_out.items())}
     try:
-        return SearchDesign.model_validate(element)
+        return Design.model_validate(element)
     except ValidationError as error:
         place = f", or in {project.show(project.root / CONFIG)}" if problem.workspace else ""
         raise UsageError(f"{problem.name}: {explain(error)}. Set it in Problem(...){place}.") from None

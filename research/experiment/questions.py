@@ -10,7 +10,7 @@ from research._util.text import sentence
 from research.execution.run import RunSpec
 from research.sandbox import machine
 from research.sandbox.contract import Runtime
-from research.spec.hypothesis import Hypothesis, Shared
+from research.spec.hypothesis import Design, Hypothesis
 from research.workspace.layers import Workspace
 
 Refusal: TypeAlias = Literal["malformed", "rejected", "duplicate", "transport-error"]
@@ -35,7 +35,7 @@ class PinnedArm(Frozen):
 class PinnedBaseline(Frozen):
     """A baseline and the way that it is measured, with every input pinned. Any treatment can run beside it."""
 
-    design: Shared
+    design: Design
     """The scenarios, metrics, set-up and other settings that hold for both arms."""
     baseline: PinnedArm
     runtime: Runtime

@@ -248,14 +248,30 @@ class Shared(Section):
         return self
 
 
-class Hypothesis(Shared):
+class Design(Shared):
+    """All that it takes to measure a change: a baseline, scenarios and metrics."""
+
+    scenarios: Annotated[tuple[Scenario, ...], OneOrMany, Field(min_length=1)]
+    metrics: Annotated[tuple[Metric, ...], OneOrMany, Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _patterns_name_their_metrics(self) -> Self:
+        printed = [metric.name for metric in self.metrics if metric.name not in HARNESS_METRICS]
+        for scenario in self.scenarios:
+            for pattern in scenario.metrics_from.regex if scenario.metrics_from else ():
+                if len(printed) > 1 and not re.compile(pattern).groupindex:
+                    raise ValueError(
+                        f"with several metrics, {pattern!r} must name its group: (?P<{printed[0]}>...)"
+                    )
+        return self
+
+
+class Hypothesis(Design):
     """A change that may help, and how to measure it."""
 
     id: Id
     description: Annotated[StrictStr, Field(min_length=20)]
     treatment: Arm
-    scenarios: Annotated[tuple[Scenario, ...], OneOrMany, Field(min_length=1)]
-    metrics: Annotated[tuple[Metric, ...], OneOrMany, Field(min_length=1)]
     tags: Annotated[tuple[StrictStr, ...], OneOrMany] = ()
     space: dict[Variable, Dimension] = {}
     parent: Id | None = None
@@ -269,17 +285,6 @@ class Hypothesis(Shared):
         if len(space) > limits.DIMENSIONS:
             raise ValueError(f"can have at most {limits.DIMENSIONS} parameters; fix the others in 'env'")
         return space
-
-    @model_validator(mode="after")
-    def _patterns_name_their_metrics(self) -> Self:
-        printed = [metric.name for metric in self.metrics if metric.name not in HARNESS_METRICS]
-        for scenario in self.scenarios:
-            for pattern in scenario.metrics_from.regex if scenario.metrics_from else ():
-                if len(printed) > 1 and not re.compile(pattern).groupindex:
-                    raise ValueError(
-                        f"with several metrics, {pattern!r} must name its group: (?P<{printed[0]}>...)"
-                    )
-        return self
 
 
 def is_dockerfile(image: str) -> bool:

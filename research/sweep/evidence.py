@@ -9,6 +9,8 @@ from typing import Any
 
 from research import stats
 from research.experiment.evidence import Evidence, PairedRound, read_evidence
+from research.experiment.questions import Question
+from research.experiment.reach import Reach
 from research.experiment.samples import Rep, SampleLayout, with_dicts
 from research.store import records
 from research.store.folder import Folder
@@ -16,6 +18,8 @@ from research.store.reader import Results
 from research.sweep.attempts import QuestionAttempt
 from research.sweep.session import Sweep
 
+_MOST_UNREAD_ROUNDS = 12
+"""A change that nothing has read by then is not worth the rounds that a small `minEffect` asks for."""
 _COLUMNS = [name for name in records.REPS.names if name not in ("stdout_tail", "stderr_tail", "started_at")]
 
 
@@ -132,6 +136,11 @@ def baselines(rounds: Iterable[StoredRound]) -> list[Rep]:
     return [rep for found in rounds for _, rep in sorted(found.baseline.items())]
 
 
+def reach_of(question: Question, rounds: Sequence[StoredRound]) -> Reach:
+    treatment = (row for each in rounds for row in each.treatments.get(question.id, {}).values())
+    return Reach.of(question, treatment, (row for rep in baselines(rounds) for row in rep.values()))
+
+
 def _evidence(
     attempt: QuestionAttempt, rounds: Sequence[StoredRound], baseline_crash: str | None, run_id: str
 ) -> Evidence:
@@ -145,6 +154,8 @@ def _evidence(
         for r in rounds
     ]
     evidence = read_evidence(design, layout, candidate, paired, baseline_crash=baseline_crash)
+    if len(evidence.candidate.rounds("confirm")) >= _MOST_UNREAD_ROUNDS and reach_of(question, rounds).unread:
+        evidence = replace(evidence, candidate=replace(evidence.candidate, stopped=True))
     if failure := attempt.failure:
         return replace(evidence, failed_in=failure.run_id, failed_on_same_inputs=failure.same_inputs)
     return evidence

@@ -6,13 +6,12 @@ from typing import Self, get_args
 
 from research._util.base_model import Frozen
 from research.experiment.questions import Question, Stopped
-from research.experiment.reach import Reach
 from research.experiment.verdicts import ACTIONS
 from research.store.manifests import provenance
 from research.store.models import Verdict, VerdictName
 from research.store.records import Standing
 from research.sweep.attempts import QuestionAttempt
-from research.sweep.evidence import StoredRound, baselines, by_attempt, stored_rounds
+from research.sweep.evidence import StoredRound, by_attempt, reach_of, stored_rounds
 from research.sweep.findings import Aggregate, Aggregates
 from research.sweep.session import Sweep
 
@@ -70,8 +69,7 @@ def _with_reach(
     """Overrule the finding, or add a warning, if the runs did not read the changed files."""
     if finding.has_fault:
         return finding
-    treatment = (row for each in rounds for row in each.treatments.get(question.id, {}).values())
-    reach = Reach.of(question, treatment, (row for rep in baselines(rounds) for row in rep.values()))
+    reach = reach_of(question, rounds)
     found, strict = finding.assessment, sweep.flow == "compare" and not sweep.options.allow_unread
     if doubt := reach.doubt(finding.outcome, found, strict=strict):
         return finding.model_copy(update={"assessment": found.overruled(*doubt), "promising": False})

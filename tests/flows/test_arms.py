@@ -193,6 +193,15 @@ def test_a_change_that_nothing_read_is_told_so(lab, either_sandbox, setup):
     assert not found["read"].warnings
 
 
+def test_a_change_that_nothing_reads_does_not_get_the_rounds_of_a_small_min_effect(lab):
+    lab.file("notes", "old")
+    script = 'echo "{\\"score\\": $(od -An -N1 -tu1 /dev/urandom)}"'
+    metrics = [{"name": "score", "minEffect": 0.01}]
+    lab.write(edit(lab, "idea", {"notes": "new"}, script=script, metrics=metrics))
+    verdict = lab.run()["idea"]
+    assert (verdict.verdict, verdict.n_runs < 20) == ("unread", True)
+
+
 def test_the_check_fails_if_the_command_bypasses_the_changed_code(lab):
     lab.commit(**{"README.md": "", "src/main.py": "100", "src/rare.py": "", "ext/fast.c": ""})
     command = ("sh", "-c", "cd src; " + READ.replace("value", "m*.py"))
