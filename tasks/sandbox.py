@@ -27,7 +27,9 @@ class FailedInTransport(TransportError):
 @stage(
     "sandbox-rep",
     key=lambda specs: (specs[0].slot.series, [(spec.subject, spec.slot, spec.scenario.id) for spec in specs]),
-    title=lambda specs: specs[0].name + f", and up to {len(specs) - 1} more short runs" * (len(specs) > 1),
+    title=lambda specs: (
+        f"{specs[0].name}, and up to {len(specs) - 1} more short runs" if specs[1:] else specs[0].name
+    ),
 )
 def sandbox_rep(specs: Sequence[RunSpec]) -> SandboxResults:
     """Run a command once, in a fresh sandbox. A crash or a timeout is a result.

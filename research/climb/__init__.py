@@ -2,7 +2,7 @@
 
 from research.climb.budget import Budget, Spend
 from research.climb.journal import Action, Node, State
-from research.climb.operators import Attempt, Combine, Context, Debug, Draft, Improve, Operator
+from research.climb.operators import Attempt, Combine, Debug, Draft, Improve, Operator, OperatorContext
 from research.climb.parameters import Parameter
 from research.climb.policies import Best, Diverse, Greedy, OperatorPolicy, Selection, SelectorPolicy
 from research.climb.problem import Problem
@@ -17,7 +17,6 @@ __all__ = [
     "Budget",
     "ClimbResult",
     "Combine",
-    "Context",
     "Debug",
     "Diverse",
     "Draft",
@@ -25,6 +24,7 @@ __all__ = [
     "Improve",
     "Node",
     "Operator",
+    "OperatorContext",
     "OperatorPolicy",
     "Parameter",
     "Problem",

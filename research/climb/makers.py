@@ -11,7 +11,7 @@ from research.climb import parameters
 from research.climb.authors import Assignment, Author, Written
 from research.climb.evaluator import Rows, Send
 from research.climb.journal import BASELINE, TUNE, Action, Node, State
-from research.climb.operators import CONTRACT, Attempt, Context
+from research.climb.operators import CONTRACT, Attempt, OperatorContext
 from research.climb.pinned_problem import PinnedProblem
 from research.climb.problem import SOLUTION
 from research.climb.strategy import Strategy
@@ -44,7 +44,7 @@ class Maker:
             self._tune(node, target, state)
         else:
             inspirations = [state.node(name) for name in action.inspiration_ids]
-            context = Context(self.pinned_problem.problem, state, action, target, inspirations)
+            context = OperatorContext(self.pinned_problem.problem, state, action, target, inspirations)
             attempt = self.strategy.operator(action.operator).prepare(context)
             if not (isinstance(attempt, Attempt) and isinstance(attempt.prompt, str)):
                 raise UsageError(

@@ -20,7 +20,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Context:
+class OperatorContext:
     problem: Problem
     state: State
     action: Action
@@ -38,34 +38,34 @@ class Operator(ABC):
         cls.name = cls.__dict__.get("name", cls.__name__.lower())
 
     @abstractmethod
-    def prepare(self, ctx: Context) -> Attempt: ...
+    def prepare(self, ctx: OperatorContext) -> Attempt: ...
 
 
-def _attempt(kind: str, ctx: Context) -> Attempt:
+def _attempt(kind: str, ctx: OperatorContext) -> Attempt:
     return Attempt(prompt(__package__, f"{kind}.md", contract=CONTRACT, **vars(ctx)), ctx.target is not None)
 
 
 class Draft(Operator):
     kind = "draft"
 
-    def prepare(self, ctx: Context) -> Attempt:
+    def prepare(self, ctx: OperatorContext) -> Attempt:
         return _attempt("draft", ctx)
 
 
 class Debug(Operator):
     kind = "debug"
 
-    def prepare(self, ctx: Context) -> Attempt:
+    def prepare(self, ctx: OperatorContext) -> Attempt:
         return _attempt("debug", ctx)
 
 
 class Improve(Operator):
-    def prepare(self, ctx: Context) -> Attempt:
+    def prepare(self, ctx: OperatorContext) -> Attempt:
         return _attempt("improve", ctx)
 
 
 class Combine(Operator):
     kind = "combine"
 
-    def prepare(self, ctx: Context) -> Attempt:
+    def prepare(self, ctx: OperatorContext) -> Attempt:
         return _attempt("combine", ctx)

@@ -16,7 +16,7 @@ from research.experiment.questions import PinnedArm, PinnedBaseline, PinnedQueue
 from research.experiment.seal import baseline_inputs, seals
 from research.sandbox import backends
 from research.sandbox.contract import Runtime, RuntimeRequest
-from research.spec.hypothesis import Arm, Hypothesis, Shared, is_dockerfile
+from research.spec.hypothesis import Arm, Design, Hypothesis, is_dockerfile
 from research.spec.project import CONFIG, QUEUE, Project
 from research.spec.queue import Entry, lock_path
 from research.workspace import data, git, layers, outputs, selection, trees
@@ -59,7 +59,7 @@ class Pinner:
     """A pinner reads each folder, commit and image once, so that all hypotheses see the same state of it."""
 
     def __init__(
-        self, project: Project, designs: Sequence[Shared], pin_runtime: PinRuntime = backends.pin
+        self, project: Project, designs: Sequence[Design], pin_runtime: PinRuntime = backends.pin
     ) -> None:
         self._pin = pin_runtime
         self._project = project
@@ -84,7 +84,7 @@ class Pinner:
         """Keep these paths out of all snapshots from now on."""
         self._left_out.update(map(self._place, names))
 
-    def baseline(self, design: Shared) -> PinnedBaseline:
+    def baseline(self, design: Design) -> PinnedBaseline:
         """Pin a baseline whose treatments are not known yet, or raise `Rejected`."""
         root, mounts = self._locate(design)
         with _applying("baseline"):
@@ -103,7 +103,7 @@ class Pinner:
         fields = dict(pinned) | seals(hypothesis, pinned, treatment, self._project.options.sealed)
         return Question(position=position, treatment=treatment, **fields)
 
-    def _locate(self, design: Shared) -> tuple[Path, dict[str, Path]]:
+    def _locate(self, design: Design) -> tuple[Path, dict[str, Path]]:
         """Return the workspace's folder and the data's mounts, after checking that all inputs are there."""
         root = self._place(design.workspace)
         if not root.is_dir():
@@ -114,7 +114,7 @@ class Pinner:
         return root, self._mounts(design, root)
 
     def _with_sandbox(
-        self, design: Shared, root: Path, mounts: dict[str, Path], baseline: PinnedArm
+        self, design: Design, root: Path, mounts: dict[str, Path], baseline: PinnedArm
     ) -> PinnedBaseline:
         image = design.sandbox_image
         tree = baseline.workspace.base if image and is_dockerfile(image) else ""
@@ -148,7 +148,7 @@ class Pinner:
         return PinnedArm(workspace=layers.lay(tree, files={}), env={}, commit=commit)
 
     def _start(
-        self, design: Shared, root: Path, mounted: frozenset[Path], commit: str | None, *, is_alone: bool
+        self, design: Design, root: Path, mounted: frozenset[Path], commit: str | None, *, is_alone: bool
     ) -> PinnedArm:
         """Return the commit, or else the working tree. Beside a commit, that has only what `git status` shows."""
         if commit:
@@ -202,7 +202,7 @@ class Pinner:
             raise Rejected(f"{path} is over {limits.QUEUE_BYTES // limits.MIB} MiB")
         return path.read_bytes()
 
-    def _mounts(self, design: Shared, root: Path) -> dict[str, Path]:
+    def _mounts(self, design: Design, root: Path) -> dict[str, Path]:
         mounts = {}
         for place, name in design.data.items():
             source = self._place(name)

@@ -13,7 +13,7 @@ from research._util.text import sentence, some
 from research.bench.attempts import Status
 from research.bench.runner import host_access, verifier
 from research.bench.runner.agents import ResolvedAgent
-from research.bench.runner.container import ContainerFault, TaskContainer, failure_text, opened
+from research.bench.runner.container import AttemptContainer, ContainerFault, failure_text, opened
 from research.bench.runner.record import AttemptRecord
 from research.bench.runner.task import TaskStep
 from research.bench.runner.task_runtime import IDLE, PRIVATE, PinnedTask
@@ -63,7 +63,7 @@ class _Attempt:
     def _verifier_hosts(self, step: TaskStep) -> tuple[str, ...]:
         return host_access.hosts(self.agent.network, step.verifier)
 
-    def _open(self, index: int, **overrides: object) -> AbstractContextManager[TaskContainer]:
+    def _open(self, index: int, **overrides: object) -> AbstractContextManager[AttemptContainer]:
         spec, pinned = self.task.containers[index], self.pinned.containers[index]
         return opened(self.run, self.task.tree, spec, pinned, self.secrets, **overrides)
 
@@ -103,7 +103,7 @@ class _Attempt:
             self.record.fail(status, sentence(f"{what}: {error}"))
             raise _Ended from None
 
-    def _step(self, container: TaskContainer, step: TaskStep) -> None:
+    def _step(self, container: AttemptContainer, step: TaskStep) -> None:
         record, is_first = self.record, not self.record.turns
         status: Status = "transport-error" if is_first else "agent-error"
         with self._failing_as(status, "The task could not be set up"):
@@ -130,7 +130,7 @@ class _Attempt:
             with self._failing_as("verifier-error", "The verifier failed"):
                 self._verify(own, step)
 
-    def _set_up(self, container: TaskContainer, step: TaskStep, *, is_first: bool) -> None:
+    def _set_up(self, container: AttemptContainer, step: TaskStep, *, is_first: bool) -> None:
         if is_first:
             container.set_up()
         else:
@@ -156,7 +156,7 @@ class _Attempt:
         if is_first:
             container.note_programs()
 
-    def _take_turn(self, container: TaskContainer, step: TaskStep) -> None:
+    def _take_turn(self, container: AttemptContainer, step: TaskStep) -> None:
         spec, turns = self.agent.spec, self.record.turns
         env = {**container.env, **(spec.env or {}), "RESEARCH_SEED": self.run.env["RESEARCH_SEED"]}
         if spec.kind == "command":
@@ -176,7 +176,7 @@ class _Attempt:
         finally:
             self.record.add(result)
 
-    def _keep_changes(self, container: TaskContainer) -> None:
+    def _keep_changes(self, container: AttemptContainer) -> None:
         if self.mark:
             container.sandbox.act_as()
             try:
@@ -185,14 +185,14 @@ class _Attempt:
                 self.record.changes = {}
                 self.record.notes.append(sentence(f"No changes were kept, since {error}"))
 
-    def _verifier_container(self, stack: ExitStack, step: TaskStep) -> TaskContainer:
+    def _verifier_container(self, stack: ExitStack, step: TaskStep) -> AttemptContainer:
         """Open the verifier's own container. The agent is not blamed for a failure here, but an earlier one stands."""
         with self._failing_as("transport-error", "The verifier's sandbox could not be set up"):
             own = stack.enter_context(self._open(step.container, network=self._verifier_hosts(step)))
             own.set_up()
         return own
 
-    def _verify(self, container: TaskContainer, step: TaskStep) -> None:
+    def _verify(self, container: AttemptContainer, step: TaskStep) -> None:
         env = {**container.env, **host_access.filled(step.verifier.env, self.secrets)}
         outcome = verifier.test(container, step, self._verifier_hosts(step), env)
         self.record.printed("verifier", outcome)

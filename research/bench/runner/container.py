@@ -32,7 +32,7 @@ def failure_text(outcome: Outcome) -> str:
     return brief(said, 400) or f"it exited with {outcome.exit_code}"
 
 
-class TaskContainer:
+class AttemptContainer:
     def __init__(
         self, sandbox: TaskSandbox, tree: str, spec: ContainerSpec, pinned: PinnedContainer, env: Env
     ) -> None:
@@ -127,9 +127,9 @@ class TaskContainer:
 @contextmanager
 def opened(
     run: RunContext, tree: str, spec: ContainerSpec, pinned: PinnedContainer, secrets: Env, **changes: object
-) -> Iterator[TaskContainer]:
+) -> Iterator[AttemptContainer]:
     """Open a container. It has no cores of its own, since an agent mostly waits and the task states its share."""
     own = {"runtime": pinned.runtime, "limits": machine.limits_for(pinned.resources), "cpus": ()}
     box = run.box.model_copy(update=own | {"gpus": run.box.gpus[: pinned.resources.gpus]} | changes)
     with backend(pinned.runtime.backend).open_task(box, pinned.layout) as sandbox:
-        yield TaskContainer(sandbox, tree, spec, pinned, host_access.filled(spec.settings.env, secrets))
+        yield AttemptContainer(sandbox, tree, spec, pinned, host_access.filled(spec.settings.env, secrets))

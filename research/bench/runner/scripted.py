@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from research import limits
 from research.bench.runner import atif, contents
 from research.bench.runner.atif import Json
-from research.bench.runner.container import ContainerFault, TaskContainer, failure_text
+from research.bench.runner.container import AttemptContainer, ContainerFault, failure_text
 from research.bench.runner.turn import AgentTurn, TurnResult, failure_of
 from research.errors import TransportError
 from research.workspace import trees
@@ -103,7 +103,7 @@ def _amount(value: Any) -> float | None:
     return value if type(value) in (int, float) and 0 <= value < 1e12 else None
 
 
-def _trajectory(container: TaskContainer, path: str, seen: set[str]) -> Json:
+def _trajectory(container: AttemptContainer, path: str, seen: set[str]) -> Json:
     """Read a trajectory, and embed the subagents' from other files. A reference to a missing file stays."""
     seen.add(path)
     if (found := container.read(path, most=limits.TRAJECTORY_BYTES // len(seen))) is None:

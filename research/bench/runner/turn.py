@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from research.bench.attempts import Status
 from research.bench.runner.agents import ResolvedAgent
 from research.bench.runner.atif import Json
-from research.bench.runner.container import TaskContainer, failure_text
+from research.bench.runner.container import AttemptContainer, failure_text
 from research.bench.runner.task import TaskStep
 from research.sandbox.contract import Outcome
 
@@ -14,7 +14,7 @@ from research.sandbox.contract import Outcome
 @dataclass(frozen=True)
 class AgentTurn:
     agent: ResolvedAgent
-    container: TaskContainer
+    container: AttemptContainer
     step: TaskStep
     hosts: tuple[str, ...]
     env: Mapping[str, str]

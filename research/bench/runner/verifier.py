@@ -12,19 +12,21 @@ from pathlib import PurePosixPath
 from research import limits
 from research._util.text import brief
 from research.bench.runner.config import Artifact
-from research.bench.runner.container import ContainerFault, TaskContainer
+from research.bench.runner.container import AttemptContainer, ContainerFault
 from research.bench.runner.task import TaskStep
 from research.sandbox.contract import Outcome
 
 _LOGS = "/logs/verifier"
 
 
-def install(container: TaskContainer, step: TaskStep) -> None:
+def install(container: AttemptContainer, step: TaskStep) -> None:
     """Put the tests in place, after emptying the verifier's folders."""
     container.put(step.tests, "/tests", emptying=[_LOGS, "/tests"] if step.tests else [_LOGS])
 
 
-def test(container: TaskContainer, step: TaskStep, hosts: Sequence[str], env: Mapping[str, str]) -> Outcome:
+def test(
+    container: AttemptContainer, step: TaskStep, hosts: Sequence[str], env: Mapping[str, str]
+) -> Outcome:
     if not step.tests:
         container.sandbox.act_as()
         container.sandbox.run(["chmod", "+x", "/tests/test.sh"], timeout=60)
@@ -37,7 +39,7 @@ def test(container: TaskContainer, step: TaskStep, hosts: Sequence[str], env: Ma
     )
 
 
-def rewards(container: TaskContainer) -> dict[str, float]:
+def rewards(container: AttemptContainer) -> dict[str, float]:
     found = container.read(f"{_LOGS}/reward.json", f"{_LOGS}/reward.txt", most=limits.REWARD_BYTES)
     if found is None:
         raise ContainerFault(f"it wrote no {_LOGS}/reward.txt or reward.json")
@@ -53,7 +55,7 @@ def rewards(container: TaskContainer) -> dict[str, float]:
     raise ContainerFault(f"{path} holds {brief(text, 80)!r}, and not {wanted}")
 
 
-def copy_artifacts(source: TaskContainer, target: TaskContainer, artifacts: Sequence[Artifact]) -> None:
+def copy_artifacts(source: AttemptContainer, target: AttemptContainer, artifacts: Sequence[Artifact]) -> None:
     """Copy the agent's work into a verifier's own sandbox, where each folder replaces what was there."""
     places = {
         "/logs/artifacts": (),
