@@ -33,9 +33,8 @@ def propose(sources: Sources) -> templates.TemplateCandidates:
 )
 def static_gate(sources: Sources, entries: Mapping[int, CandidateEntry]) -> GatedMonitors:
     """Mend each candidate, and refuse those that are wrong in a way that needs no compiler."""
-    return GatedMonitors(
-        by_number={n: admission.admit(each, n, sources.program) for n, each in entries.items()}
-    )
+    gated = {number: admission.admit(each, number, sources.program) for number, each in entries.items()}
+    return GatedMonitors(by_number=gated)
 
 
 @stage(

@@ -45,16 +45,13 @@ def _ruling(invariant: Invariant, held_before: Mapping[str, int]) -> _Ruling | N
         because = "A state neither handles nor ignores an event. If that is meant, it shows a bug."
         return _Ruling("drop-spurious", "monitor-bug", 0.6, because)
     if not is_violation(why):
-        return _Ruling(
-            "drop-spurious", "monitor-bug", 0.9, "The monitor breaks before it can object to anything."
-        )
+        because = "The monitor breaks before it can object to anything."
+        return _Ruling("drop-spurious", "monitor-bug", 0.9, because)
     if invariant.provenance != "template":
         because = "Someone meant the system to have this property. Read the counterexample."
         return _Ruling("debug-bug", "bug", 0.5, because)
     if schedule > _RARE:
-        return _Ruling(
-            "debug-bug", "bug", 0.3, "It is only a template's guess, but one that nearly all schedules keep."
-        )
-    return _Ruling(
-        "drop-spurious", "spurious", 0.8, "It is a template's guess, and ordinary schedules break it."
-    )
+        because = "It is only a template's guess, but one that nearly all schedules keep."
+        return _Ruling("debug-bug", "bug", 0.3, because)
+    because = "It is a template's guess, and ordinary schedules break it."
+    return _Ruling("drop-spurious", "spurious", 0.8, because)

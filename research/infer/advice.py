@@ -92,15 +92,11 @@ class Advice:
             prompt(__package__, "propose.md", context=self._context, lens=lens, n=EACH_LENS)
             for lens in lenses.values()
         ]
-        entries = []
-        for name, answer in zip(
-            lenses, self._ask_each(texts, Proposed, "candidates", with_tools=True), strict=True
-        ):
+        entries, answers = [], self._ask_each(texts, Proposed, "candidates", with_tools=True)
+        for name, answer in zip(lenses, answers, strict=True):
             given: list[Any] = answer.candidates[: 10 * EACH_LENS] if answer else []
-            own = [
-                {"category": name} | c | {"provenance": f"model:{name}"} if isinstance(c, dict) else c
-                for c in given
-            ]
+            origin = {"provenance": f"model:{name}"}
+            own = [{"category": name} | each | origin if isinstance(each, dict) else each for each in given]
             entries += candidates.entries(own, f"model:{name}")
         return entries
 
@@ -123,31 +119,19 @@ class Advice:
         return repaired
 
     def rubrics(self, invariants: Sequence[Invariant]) -> dict[str, Rubric]:
-        groups = [
-            invariants[start : start + _SCORED_TOGETHER]
-            for start in range(0, len(invariants), _SCORED_TOGETHER)
-        ]
-        answers = self._ask_each(
-            [prompt_context.rubric_prompt(self._context, group) for group in groups], rank.Scores, "scores"
-        )
-        return {
-            each.name: found[each.name].model_copy(update={"reason": brief(found[each.name].reason, 1000)})
-            for group, answer in zip(groups, answers, strict=True)
-            for found in [answer.by_name() if answer else {}]
-            for each in group
-            if each.name in found
-        }
+        size, found = _SCORED_TOGETHER, {}
+        groups = [invariants[start : start + size] for start in range(0, len(invariants), size)]
+        texts = [prompt_context.rubric_prompt(self._context, group) for group in groups]
+        for group, answer in zip(groups, self._ask_each(texts, rank.Scores, "scores"), strict=True):
+            scores = answer.by_name() if answer else {}
+            for name in scores.keys() & {each.name for each in group}:
+                found[name] = scores[name].model_copy(update={"reason": brief(scores[name].reason, 1000)})
+        return found
 
     def judged(self, invariants: Sequence[Invariant]) -> list[Invariant]:
         """Have the model judge the failures that the rules can only guess at. No verdict or owner changes."""
-        unsure = [
-            each
-            for each in invariants
-            if each.verdict == "FAILS"
-            and each.judged_by == "rule"
-            and (each.confidence or 0) < 0.9
-            and not each.duplicate_of
-        ]
+        failures = [each for each in invariants if each.verdict == "FAILS" and not each.duplicate_of]
+        unsure = [each for each in failures if each.judged_by == "rule" and (each.confidence or 0) < 0.9]
         chosen = sorted(unsure, key=lambda each: each.classification != "bug")[:MOST_JUDGED]
         texts = [prompt(__package__, "judge.md", context=self._context, invariant=each) for each in chosen]
         replies = zip(chosen, self._ask_each(texts, FailureReply, "judgements"), strict=True)

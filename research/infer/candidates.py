@@ -59,13 +59,12 @@ class Formula(_Lenient):
         """A key that is equal for the same property in any order and spacing, or `None` if it claims nothing."""
         if not self.relations and self.sc is None:
             return None
-        terms = [
-            sorted("".join(canonical(term).split()) for term in part)
-            for part in (self.guards, self.relations)
-        ]
-        return "".join(
-            canonical([self.quantifiers, terms, self.sc, self.config_event, self.uses_index]).split()
-        )
+        terms = [sorted(map(_without_spaces, part)) for part in (self.guards, self.relations)]
+        return _without_spaces([self.quantifiers, terms, self.sc, self.config_event, self.uses_index])
+
+
+def _without_spaces(term: object) -> str:
+    return "".join(canonical(term).split())
 
 
 class CandidateInvariant(_Lenient):

@@ -40,6 +40,9 @@ class CheckerReport(Frozen):
     trace_file: str | None = None
 
 
+Reports: TypeAlias = tuple[dict[str, CheckerReport], str]
+
+
 def text_of(outcome: Outcome) -> str:
     return (outcome.stdout + b"\n" + outcome.stderr).decode(errors="replace").replace("\r\n", "\n")
 
@@ -58,9 +61,7 @@ class Checker(ABC):
         """Return the test cases, or else the compiler's errors."""
 
     @abstractmethod
-    def check(
-        self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
-    ) -> tuple[dict[str, CheckerReport], str]:
+    def check(self, execute: Execute, tests: Sequence[str], bound: Bound, out: str) -> Reports:
         """Return a report for each test case that the checker mentions, and its output. It writes to `out`."""
 
 
@@ -84,9 +85,7 @@ class Snappea(Checker):
         outcome = execute(self._PROGRAM, "tests", PROJECT)
         return (outcome.stdout.decode().split(), None) if outcome.ok else ([], text_of(outcome))
 
-    def check(
-        self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
-    ) -> tuple[dict[str, CheckerReport], str]:
+    def check(self, execute: Execute, tests: Sequence[str], bound: Bound, out: str) -> Reports:
         # Only with one worker does a seed fix the schedules.
         search = ("-n", bound.schedules, "--seed", bound.seed, "-j", 1, "-o", out)
         stops = ("--time", bound.whole_seconds, "--max-steps", bound.max_steps, "--fail-on-max-steps")
@@ -125,9 +124,7 @@ class OfficialP(Checker):
         _, heading, listed = text.partition(".. List of test cases")
         return (re.findall(r"(?m)^\w+$", listed), None) if heading else ([], text)
 
-    def check(
-        self, execute: Execute, tests: Sequence[str], bound: Bound, out: str
-    ) -> tuple[dict[str, CheckerReport], str]:
+    def check(self, execute: Execute, tests: Sequence[str], bound: Bound, out: str) -> Reports:
         if errors := self._build(execute):
             return {}, errors
         # `-t` must come first: after `-s 1`, it would lift the limit on schedules.

@@ -1,20 +1,22 @@
 """The client that sends requests to the checker's sandbox, as run specs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TypeAlias
 
+from research import __version__
 from research._util.base_model import digest
+from research._util.files import scratch
 from research._util.text import count, some
 from research.errors import ResearchError, TransportError
 from research.execution.run import RunSpec, SandboxResult, Slot
-from research.infer.checkers import Bound, Checker
+from research.infer import checkers
 from research.infer.findings import ExplorationResult
+from research.infer.inputs import InferenceInputs
 from research.infer.probes import SYSTEM, Case, Group, Probe, split
 from research.infer.procedure import CheckerAnswer, CheckerRequest
-from research.infer.sources import Sources, tree_of
-from research.sandbox.contract import Runtime
+from research.infer.sources import tree_of
+from research.sandbox import backends
+from research.sandbox.contract import RuntimeRequest
 from research.spec.hypothesis import Resources, Scenario
 from research.workspace import layers
 
@@ -32,28 +34,32 @@ def shares(probes: Group, least: int = 1) -> list[Group]:
     return split(probes, max(least, -(-len(probes) // MOST_TOGETHER)))
 
 
-@dataclass
 class CheckerClient:
-    send: Send
-    series: str
-    checker: Checker
-    runtime: Runtime
-    mounts: Mapping[str, Path]
-    bound: Bound
-    sources: Sources
-    at_once: int
-    _answers: dict[str, CheckerAnswer] = field(default_factory=dict)
-    """The answers so far, by the request's digest, so that this inference pays for none twice."""
+    def __init__(self, inputs: InferenceInputs, send: Send) -> None:
+        settings, options = inputs.settings, inputs.project.options
+        self.sources, self.at_once, self._send = inputs.sources, options.jobs, send
+        self._checker = checkers.named(settings.checker)
+        self._mounts, version = self._checker.install()
+        with scratch() as empty:
+            private = (self.sources.folder,)
+            request = RuntimeRequest(
+                image=settings.image, project=empty, workspace=empty, tree="", private=private
+            )
+            self.runtime = backends.pin(options.sandbox, request)
+        sealed = settings.model_dump(exclude={"proposers", "image"})
+        self.bound = checkers.Bound(**sealed, seconds=settings.timeout)
+        self.seal = digest([__version__, self.sources.tree, version or self.runtime.fingerprint, sealed])
+        """The seal of everything but the candidates."""
+        self.series = f"infer-{digest([self.seal, self.runtime.fingerprint])[:16]}"
+        self._answers: dict[str, CheckerAnswer] = {}
+        """The answers so far, by the request's digest, so that this inference pays for none twice."""
 
     def ask(self, requests: Sequence[CheckerRequest]) -> list[CheckerAnswer | None]:
         """Return the checker's answer to each request, or `None` where the budget ended."""
         keys = [digest(request) for request in requests]
-        specs = [
-            self._spec(each, key)
-            for each, key in zip(requests, keys, strict=True)
-            if key not in self._answers
-        ]
-        for spec, result in zip(specs, self.send(specs) if specs else (), strict=True):
+        new = {key: each for key, each in zip(keys, requests, strict=True) if key not in self._answers}
+        specs = [self._spec(each, key) for key, each in new.items()]
+        for spec, result in zip(specs, self._send(specs) if specs else (), strict=True):
             if result:
                 self._answers[spec.subject] = _answer(result)
         return [self._answers.get(key) for key in keys]
@@ -72,10 +78,8 @@ class CheckerClient:
         """Check each monitor in each case, up to the first in which it fails. Most fail in the very first."""
         found: dict[Probe, dict[Case, ExplorationResult]] = {probe: {} for probe in probes}
         cases, failed = list(system), set[Probe]()
-        for wave in (
-            cases[:1],
-            *(cases[at : at + self.at_once] for at in range(1, len(cases), self.at_once)),
-        ):
+        later = [cases[at : at + self.at_once] for at in range(1, len(cases), self.at_once)]
+        for wave in (cases[:1], *later):
             left = [probe for probe in probes if probe not in failed]
             least = min(self.at_once // max(1, len(wave)), len(left) // _FEWEST_APART)
             parts = [(case, share) for case in wave for share in shares(left, least)]
@@ -109,13 +113,13 @@ class CheckerClient:
             runtime=self.runtime,
             workspace=layers.lay(base, files=_in_system(request.mutation)),
             scenario=Scenario(
-                id=self.checker.name,
-                command=(self.checker.name,),
+                id=self._checker.name,
+                command=(self._checker.name,),
                 timeout=request.bound.seconds + _SLACK_SECONDS,
             ),
             metrics=(),
-            resources=Resources.model_validate({"memory": self.checker.memory}),
-            mounts=dict(self.mounts),
+            resources=Resources.model_validate({"memory": self._checker.memory}),
+            mounts=self._mounts,
             procedure="research.infer.procedure:answer_request",
             arguments=bare.model_dump(mode="json"),
         )

@@ -1,16 +1,14 @@
-"""One inference: its seal, the checker's runs that it needs, and its record."""
+"""One inference: the checker's runs that it needs, and its record."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
-from research import __version__
 from research._util.base_model import digest
-from research._util.files import scratch
 from research._util.progress import say
 from research._util.text import count, some
-from research.infer import baseline, checkers, mutants, outcomes
+from research.infer import baseline, mutants, outcomes
 from research.infer.admission import GatedMonitor, clusters
 from research.infer.baseline import Baseline
 from research.infer.candidates import CandidateEntry
@@ -21,8 +19,6 @@ from research.infer.outcomes import CheckOutcomes, Explorations
 from research.infer.probes import Probe
 from research.infer.stored import InferenceSummary, ProposerCount
 from research.infer.verdicts import Invariant
-from research.sandbox import backends
-from research.sandbox.contract import RuntimeRequest
 from research.store import manifests
 from research.store.reader import Results
 from research.store.records import Manifest
@@ -34,34 +30,9 @@ Monitors: TypeAlias = dict[int, GatedMonitor]
 
 class Inference:
     def __init__(self, inputs: InferenceInputs, send: Send) -> None:
-        self.inputs, sources, settings, options = (
-            inputs,
-            inputs.sources,
-            inputs.settings,
-            inputs.project.options,
-        )
-        checker = checkers.named(settings.checker)
-        mounts, version = checker.install()
-        with scratch() as nowhere:
-            request = RuntimeRequest(
-                image=settings.image, project=nowhere, workspace=nowhere, tree="", private=(sources.folder,)
-            )
-            runtime = backends.pin(options.sandbox, request)
-        sealed = settings.model_dump(exclude={"proposers", "image"})
-        self.seal = digest([__version__, sources.tree, version or runtime.fingerprint, sealed])
-        """The seal of everything but the candidates."""
-        self._client = CheckerClient(
-            send=send,
-            series=f"infer-{digest([self.seal, runtime.fingerprint])[:16]}",
-            checker=checker,
-            runtime=runtime,
-            mounts=mounts,
-            bound=checkers.Bound(**sealed, seconds=settings.timeout),
-            sources=sources,
-            at_once=options.jobs,
-        )
-        self._is_fresh = options.fresh
-        self._facts = None if options.fresh else inputs.history.summary(self.seal)
+        self.inputs, self._client = inputs, CheckerClient(inputs, send)
+        self.seal, self._is_fresh = self._client.seal, inputs.project.options.fresh
+        self._facts = None if self._is_fresh else inputs.history.summary(self.seal)
         """The facts about the project and its mutants, once they are known."""
 
     def manifest(self) -> Manifest:
@@ -100,11 +71,8 @@ class Inference:
         """Give each monitor the outcome that an earlier inference found, or else compile it."""
         seals = {number: self._seal_of(each) for number, each in monitors.items() if each.probe}
         known = {} if self._is_fresh else self.inputs.history.outcomes(self.seal, set(seals.values()))
-        monitors = monitors | {
-            n: monitors[n].model_copy(update={"outcome": known[seal]})
-            for n, seal in seals.items()
-            if seal in known
-        }
+        kept = {number: known[seal] for number, seal in seals.items() if seal in known}
+        monitors = monitors | {n: monitors[n].model_copy(update={"outcome": kept[n]}) for n in kept}
         probes = {each.probe: number for number, each in monitors.items() if each.probe and not each.outcome}
         if probes or self._facts is None:
             self.baseline  # noqa: B018  If the project does not compile, that must come first.

@@ -28,20 +28,18 @@ class InferenceInputs:
     @classmethod
     def read(cls, options: InferOptions) -> Self:
         root = options.locate().root if "queue" in options.shared_values else Path()
-        sources = Sources.read(
-            root / options.project.expanduser(), options.without and root / options.without
-        )
+        without = options.without and root / options.without
+        sources = Sources.read(root / options.project.expanduser(), without)
         project = options.locate_beside(sources.folder)
         history = InferenceHistory(Results(project.results), sources)
         paths = [options.candidates] if isinstance(options.candidates, Path) else options.candidates
         entries = [entry for path in paths for entry in candidates.read(root / path)]
         rubrics = Scores.read(root / options.apply).by_name() if options.apply else {}
+        weights = Weights.parse(options.weights)
         # Scores answer the last inference's prompt, so they go with its candidates and its bound.
         as_last = options.as_last or options.apply is not None
         settings = options.settings(history.last_settings() | {"proposers": ()} if as_last else {})
         if as_last and not paths and not settings.proposers:
             entries = history.last_entries()
         proposers = settings.proposers or (() if entries or paths else ("templates", "model"))
-        return cls(
-            project, sources, settings, history, entries, proposers, rubrics, Weights.parse(options.weights)
-        )
+        return cls(project, sources, settings, history, entries, proposers, rubrics, weights)

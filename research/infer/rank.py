@@ -36,11 +36,8 @@ class Weights(NamedTuple):
         return cls(*values)
 
     def score(self, rubric: Rubric) -> float:
-        parts = (
-            math.sqrt(rubric.generalization * rubric.criticality),
-            rubric.distinguishability,
-            rubric.visibility,
-        )
+        importance = math.sqrt(rubric.generalization * rubric.criticality)
+        parts = importance, rubric.distinguishability, rubric.visibility
         return sum(weight * part for weight, part in zip(self, parts, strict=True))
 
 

@@ -80,19 +80,13 @@ class CheckerSession:
             traces = self._traces(reports) if steps else {}
         except CheckerStopped as stop:
             return [ExplorationResult(kind="crashed", why=str(stop))] * len(groups)
-        missing = ExplorationResult(
-            kind="crashed", why=errors_in(output[-2000:]) or "The checker ran nothing."
-        )
-        return [
-            ExplorationResult.of(
-                reports[test],
-                schedules,
-                steps_in(traces[test], group[0] if group else None) if test in traces else "",
-            )
-            if test in reports
-            else missing
-            for test, group in zip(tests, groups, strict=True)
-        ]
+        why = errors_in(output[-2000:]) or "The checker ran nothing."
+        found = dict.fromkeys(tests, ExplorationResult(kind="crashed", why=why))
+        for test, group in zip(tests, groups, strict=True):
+            shown = steps_in(traces[test], group[0] if group else None) if test in traces else ""
+            if test in reports:
+                found[test] = ExplorationResult.of(reports[test], schedules, shown)
+        return list(found.values())
 
     def _traces(self, reports: Mapping[str, CheckerReport]) -> dict[str, str]:
         tests = {report.trace_file: test for test, report in reports.items() if report.trace_file}

@@ -41,10 +41,9 @@ def explore(
     planned: dict[Probe, tuple[Canary, CanaryEvidence]] = {}
     for probe, gated in passed.items():
         stem, monitor = probe.prefix.removesuffix("_"), Monitor(gated.code)
-        found[probe] = evidence = CanaryEvidence(
-            canaries.marker(monitor), canaries.asserts_only_truisms(monitor)
-        )
         derived = list(canaries.derive(monitor))
+        has_only_truisms = any(monitor.assertions()) and not derived
+        found[probe] = evidence = CanaryEvidence(canaries.marker(monitor), has_only_truisms)
         for number, canary in enumerate(derived, 1):
             planned[Probe.of(Monitor(canary.code), f"{stem}c{number}x_")] = canary, evidence
         if gated.canary and not (derived or canaries.refuses_some_event(monitor)):

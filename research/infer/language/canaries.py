@@ -37,10 +37,6 @@ def derive(monitor: Monitor) -> Iterator[Canary]:
             yield Canary(f"the hot state {code[index + 2]}", code.edited([edit]))
 
 
-def asserts_only_truisms(monitor: Monitor) -> bool:
-    return any(monitor.assertions()) and not any(derive(monitor))
-
-
 def refuses_some_event(monitor: Monitor) -> bool:
     """True if a state neither handles nor ignores an event that the monitor observes."""
     code = monitor.code

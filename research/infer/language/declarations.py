@@ -75,12 +75,9 @@ class PProgram:
             )
             if main is not None:
                 colon = code.find(main, ":") + 1
-                texts = (
-                    code.between(at, main - 1),
-                    code.between(main, colon),
-                    code.between(colon, part.stop - 1),
-                )
-                self.tests.append(Test(code[main - 1], code[main + 3], *texts))
+                before, after = code.between(at, main - 1), code.between(main, colon)
+                module = code.between(colon, part.stop - 1)
+                self.tests.append(Test(code[main - 1], code[main + 3], before, after, module))
 
     def _note_emitted(self, code: Code) -> None:
         for index, word in enumerate(code.words):

@@ -18,10 +18,8 @@ class Monitor:
         self.code = code = Code(text)
         for part in code.declarations:
             if code[part.start] not in ("spec", *_HELPERS):
-                raise code.problem(
-                    part.start,
-                    f"`{code[part.start]}` is not allowed here; give one spec, with any fun, type and enum",
-                )
+                allowed = "give one spec, with any fun, type and enum"
+                raise code.problem(part.start, f"`{code[part.start]}` is not allowed here; {allowed}")
         specs = [part for part in code.declarations if code[part.start] == "spec"]
         if len(specs) != 1:
             raise Rejected(f"it declares {len(specs)} specs; give exactly one")
