@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from research.spec.queue import Queue
+from research.stats import Settings
 from research.store.reader import Results
 
 _SWEEPS = 30
 SHOWN = 40
 _OPEN = ("insufficient-data", "transport-error", "baseline-broken")
-_EXHAUSTED = "Make a new attempt"
-"""The action of an `insufficient-data` that has had all its rounds, so that no later sweep will decide it."""
 _WENT_WRONG = ("failed", "rejected", "malformed", "baseline-broken")
 
 
@@ -46,12 +45,19 @@ def waiting(results: Results, queue: Queue) -> list[str]:
     """Return the ids of a model's hypotheses that no recent sweep has finished with."""
     names = {hypothesis.id for hypothesis in queue.hypotheses if hypothesis.proposed_by == "model"}
     for run_id in reversed(results.run_ids()[-_SWEEPS:] if names else ()):
-        rows = results.verdicts(run_id).select(["hypothesis_id", "verdict", "standing", "action"]).to_pylist()
+        settings = results.manifest(run_id).settings
+        last_round = settings.get("reps") or settings.get("max_reps") or Settings().max_reps
+        rows = results.verdicts(run_id).select(["hypothesis_id", "verdict", "standing", "n_reps"]).to_pylist()
         names -= {
             row["hypothesis_id"]
             for row in rows
             if (row["verdict"] not in _OPEN and row["standing"] != "screened")
-            or row["action"].startswith(_EXHAUSTED)
+            # No later sweep will decide one that has had all its rounds.
+            or (
+                row["verdict"] == "insufficient-data"
+                and row["standing"] == "open"
+                and row["n_reps"] >= last_round
+            )
         }
         if not names:
             break

@@ -92,7 +92,6 @@ def _action(sweep: Sweep, finding: Aggregate) -> str:
         if sweep.flow == "screen" and finding.promising:
             return "Confirm it with `research validate`."
         if found.estimate == "confirmation" and found.n_reps >= sweep.settings(any_screened=True).last_round:
-            # Stored verdicts are matched against these words.
             return "Make a new attempt with a higher --max-reps or --reps, or with less noise: see `research plan`."
     return ACTIONS.get(found.verdict, "")
 
