@@ -2,41 +2,18 @@
 
 from collections import Counter
 from contextlib import closing
+from typing import Any
 
-from research._util.base_model import Frozen
 from research.bench.benchmark import Benchmark
 from research.budget.account import Account
 from research.errors import OverBudget
 from research.report.tables import Stack, Table, facts
 
 
-class PlannedTask(Frozen):
-    id: str
-    sandbox: str
-    attempts_left: int
-
-
-class DryRun(Frozen):
-    name: str | None
-    seal: str
-    agent: str
-    model: str | None
-    continues: str | None
-    attempts: int
-    attempts_left: int
-    concurrency: int
-    network: tuple[str, ...]
-    most_usd: float
-    budget: str
-    tasks: tuple[PlannedTask, ...]
-
-    def tables(self) -> Stack:
-        rows = [(task.id, str(task.attempts_left), task.sandbox) for task in self.tasks]
-        head = facts(self.model_dump(exclude={"tasks"}))
-        return Stack([head, Table(("task", "to do", "sandbox"), rows, ["to do"])])
-
-
-def explain(benchmark: Benchmark, constraints: str | None = None, baseline: str | None = None) -> DryRun:
+def explain(
+    benchmark: Benchmark, constraints: str | None, baseline: str | None
+) -> tuple[dict[str, Any], Stack]:
+    """Return the plan as data for JSON, and as tables for people."""
     benchmark.baseline(constraints, baseline)
     pinned, spec = benchmark.pinned(None, build=False), benchmark.spec
     left, budget = Counter(task for task, _ in benchmark.left()), "It fits."
@@ -45,20 +22,20 @@ def explain(benchmark: Benchmark, constraints: str | None = None, baseline: str 
             benchmark.require_budget(account, partial=False)
         except OverBudget as error:
             budget = str(error)
-    return DryRun(
-        name=spec.name,
-        seal=benchmark.frozen.seal,
-        agent=spec.agent.kind,
-        model=benchmark.frozen.sealed["agent"].get("resolved_model") or spec.agent.model,
-        continues=benchmark.earlier.run_id if benchmark.earlier else None,
-        attempts=len(pinned.tasks) * spec.attempts,
-        attempts_left=left.total(),
-        concurrency=benchmark.project.options.jobs,
-        network=spec.network,
-        most_usd=left.total() * spec.agent.most_usd,
-        budget=budget,
-        tasks=tuple(
-            PlannedTask(id=r.task.id, sandbox=r.runtime.label, attempts_left=left[r.task.id])
-            for r in pinned.tasks
-        ),
-    )
+    head = {
+        "name": spec.name,
+        "seal": benchmark.frozen.seal,
+        "agent": spec.agent.kind,
+        "model": benchmark.frozen.sealed["agent"].get("resolved_model") or spec.agent.model,
+        "continues": benchmark.earlier.run_id if benchmark.earlier else None,
+        "attempts": len(pinned.tasks) * spec.attempts,
+        "attempts_left": left.total(),
+        "concurrency": benchmark.project.options.jobs,
+        "network": spec.network,
+        "most_usd": left.total() * spec.agent.most_usd,
+        "budget": budget,
+    }
+    labels = {each.task.id: each.runtime.label for each in pinned.tasks}
+    tasks = [{"id": task, "sandbox": label, "attempts_left": left[task]} for task, label in labels.items()]
+    rows = [(task, str(left[task]), label) for task, label in labels.items()]
+    return head | {"tasks": tasks}, Stack([facts(head), Table(("task", "to do", "sandbox"), rows, ["to do"])])

@@ -9,20 +9,7 @@ import click
 
 from research import __version__
 from research._util import stdio
-from research.cli import (
-    audit,
-    baselines,
-    bench,
-    climb,
-    compare,
-    deploy,
-    infer,
-    results,
-    score,
-    start,
-    sweep,
-    unpack,
-)
+from research.cli import baselines, bench, climb, compare, deploy, infer, results, score, start, sweep
 from research.errors import NO_ROOM, DiskFull, ResearchError
 
 _SECTIONS = {
@@ -40,7 +27,7 @@ _SECTIONS = {
         bench.freeze,
         bench.run,
         score.score,
-        audit.audit,
+        score.audit,
         baselines.baseline,
         baselines.constraints,
         baselines.registry,
@@ -50,7 +37,7 @@ _SECTIONS = {
     "Maintain": (start.server, start.gc, start.completion),
 }
 results.runs.add_command(score.diff)
-results.runs.add_command(unpack.unpack)
+results.runs.add_command(score.unpack)
 
 
 class _Sections(click.Group):

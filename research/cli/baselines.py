@@ -7,6 +7,7 @@ import click
 
 from research.cli.bench import FILE
 from research.cli.options import Command, options, output_format
+from research.cli.output import show, show_facts
 
 _KIND = click.Choice(["baseline", "constraints"], case_sensitive=False)
 
@@ -15,13 +16,6 @@ def _root() -> Path:
     from research.spec.project import Project
 
     return Project.locate().root
-
-
-def _show(data: dict[str, Any], style: str | None) -> None:
-    from research.cli.output import show
-    from research.report.tables import facts
-
-    show(data, facts(data), style)
 
 
 @click.group()
@@ -52,10 +46,10 @@ def promote(
     project = Project.locate(**place)
     folder, record = promotion.promote(project, run, to, name, constraints, force=force)
     facts = record.model_dump(include={"run_id", "seal", "forced"})
-    _show({"baseline": project.show(folder), **facts}, style)
+    show_facts({"baseline": project.show(folder), **facts}, style)
 
 
-@baseline.command(cls=Command)
+@baseline.command
 @click.argument("reference", metavar="BASELINE")
 @output_format
 def verify(reference: str, style: str | None) -> None:
@@ -63,7 +57,7 @@ def verify(reference: str, style: str | None) -> None:
     from research.bench.baselines import aliases, promotion
 
     record, _ = promotion.verify(aliases.resolve("baseline", reference, _root()))
-    _show({"ok": True, **record.model_dump(include={"run_id", "seal", "promoted_at", "forced"})}, style)
+    show_facts({"ok": True, **record.model_dump(include={"run_id", "seal", "promoted_at", "forced"})}, style)
 
 
 @click.group()
@@ -77,7 +71,6 @@ def constraints() -> None:
 @output_format
 def check(spec: Path, constraints: str | None, baseline: str | None, style: str | None) -> int:
     """Exit with 12 unless SPEC, frozen or not, has the pinned values and differs only where it may."""
-    from research.cli.output import show
     from research.freezer import check_constraints
     from research.report.tables import Table
 
@@ -91,7 +84,7 @@ def registry() -> None:
     """Give baselines and constraints an @name."""
 
 
-@registry.command(cls=Command)
+@registry.command
 @click.argument("kind", type=_KIND)
 @click.argument("name")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
@@ -107,7 +100,7 @@ def add(kind: Any, name: str, path: Path, force: bool) -> None:
     aliases.assign(kind, name, path, _root(), replace=force)
 
 
-@registry.command(cls=Command)
+@registry.command
 @click.argument("kind", type=_KIND)
 @click.argument("name")
 def remove(kind: Any, name: str) -> None:
@@ -117,7 +110,7 @@ def remove(kind: Any, name: str) -> None:
     aliases.assign(kind, name, None, _root())
 
 
-@registry.command(cls=Command)
+@registry.command
 @click.argument("kind", type=_KIND)
 @click.argument("name")
 def resolve(kind: Any, name: str) -> None:
@@ -127,12 +120,11 @@ def resolve(kind: Any, name: str) -> None:
     click.echo(aliases.resolve(kind, f"@{name.removeprefix('@')}", _root()))
 
 
-@registry.command("list", cls=Command)
+@registry.command("list")
 @output_format
 def list_names(style: str | None) -> None:
     """List all names."""
     from research.bench.baselines import aliases
-    from research.cli.output import show
     from research.report.tables import Table
 
     rows = [(kind, f"@{name}", path) for kind, names in aliases.read(_root()) for name, path in names.items()]

@@ -6,14 +6,15 @@ from typing import Any
 
 import click
 
-from research.cli.options import Command, flow_options, options, output_format
+from research.cli.options import command, flow_options, options, output_format
+from research.cli.output import show, show_facts, shown
 from research.cli.sweep import fail_on, run_verdict_flow
 from research.errors import UsageError
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command(cls=Command)
+@command
 @click.argument("source", metavar="SPEC", type=FILE, required=False)
 @click.option("-o", "--output", type=FILE, help="By default, NAME.frozen.yaml beside SPEC.")
 @click.option("--resolve/--no-resolve", default=True, help="Ask the endpoint which version the model is.")
@@ -26,18 +27,16 @@ def freeze(source: Path | None, output: Path | None, style: str | None, **settin
     from --sandbox on are for a queue.
     """
     from research import freezer
-    from research.cli.output import show
-    from research.report.tables import facts
     from research.spec.project import Project
 
     if source is None:
         project = Project.locate()
         source = Path(project.show(next(project.root.glob("bench.yaml"), project.queue)))
     made = freezer.freeze(source, output, **settings)
-    show(made, facts(dict(made)), style)
+    show_facts(dict(made), style)
 
 
-@click.command(cls=Command)
+@command
 @click.argument("frozen", type=FILE, required=False)
 @click.option("--explain", is_flag=True, help="Print the plan, and run nothing.")
 @flow_options("bench", without=["queue"])
@@ -58,7 +57,6 @@ def run(
     if fail_on:
         raise UsageError("--fail-on is for a frozen queue. A benchmark has no verdicts: see --constraints.")
     from research.bench.benchmark import Benchmark
-    from research.cli.output import show, shown
 
     shared = {name: settings[name] for name in ("results_dir", "jobs", "fresh", "max_usd")}
     benchmark = Benchmark.open(frozen, **shared)
@@ -66,8 +64,7 @@ def run(
     if explain:
         from research.bench import dry_run
 
-        plan = dry_run.explain(benchmark, settings["constraints"], settings["baseline"])
-        show(plan, plan.tables(), style)
+        show(*dry_run.explain(benchmark, settings["constraints"], settings["baseline"]), style)
         return 0
     from research import flows
     from research.bench.report import tables
@@ -79,8 +76,6 @@ def run(
 def _run_queue(
     frozen: Path, explain: bool, style: str | None, failing: Sequence[str], settings: dict[str, Any]
 ) -> int:
-    from research.cli.output import show
-    from research.report.tables import facts
     from research.spec.frozen_file import FrozenFile
     from research.sweep import frozen_queue
 
@@ -92,6 +87,5 @@ def _run_queue(
         return run_verdict_flow("sweep", style, failing, settings | {"queue": queue}, frozen=frozen)
     from research.freezer import explain_queue
 
-    plan = explain_queue(frozen, file)
-    show(plan, facts(plan), style)
+    show_facts(explain_queue(frozen, file), style)
     return 0

@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
-from research.cli.options import Command, flow_options, output_format
+from research.cli.options import command, flow_options, output_format
+from research.cli.output import shown
 from research.cli.sweep import exit_code, fail_on
 
 
-@click.command(cls=Command)
+@command
 @click.argument("problem", required=False)
 @flow_options("climb")
 @fail_on
@@ -24,7 +25,6 @@ def climb(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
     research climb pack-circles --evaluations 60    # needs no model
     """
     from research import flows
-    from research.cli.output import shown
     from research.report import tables
 
     result = shown(lambda: flows.climb(**settings), lambda found: tables.verdicts([found]), style)

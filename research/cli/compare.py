@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from research.cli.options import Command, flow_options, output_format
+from research.cli.output import shown
 from research.cli.sweep import fail_on
 
 
@@ -39,7 +40,6 @@ def compare(
     research compare main my-branch -- pytest -q
     """
     from research import flows
-    from research.cli.output import shown
     from research.spec.fields import words
     from research.sweep.report.comparison import ComparisonView
 

@@ -1,37 +1,11 @@
 """`research deploy` and `research serve`."""
 
 import shlex
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from research.cli.options import Command, F, options
-
-
-def _deployment_options(command: F) -> F:
-    decorators: list[Callable[[F], F]] = [
-        click.option(
-            "--cron", metavar="SCHEDULE", help="When the nightly sweep starts. By default, '0 2 * * *'."
-        ),
-        click.option("--timezone", metavar="NAME", help="Of the schedule. By default, this machine's."),
-        click.option("--pool", metavar="NAME", help="The work pool. By default, research."),
-        click.option(
-            "--pool-image",
-            metavar="NAME",
-            help="Use a Docker pool, whose jobs run in this image of the harness.",
-        ),
-        click.option(
-            "--prefix", metavar="NAME", help="For a second project on one server: sweep/NAME-nightly."
-        ),
-        click.option(
-            "--reset", is_flag=True, help="Forget the earlier options. By default, those left out stay."
-        ),
-        options("queue", "results_dir", "sandbox", "jobs", "dask", "max_runs", "max_time", "notify"),
-    ]
-    for decorator in reversed(decorators):
-        command = decorator(command)
-    return command
+from research.cli.options import Command, command, options
 
 
 def _deploy(settings: dict[str, Any]) -> str:
@@ -44,8 +18,16 @@ def _deploy(settings: dict[str, Any]) -> str:
     return done.pool
 
 
-@click.command(cls=Command)
-@_deployment_options
+@command
+@click.option("--cron", metavar="SCHEDULE", help="When the nightly sweep starts. By default, '0 2 * * *'.")
+@click.option("--timezone", metavar="NAME", help="Of the schedule. By default, this machine's.")
+@click.option("--pool", metavar="NAME", help="The work pool. By default, research.")
+@click.option(
+    "--pool-image", metavar="NAME", help="Use a Docker pool, whose jobs run in this image of the harness."
+)
+@click.option("--prefix", metavar="NAME", help="For a second project on one server: sweep/NAME-nightly.")
+@click.option("--reset", is_flag=True, help="Forget the earlier options. By default, those left out stay.")
+@options("queue", "results_dir", "sandbox", "jobs", "dask", "max_runs", "max_time", "notify")
 def deploy(**settings: Any) -> None:
     """Create or update the project's work pool and deployments."""
     _deploy(settings)
@@ -53,8 +35,7 @@ def deploy(**settings: Any) -> None:
     click.echo(f"They need a worker: `{shlex.join(['research', 'serve', *flags])}`")
 
 
-@click.command(cls=Command)
-@_deployment_options
+@click.command(cls=Command, params=deploy.params)
 def serve(**settings: Any) -> None:
     """Sweep every night: server, pool, deployments and a worker."""
     pool = _deploy(settings)

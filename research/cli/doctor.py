@@ -3,11 +3,11 @@
 import os
 import shutil
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from research import limits, server
-from research._util.base_model import Frozen
 from research._util.home import home
 from research._util.text import count, some
 from research.errors import ResearchError
@@ -16,7 +16,8 @@ from research.spec.project import Project
 from research.spec.queue import Queue
 
 
-class Diagnosis(Frozen):
+@dataclass(frozen=True)
+class Diagnosis:
     name: str
     state: Literal["ok", "absent", "problem"]
     """Only a `problem` keeps this project from being swept."""
@@ -28,18 +29,12 @@ def examine(queue: Path | None, sandbox: str | None) -> list[Diagnosis]:
         free = machine.free_disk()
     except OSError as error:
         return [
-            Diagnosis(
-                name="home",
-                state="problem",
-                detail=f"Cannot write to {home()}: {error.strerror}. Set RESEARCH_HOME.",
-            )
+            Diagnosis("home", "problem", f"Cannot write to {home()}: {error.strerror}. Set RESEARCH_HOME.")
         ]
     advice = "" if free > limits.GIB else " Free some space, or set RESEARCH_HOME."
     checks = [
         Diagnosis(
-            name="home",
-            state="problem" if advice else "ok",
-            detail=f"{home()}, {free / limits.GIB:,.1f} GiB free.{advice}",
+            "home", "problem" if advice else "ok", f"{home()}, {free / limits.GIB:,.1f} GiB free.{advice}"
         )
     ]
     images: set[str | None] = {None}
@@ -51,24 +46,20 @@ def examine(queue: Path | None, sandbox: str | None) -> list[Diagnosis]:
             images = {hypothesis.sandbox_image for hypothesis in loaded.hypotheses} or images
             checks += _queue(project, loaded)
         else:
-            checks.append(
-                Diagnosis(
-                    name="queue", state="absent", detail="There is none here. `research init` writes one."
-                )
-            )
+            checks.append(Diagnosis("queue", "absent", "There is none here. `research init` writes one."))
     except ResearchError as error:
-        checks.append(Diagnosis(name="queue", state="problem", detail=str(error)))
+        checks.append(Diagnosis("queue", "problem", str(error)))
     return [*checks, *_sandboxes(sandbox, images), _git(), _prefect()]
 
 
 def _queue(project: Project, queue: Queue) -> Iterator[Diagnosis]:
     sound = count(len(queue.hypotheses), "sound hypothesis", "sound hypotheses")
-    yield Diagnosis(name="queue", state="ok", detail=f"{project.show(project.queue)} holds {sound}.")
+    yield Diagnosis("queue", "ok", f"{project.show(project.queue)} holds {sound}.")
     for entry in queue.entries:
         if entry.problem:
-            yield Diagnosis(name="queue", state="problem", detail=f"{entry.problem}.")
+            yield Diagnosis("queue", "problem", f"{entry.problem}.")
     if unset := sorted({name for h in queue.hypotheses for name in h.secrets if not os.environ.get(name)}):
-        yield Diagnosis(name="secrets", state="problem", detail=f"Set {some(unset, 10)} in the environment.")
+        yield Diagnosis("secrets", "problem", f"Set {some(unset, 10)} in the environment.")
 
 
 def _sandboxes(override: str | None, images: set[str | None]) -> Iterator[Diagnosis]:
@@ -77,20 +68,18 @@ def _sandboxes(override: str | None, images: set[str | None]) -> Iterator[Diagno
     except ResearchError:
         needed = set(backends.registered())
     if override and override not in backends.registered():
-        yield Diagnosis(name=override, state="problem", detail="There is no such sandbox.")
+        yield Diagnosis(override, "problem", "There is no such sandbox.")
     for name in sorted(backends.registered()):
         try:
-            yield Diagnosis(name=name, state="ok", detail=f"Version {backends.backend(name).check()}.")
+            yield Diagnosis(name, "ok", f"Version {backends.backend(name).check()}.")
         except ResearchError as error:
-            yield Diagnosis(name=name, state="problem" if name in needed else "absent", detail=str(error))
+            yield Diagnosis(name, "problem" if name in needed else "absent", str(error))
 
 
 def _git() -> Diagnosis:
     if program := shutil.which("git"):
-        return Diagnosis(name="git", state="ok", detail=program)
-    return Diagnosis(
-        name="git", state="absent", detail="Repositories and patches need it: `sudo apt-get install git`."
-    )
+        return Diagnosis("git", "ok", program)
+    return Diagnosis("git", "absent", "Repositories and patches need it: `sudo apt-get install git`.")
 
 
 def _prefect() -> Diagnosis:
@@ -105,18 +94,14 @@ def _prefect() -> Diagnosis:
             reply = httpx.post(f"{url.rstrip('/')}/flows/count", auth=auth, headers=headers, timeout=10)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             return Diagnosis(
-                name="prefect",
-                state="problem",
-                detail=f"{url} does not answer ({error}). Start it, or unset PREFECT_API_URL.",
+                "prefect", "problem", f"{url} does not answer ({error}). Start it, or unset PREFECT_API_URL."
             )
         if reply.status_code == httpx.codes.UNAUTHORIZED:
             detail = f"{url} refuses. Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY to its login."
-            return Diagnosis(name="prefect", state="problem", detail=detail)
-        return Diagnosis(name="prefect", state="ok", detail=f"{url}, from PREFECT_API_URL.")
+            return Diagnosis("prefect", "problem", detail)
+        return Diagnosis("prefect", "ok", f"{url}, from PREFECT_API_URL.")
     if address := server.running():
-        return Diagnosis(name="prefect", state="ok", detail=f"The local server runs at {address.url}.")
+        return Diagnosis("prefect", "ok", f"The local server runs at {address.url}.")
     return Diagnosis(
-        name="prefect",
-        state="ok",
-        detail="The first sweep starts a local server, unless your Prefect profile names one.",
+        "prefect", "ok", "The first sweep starts a local server, unless your Prefect profile names one."
     )

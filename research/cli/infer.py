@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from research.cli.options import Command, flow_options, output_format
+from research.cli.options import command, flow_options, output_format
+from research.cli.output import shown
 from research.cli.results import OUTPUT_FILE, write_output
 from research.errors import ResearchError
 
 
-@click.command(cls=Command)
+@command
 @click.argument("project", type=click.Path(exists=True, path_type=Path), default=".")
 @flow_options("infer", without=["queue"])
 @click.option("--emit-prompt", is_flag=True, help="Print a prompt that asks any model to score what holds.")
@@ -32,7 +33,6 @@ def infer(style: str | None, emit_prompt: bool, export: Path | None, **settings:
         settings["without"] = export  # The new export cannot build on the one that it replaces.
     sources = Sources.read(settings["project"], settings.get("without"))
     from research import flows
-    from research.cli.output import shown
     from research.infer.report import tables
 
     if emit_prompt:

@@ -30,6 +30,11 @@ class Command(click.Command):
         return super().get_params(ctx)
 
 
+def command(function: Callable[..., Any]) -> Command:
+    """Make the function a command whose flags may be deferred."""
+    return click.command(cls=Command)(function)
+
+
 def deferring(make: Callable[[], Sequence[click.Option]]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         vars(function).setdefault("__click_params__", []).append(_Deferred(make))

@@ -1,15 +1,16 @@
-"""Results on stdout."""
+"""Results on stdout. Every command imports this module, so it loads its libraries only when it prints."""
 
 import json
 import sys
-from collections.abc import Callable
-from typing import Protocol, TypeVar, cast
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 import click
-from pydantic_core import to_jsonable_python
-from rich.console import Console, RenderableType
 
 from research.errors import OverBudget
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
 
 T = TypeVar("T")
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 class View(Protocol):
     def markdown(self) -> str: ...
 
-    def terminal(self) -> RenderableType: ...
+    def terminal(self) -> "RenderableType": ...
 
 
 def chosen(style: str | None) -> str:
@@ -25,6 +26,9 @@ def chosen(style: str | None) -> str:
 
 
 def show(data: object, view: View, style: str | None) -> None:
+    from pydantic_core import to_jsonable_python
+    from rich.console import Console
+
     match chosen(style):
         case "json":
             click.echo(json.dumps(to_jsonable_python(data), indent=2))
@@ -37,6 +41,12 @@ def show(data: object, view: View, style: str | None) -> None:
             console.print(view.terminal())
 
 
+def show_facts(data: Mapping[str, object], style: str | None) -> None:
+    from research.report.tables import facts
+
+    show(data, facts(data), style)
+
+
 def shown(
     flow: Callable[[], T],
     view: Callable[[T], View],
@@ -47,8 +57,8 @@ def shown(
     try:
         results = flow()
     except OverBudget as error:
-        if error.results is not None:
-            show(data(cast(T, error.results)), view(cast(T, error.results)), style)
+        if (finished := cast(T, error.results)) is not None:
+            show(data(finished), view(finished), style)
         raise
     show(data(results), view(results), style)
     return results

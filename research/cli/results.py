@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from research import registry
-from research.cli.options import Command, options, output_format
+from research.cli.options import Command, command, options, output_format
+from research.cli.output import chosen, show
 from research.errors import ResearchError
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from research.store.reader import Results
 
 _STDOUT = Path("-")
-_where = options("queue", "results_dir")
+where = options("queue", "results_dir")
 OUTPUT_FILE = click.Path(dir_okay=False, allow_dash=True, readable=False, path_type=Path)
 
 
@@ -74,12 +75,12 @@ def write_output(path: Path, content: bytes | Iterable[bytes]) -> None:
         raise ResearchError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
 
 
-@click.command(cls=Command)
+@command
 @click.argument("run", required=False)
 @click.option(
     "-o", "--output", type=OUTPUT_FILE, help="By default, report.html in the study's folder. - is stdout."
 )
-@_where
+@where
 def report(run: str | None, output: Path | None, **place: Any) -> None:
     """Write a study's report as one HTML file, and print its path.
 
@@ -107,11 +108,10 @@ def runs() -> None:
 
 
 @runs.command("list", cls=Command)
-@_where
+@where
 @output_format
 def list_runs(style: str | None, **place: Any) -> None:
     """List every study, newest first."""
-    from research.cli.output import show
     from research.report import listings
 
     show(*listings.studies(results_at(place)), style)
@@ -119,7 +119,7 @@ def list_runs(style: str | None, **place: Any) -> None:
 
 @runs.command("show", cls=Command)
 @click.argument("run", required=False)
-@_where
+@where
 @output_format
 def show_run(run: str | None, style: str | None, **place: Any) -> None:
     """Show one study and its verdicts.
@@ -127,7 +127,6 @@ def show_run(run: str | None, style: str | None, **place: Any) -> None:
     RUN is any unique part of a study's id. By default, it is the last study with verdicts.
     """
     from research._util.text import markdown, printable
-    from research.cli.output import chosen, show
     from research.report import listings
 
     results = results_at(place)
@@ -141,24 +140,23 @@ def show_run(run: str | None, style: str | None, **place: Any) -> None:
         show({**dict(manifest), "verdicts": verdicts}, table, style)
 
 
-@click.command(cls=Command)
+@command
 @click.argument("hypothesis_id", metavar="ID")
-@_where
+@where
 @output_format
 def history(hypothesis_id: str, style: str | None, **place: Any) -> None:
     """Show one hypothesis across sweeps, oldest first."""
-    from research.cli.output import show
     from research.report import listings
 
     show(*listings.history(results_at(place), hypothesis_id), style)
 
 
-@click.command(cls=Command)
+@command
 @click.argument("hypothesis_id", metavar="ID")
 @click.option("--run", metavar="RUN", help="By default, the newest sweep that has a verdict for ID.")
 @click.option("-o", "--output", type=OUTPUT_FILE, default="-", help="By default, stdout.")
 @click.option("--force", is_flag=True, help="Export it even though it is not a winner.")
-@_where
+@where
 def export(hypothesis_id: str, run: str | None, output: Path, force: bool, **place: Any) -> None:
     """Write a winner as a patch for `git apply`.
 
@@ -175,30 +173,28 @@ def export(hypothesis_id: str, run: str | None, output: Path, force: bool, **pla
         _tell("\n".join(made.advice()))
 
 
-@click.command(cls=Command)
+@command
 @click.option(
     "--last", type=click.IntRange(min=1), metavar="N", help="Only the last N times that a model was asked."
 )
-@_where
+@where
 @output_format
 def proposals(last: int | None, style: str | None, **place: Any) -> None:
     """List a model's proposals, and why any was refused."""
-    from research.cli.output import show
     from research.sweep.report.proposals import table
 
     rows = results_at(place).proposals(last).to_pylist()
     show(rows, table(rows), style)
 
 
-@click.command(cls=Command)
-@_where
+@command
+@where
 @output_format
 def budget(style: str | None, **place: Any) -> None:
     """Show what the project has spent, and what is left."""
     from contextlib import closing
 
     from research.budget.ledger import Ledger
-    from research.cli.output import show
     from research.report.budget import statement
 
     project = _project_at(place)

@@ -1,4 +1,4 @@
-"""The commands that score a benchmark, and compare two."""
+"""The commands that read benchmarks: `score`, `audit`, `runs diff` and `runs unpack`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
-from research.cli.options import Command, options, output_format
-from research.cli.results import OUTPUT_FILE, results_at, write_output
+from research.cli.options import command, output_format
+from research.cli.output import show
+from research.cli.results import OUTPUT_FILE, results_at, where, write_output
+from research.errors import Tainted
 
 _threshold = click.option(
     "--threshold", default=1.0, metavar="REWARD", help="The least reward that passes. By default, 1."
@@ -43,7 +45,7 @@ def _publish(path: Path, page: str) -> None:
         say(f"Report: {path}")
 
 
-@click.command(cls=Command)
+@command
 @click.argument("run", required=False)
 @click.option(
     "-k",
@@ -63,7 +65,7 @@ def _publish(path: Path, page: str) -> None:
 @_threshold
 @_alpha
 @_report
-@options("queue", "results_dir")
+@where
 @output_format
 def score(
     run: str | None,
@@ -83,7 +85,6 @@ def score(
     from research.bench.report import tables
     from research.bench.scores.score import score as compute_score
     from research.bench.stored import find
-    from research.cli.output import show
 
     found = find(run, results_at(place))
     result = compute_score(found, k=k, against=against, threshold=threshold, alpha=alpha)
@@ -95,13 +96,13 @@ def score(
         show(result, tables.score(result), style)
 
 
-@click.command(cls=Command)
+@command
 @click.argument("a")
 @click.argument("b")
 @_threshold
 @_alpha
 @_report
-@options("queue", "results_dir")
+@where
 @output_format
 def diff(
     a: str, b: str, threshold: float, alpha: float, report: Path | None, style: str | None, **place: Any
@@ -114,7 +115,6 @@ def diff(
     from research.bench.report import tables
     from research.bench.scores.diff import diff as compare
     from research.bench.stored import find
-    from research.cli.output import show
 
     results = results_at(place)
     result = compare(find(a, results), find(b, results), threshold=threshold, alpha=alpha)
@@ -124,3 +124,47 @@ def diff(
         _publish(report, diff_page(result))
     if str(report) != "-":
         show(result, tables.diff(result), style)
+
+
+@command
+@click.argument("run", required=False)
+@click.option(
+    "--policy",
+    type=click.Choice(["report", "strict"], case_sensitive=False),
+    default="report",
+    help="strict exits 23 unless every attempt is clean. By default, it only reports.",
+)
+@where
+@output_format
+def audit(run: str | None, policy: str, style: str | None, **place: Any) -> None:
+    """Look for forbidden lookups and missing traces in a benchmark.
+
+    RUN is any unique part of a benchmark's id, its folder, or the folder of a Harbor job. By default, it is the
+    newest benchmark.
+    """
+    from research.bench import stored
+    from research.bench.audit import audit as audited
+    from research.bench.report.audit import findings
+
+    found = audited(stored.find(run, results_at(place)))
+    show(found, findings(found), style)
+    if policy == "strict" and (found.tainted or found.untraced or not found.clean):
+        raise Tainted(
+            f"{found.run_id} is not clean: {found.tainted:,} tainted and {found.untraced:,} untraced "
+            f"of {len(found.attempts):,}."
+        )
+
+
+@command
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--run", metavar="RUN", help="By default, the newest benchmark.")
+@click.option("--task", metavar="PATTERN", default="*", help="Only these tasks, such as 'text/*'.")
+@where
+def unpack(folder: Path, run: str | None, task: str, **place: Any) -> None:
+    """Write each attempt of a benchmark as files: its result, trajectory and changes."""
+    from research._util.text import count
+    from research.bench import stored
+    from research.bench.unpack import write
+
+    written = write(stored.find(run, results_at(place)), folder, task)
+    click.echo(f"Wrote {count(written, 'attempt')} to {folder}")

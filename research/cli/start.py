@@ -3,18 +3,20 @@
 import os
 import shlex
 import tempfile
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 import click
 
-from research.cli.options import Command, options, output_format
+from research.cli.options import command, options, output_format
+from research.cli.output import show
 from research.cli.sweep import run_verdict_flow
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-@click.command(cls=Command)
+@command
 @click.argument("folder", type=_FOLDER, default=".")
 @click.option("--bench", "kind", flag_value="bench", help="Write an agent benchmark, and not a queue.")
 @click.option("--infer", "kind", flag_value="infer", help="Write two P programs, and not a queue.")
@@ -22,17 +24,17 @@ def init(folder: Path, kind: str | None) -> None:
     """Write a small working project into FOLDER, by default this one."""
     from research.cli import scaffold
 
-    write, command = {
+    write, next_step = {
         "bench": (scaffold.benchmark, "research freeze && research run"),
         "infer": (scaffold.p_programs, "research infer two-phase-commit"),
     }.get(kind or "", (scaffold.starter, "research sweep"))
     for path in write(folder):
         click.echo(f"Wrote {path}")
     move = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
-    click.echo(f"Next: {move}{command}")
+    click.echo(f"Next: {move}{next_step}")
 
 
-@click.command(cls=Command)
+@command
 @click.argument("folder", type=_FOLDER, required=False)
 @options("sandbox", "jobs", "seed", "results_dir")
 @output_format
@@ -50,25 +52,20 @@ def demo(folder: Path | None, style: str | None, **settings: Any) -> int:
     return run_verdict_flow("sweep", style, (), settings | {"queue": queue})
 
 
-@click.command(cls=Command)
+@command
 @options("queue", "sandbox")
 @output_format
 def doctor(style: str | None, queue: Path | None, sandbox: str | None) -> int:
     """Say what is missing here, and how to get it."""
     from research.cli.doctor import examine
-    from research.cli.output import show
     from research.report.tables import Table
 
     checks = examine(queue, sandbox)
-    show(
-        checks,
-        Table(["check", "state", "detail"], [(c.name, c.state, c.detail) for c in checks]),
-        style or "table",
-    )
+    show(checks, Table(["check", "state", "detail"], list(map(astuple, checks))), style or "table")
     return int(any(check.state == "problem" for check in checks))
 
 
-@click.command(cls=Command)
+@command
 @click.option(
     "--older-than",
     metavar="DAYS",
@@ -89,7 +86,7 @@ def gc(older_than: float) -> None:
     click.echo(f"Freed {freed / limits.MIB:,.1f} MiB in {home()}.")
 
 
-@click.command(cls=Command)
+@command
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
@@ -107,7 +104,7 @@ def server() -> None:
     """Manage the local Prefect server."""
 
 
-@server.command(cls=Command)
+@server.command
 def start() -> None:
     """Start it, unless it runs."""
     from research import server
@@ -115,7 +112,7 @@ def start() -> None:
     click.echo(f"Running at {server.ensure().url}")
 
 
-@server.command(cls=Command)
+@server.command
 def stop() -> None:
     """Stop it, once it has recorded all that it was sent."""
     from research import server
@@ -123,7 +120,7 @@ def stop() -> None:
     click.echo("Stopped." if server.stop() else "Not running.")
 
 
-@server.command(cls=Command)
+@server.command
 def status() -> int:
     """Say whether it runs. Exits with 1 if not."""
     from research import server
@@ -137,7 +134,7 @@ def status() -> int:
     return 1
 
 
-@server.command(cls=Command)
+@server.command
 def env() -> None:
     """Print the lines that point `prefect` at it, starting it if need be.
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from research import registry
-from research.cli.options import Command, F, deferring, flow_options, output_format
+from research.cli.options import command, deferring, flow_options, output_format
+from research.cli.output import shown
 
 if TYPE_CHECKING:
     from research.store.models import Screening, Verdict
@@ -20,8 +21,7 @@ def _fail_on() -> list[click.Option]:
     return [click.Option(["--fail-on"], type=verdicts, metavar="VERDICT", multiple=True, help=help_text)]
 
 
-def fail_on(function: F) -> F:
-    return deferring(_fail_on)(function)
+fail_on = deferring(_fail_on)
 
 
 def _run(
@@ -31,7 +31,6 @@ def _run(
 
     Mistakes are reported first, since Prefect takes a second to load.
     """
-    from research.cli.output import shown
     from research.sandbox import backends
     from research.spec.queue import read_raw
 
@@ -61,7 +60,7 @@ def run_verdict_flow(
     return exit_code(_run(name, settings | more, tables.verdicts, style), failing)
 
 
-@click.command(cls=Command)
+@command
 @flow_options("sweep")
 @fail_on
 @output_format
@@ -70,7 +69,7 @@ def sweep(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
     return run_verdict_flow("sweep", style, fail_on, settings)
 
 
-@click.command(cls=Command)
+@command
 @flow_options("validate")
 @fail_on
 @output_format
@@ -82,7 +81,7 @@ def validate(style: str | None, fail_on: Sequence[str], **settings: Any) -> int:
     return run_verdict_flow("validate", style, fail_on, settings)
 
 
-@click.command(cls=Command)
+@command
 @flow_options("screen")
 @output_format
 def screen(style: str | None, **settings: Any) -> int:
@@ -92,7 +91,7 @@ def screen(style: str | None, **settings: Any) -> int:
     return exit_code(_run("screen", settings, tables.screenings, style))
 
 
-@click.command(cls=Command)
+@command
 @flow_options("propose")
 @output_format
 def propose(style: str | None, **settings: Any) -> int:
@@ -109,7 +108,7 @@ def propose(style: str | None, **settings: Any) -> int:
     return 0 if proposals.appended else 1
 
 
-@click.command(cls=Command)
+@command
 @flow_options("plan")
 @output_format
 def plan(style: str | None, **settings: Any) -> int:

@@ -120,7 +120,7 @@ def test_the_models_version_is_pinned(lab, bench, fake_model):
     fake_model.script = lambda _: fake_model.text("OK", model=version)
     version = "gpt-4o-1"
     frozen = bench(agent=f"{{model: gpt-4o, base_url: '{fake_model.url}'}}")
-    assert explain(Benchmark.open(frozen, None)).model == "gpt-4o-1"
+    assert explain(Benchmark.open(frozen, None), None, None)[0]["model"] == "gpt-4o-1"
     assert len(fake_model.requests) == 1
 
     version = "gpt-4o-2"

@@ -5,31 +5,19 @@ An agent can write to its own folder, so nothing is read through a link that lea
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from research._util.text import brief
+from research.bench.atif import Json, links, tables
 from research.bench.harbor.files import text_of
 from research.limits import HARBOR_TRAJECTORY_FILES, STORED_TAIL_CHARS, TRACE_DEPTH
 
 _MAIN = "trajectory.json"
-Table = dict[str, Any]
 
 
 def _is_within(path: Path, trial: Path) -> bool:
     return path.is_file() and path.resolve().is_relative_to(trial.resolve())
-
-
-def _tables(holder: object, key: str) -> list[Table]:
-    items = holder.get(key) if isinstance(holder, dict) else None
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
-
-
-def _links(document: Table) -> Iterator[Table]:
-    for step in _tables(document, "steps"):
-        for result in _tables(step.get("observation"), "results"):
-            yield from _tables(result, "subagent_trajectory_ref")
 
 
 class _Joiner:
@@ -40,7 +28,7 @@ class _Joiner:
         self._seen: set[Path] = set()
         self.notes: list[str] = []
 
-    def _load(self, folder: Path, name: str) -> Table | None:
+    def _load(self, folder: Path, name: str) -> Json | None:
         path = folder / name.removeprefix("/logs/agent/")
         try:
             if not _is_within(path, self._trial):
@@ -57,12 +45,12 @@ class _Joiner:
             return None
         return document
 
-    def _embed(self, document: Table, folder: Path, depth: int) -> None:
-        children = _tables(document, "subagent_trajectories")
+    def _embed(self, document: Json, folder: Path, depth: int) -> None:
+        children = tables(document, "subagent_trajectories")
         for child in children if depth < TRACE_DEPTH else ():
             self._embed(child, folder, depth + 1)
         known = {str(child.get("trajectory_id")) for child in children if child.get("trajectory_id")}
-        for link in _links(document):
+        for link in links(document):
             if (name := link.get("trajectory_path")) and str(link.get("trajectory_id")) not in known:
                 link["trajectory_id"] = name = str(name)
                 is_wanted = name not in known and depth < TRACE_DEPTH
@@ -72,20 +60,20 @@ class _Joiner:
         if children:
             document["subagent_trajectories"] = children
 
-    def _read(self, folder: Path, name: str, depth: int) -> Table | None:
+    def _read(self, folder: Path, name: str, depth: int) -> Json | None:
         if document := self._load(folder, name):
             while (following := document.get("continued_trajectory_ref")) and (
                 more := self._load(folder, str(following))
             ):
                 document["steps"] += more["steps"]
                 document["subagent_trajectories"] = [
-                    child for part in (document, more) for child in _tables(part, "subagent_trajectories")
+                    child for part in (document, more) for child in tables(part, "subagent_trajectories")
                 ]
                 document["continued_trajectory_ref"] = more.get("continued_trajectory_ref")
             self._embed(document, folder, depth)
         return document
 
-    def whole(self, folder: Path) -> Table | None:
+    def whole(self, folder: Path) -> Json | None:
         """Return the folder's trajectory, with those beside it that it does not mention."""
         if document := self._read(folder, _MAIN, 0):
             for path in sorted(folder.glob("trajectory.*.json")):
@@ -94,12 +82,12 @@ class _Joiner:
         return document
 
 
-def _attach(document: Table, name: str, child: Table | None) -> None:
+def _attach(document: Json, name: str, child: Json | None) -> None:
     link = {"results": [{"subagent_trajectory_ref": [{"trajectory_id": name}]}]}
     step = {"step_id": len(document["steps"]) + 1, "source": "system", "message": name, "observation": link}
     document["steps"].append(step)
     if child:
-        children = _tables(document, "subagent_trajectories")
+        children = tables(document, "subagent_trajectories")
         document["subagent_trajectories"] = [*children, child | {"trajectory_id": name}]
 
 

@@ -29,8 +29,11 @@ def plugins(spec: Spec) -> dict[str, str]:
     """Return the package and version of each generator, and of the sandbox if it is a plugin."""
     used = [_generator(source.generator) for source in spec.tasks if source.generator]
     used += [entry for entry in entry_points(group="research.sandboxes") if entry.name == spec.sandbox]
-    foreign = (entry for entry in used if entry.dist and entry.dist.name != "research-harness")
-    return {entry.name: f"{entry.dist.name} {entry.dist.version}" for entry in foreign if entry.dist}
+    return {
+        entry.name: f"{entry.dist.name} {entry.dist.version}"
+        for entry in used
+        if entry.dist and entry.dist.name != "research-harness"
+    }
 
 
 def cannot_run(name: str, error: Rejected) -> str:
@@ -50,7 +53,7 @@ def _under(root: Path, source: Source, label: str) -> Iterator[runner.Task]:
     """Yield the tasks under a folder. A task's dataset is by default the folder that holds it."""
     found = False
     for folder in _folders(root):
-        holder = folder.parent if folder != root else root.parent
+        holder = folder.parent
         dataset = source.dataset or (source.generator if source.generator and holder == root else holder.name)
         name = f"{dataset}/{folder.name}"
         if printable(name) != name:

@@ -1,8 +1,6 @@
 """Renders a benchmark's page, and the page of a diff."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -24,14 +22,6 @@ MOST_LISTED = 2_000
 _MOST_SHOWN = 50
 _SEARCHED = 50
 """This many earlier benchmarks are searched for one over the same tasks."""
-
-
-@dataclass(frozen=True)
-class FailedAttempt:
-    """The attempts at one task that ended the same way."""
-
-    first: TaskAttempt
-    n: int
 
 
 def render(results: Results, run_id: str) -> str:
@@ -82,7 +72,7 @@ def score_page(
         table=tables.task_table(score, listed),
         n_listed=len(listed),
         failures=failures,
-        opened=[failure for failure in failures[:_MOST_SHOWN] if failure.first.output][:2],
+        opened=[failure for failure in failures[:_MOST_SHOWN] if failure[0].output][:2],
         most=_MOST_SHOWN,
         untraced=[task.task for task in score.tasks if task.untraced],
         costliest=sorted(costs, key=lambda cost: -cost[1])[:5],
@@ -121,8 +111,11 @@ def _compared(diff: BenchDiff | None) -> dict[str, Any]:
     }
 
 
-def _failures(study: BenchStudy, threshold: float) -> Sequence[FailedAttempt]:
-    """Return the failures to show. Errors precede wrong answers, but some of every kind precede the rest."""
+def _failures(study: BenchStudy, threshold: float) -> list[list[TaskAttempt]]:
+    """Return the failures to show, each as the attempts at one task that ended the same way.
+
+    Errors precede wrong answers, but some of every kind precede the rest.
+    """
     names = queries(study)
 
     def has_failed(attempt: TaskAttempt) -> bool:
@@ -136,5 +129,5 @@ def _failures(study: BenchStudy, threshold: float) -> Sequence[FailedAttempt]:
         status = alike[0].status
         seen[status] += 1
         is_late = seen[status] > _MOST_SHOWN // 5
-        ranked.append(((is_late, status == "scored", seen[status]), FailedAttempt(alike[0], len(alike))))
+        ranked.append(((is_late, status == "scored", seen[status]), alike))
     return [failure for _, failure in sorted(ranked, key=lambda pair: pair[0])]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import get_args
 
-from research._util.text import brief, count
+from research._util.text import brief, count, some
 from research.bench.attempts import NO_ANSWER, Status
 from research.bench.scores.diff_models import BenchDiff, Changed, DiffSide
 from research.bench.scores.passes import Interval, RateEstimate
@@ -63,8 +63,7 @@ def remarks(task: TaskScore) -> str:
 
 
 def _numbers(numbers: tuple[int, ...]) -> str:
-    more = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
-    return f"{'attempts' if len(numbers) > 1 else 'attempt'} {', '.join(map(str, numbers[:5]))}{more}"
+    return f"{'attempts' if len(numbers) > 1 else 'attempt'} {some(map(str, numbers), 5)}"
 
 
 def _estimated(found: RateEstimate, alpha: float) -> str:

@@ -8,10 +8,9 @@ from uuid import uuid4
 
 from research import coding
 from research._util.text import brief
-from research.bench.attempts import Status
+from research.bench import atif
 from research.bench.audit.rules import Rules
-from research.bench.runner import atif
-from research.bench.runner.turn import AgentTurn, TurnResult, timed_out
+from research.bench.runner.turn import AgentTurn, Failure, TurnResult, timed_out
 from research.bench.spec import AgentSpec, Spec
 from research.budget.prices import cost
 from research.coding import CodingAgent, Tokens, Transcript, TranscriptStep
@@ -57,7 +56,7 @@ def take_turn(turn: AgentTurn) -> TurnResult:
     outcome, seen = drive(
         agent, turn.container.sandbox, turn.prompt, timeout=turn.timeout, env=turn.env, max_usd=turn.usd
     )
-    failure: tuple[Status, str] | None = None
+    failure: Failure | None = None
     if outcome.exceeded == "time":
         failure = timed_out(turn)
     elif seen.error:  # If its model never answered, as with a wrong key, the agent was not measured.

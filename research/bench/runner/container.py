@@ -17,7 +17,7 @@ from research.sandbox import machine
 from research.sandbox.backends import backend
 from research.sandbox.contract import Outcome, TaskSandbox
 
-_SCRIPT = files("research.bench.runner").joinpath("container.sh").read_text()
+_HELPER = ("sh", "-c", files("research.bench.runner").joinpath("container.sh").read_text(), "sh")
 _SECONDS = 600
 
 
@@ -49,14 +49,14 @@ class AttemptContainer:
 
     def _helper(self, *words: str, keep: int = limits.EXPORT_BYTES) -> bytes:
         self.sandbox.act_as()
-        outcome = self.sandbox.run(["sh", "-c", _SCRIPT, "sh", *words], timeout=_SECONDS, keep=keep + 1)
+        outcome = self.sandbox.run([*_HELPER, *words], timeout=_SECONDS, keep=keep + 1)
         if not outcome.ok or len(outcome.stdout) > keep:
             reason = f"it is over {keep:,} bytes" if outcome.ok else failure_text(outcome)
             raise ContainerFault(f"cannot {words[0]} {some(words[1:]) or 'stat'}: {reason}")
         return outcome.stdout
 
     def unpack(self, archive: bytes, *, emptying: Sequence[str] = ()) -> None:
-        outcome = self.sandbox.feed(["sh", "-c", _SCRIPT, "sh", "unpack", self.workdir, *emptying], archive)
+        outcome = self.sandbox.feed([*_HELPER, "unpack", self.workdir, *emptying], archive)
         if not outcome.ok:
             raise ContainerFault(
                 f"cannot put files in place (that needs sh, head, tar, rm and mkdir): {failure_text(outcome)}"

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from docker import APIClient
-from filelock import FileLock
 
 from research._util.base_model import digest
-from research._util.home import state_dir
+from research._util.home import cache_lock
 from research._util.progress import say
 from research._util.text import brief
 from research.bench.runner import contents, dockerfile
@@ -51,22 +50,22 @@ def built(api: APIClient, task: Task, spec: ContainerSpec, *, build: bool) -> Im
     lines = dockerfile.instructions(text)
     bases = {name: named(api, name, fetch=build) for name in dockerfile.bases(lines, path)}
     key = digest(["task", contents.below(task.tree, spec.folder), [base.id for base in bases.values()]])
-    with FileLock(state_dir("cache", "locks") / key), doing(f"build {path}"):
-        if build and images.identify(api, images.cached(key)) is None:
+    tag = images.cached(key)
+    with cache_lock(key), doing(f"build {path}"):
+        if build and images.identify(api, tag) is None:
             if (feature := dockerfile.newer_feature(lines)) and not _has_buildkit():
                 raise Rejected(
                     f"{path} needs BuildKit for {feature}. Install the `docker` command and its buildx plugin."
                 )
             say(f"Building the image of {task.id}")
             make = _with_buildkit if feature else partial(_build, api)
-            make(trees.folder(task.tree) / spec.folder, key, spec.settings.build_timeout_sec, path)
-        found = images.identify(api, images.cached(key))
+            make(trees.folder(task.tree) / spec.folder, tag, spec.settings.build_timeout_sec, path)
+        found = images.identify(api, tag)
     return Image({"from": {name: base.sealed["digest"] for name, base in bases.items()}}, found)
 
 
-def _with_buildkit(context: Path, key: str, seconds: float, path: Path) -> None:
+def _with_buildkit(context: Path, tag: str, seconds: float, path: Path) -> None:
     """Build with the `docker` command, since docker-py has only the older builder."""
-    tag = images.cached(key)
     command = ["docker", "buildx", "build", "--load", "--progress=plain", "--tag", tag, str(context)]
     try:
         done = subprocess.run(
@@ -89,17 +88,9 @@ def _too_slow(path: Path, seconds: float) -> TransportError:
     return TransportError(f"{path} did not build in {seconds:g} s. Raise `build_timeout_sec`.")
 
 
-def _build(api: APIClient, context: Path, key: str, seconds: float, path: Path) -> None:
-    deadline, log = time.monotonic() + seconds, ""
-    steps = api.build(
-        str(context), tag=images.cached(key), forcerm=True, rm=True, decode=True, timeout=int(seconds) + 1
-    )
-    for step in steps:
-        log = (log + step.get("stream", ""))[-400:]
-        if "error" in step:
-            raise TransportError(
-                f"{path} does not build: {brief(step['error'], 300)} Output: {brief(log, 400)}"
-            )
+def _build(api: APIClient, context: Path, tag: str, seconds: float, path: Path) -> None:
+    deadline = time.monotonic() + seconds
+    for _ in images.build_steps(api, context, str(path), tag=tag, timeout=int(seconds) + 1):
         if time.monotonic() > deadline:
             raise _too_slow(path, seconds)
 

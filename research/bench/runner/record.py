@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from research import limits
 from research._util.masker import Masker
 from research._util.text import count, printable
+from research.bench import atif
 from research.bench.attempts import Status
-from research.bench.runner import atif
-from research.bench.runner.turn import TurnResult
+from research.bench.runner.turn import Failure, TurnResult
 from research.execution.procedures import Done
 from research.sandbox.contract import Outcome
 from research.workspace.layers import File
@@ -20,7 +20,7 @@ class AttemptRecord:
     turns: list[TurnResult] = field(default_factory=list)
     rewards: list[dict[str, float]] = field(default_factory=list)
     """The rewards of each step that was begun, which are empty if its verifier gave none."""
-    failure: tuple[Status, str] | None = None
+    failure: Failure | None = None
     changes: dict[str, File | None] = field(default_factory=dict)
     refused: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -13,13 +13,12 @@ from research.agent import Agent, Hooks, Model, ModelError, Reply, Tool, ToolCal
 from research.agent.endpoint import locate
 from research.agent.meters import TEMPLATE_TOKENS
 from research.agent.toolbox.commands import CommandQueue, command_tools
-from research.bench.attempts import Status
+from research.bench import atif
 from research.bench.audit.rules import Rules
-from research.bench.runner import atif
 from research.bench.runner.agents import most_tokens
 from research.bench.runner.allowance import AttemptAllowance
 from research.bench.runner.relay import Relay
-from research.bench.runner.turn import AgentTurn, TurnResult, timed_out
+from research.bench.runner.turn import AgentTurn, Failure, TurnResult, timed_out
 from research.bench.spec import AgentSpec
 from research.errors import OverBudget, TransportError, UsageError
 from research.sandbox.backends import require_working
@@ -165,7 +164,7 @@ def take_turn(turn: AgentTurn) -> TurnResult:
     tools, turns = _tools(spec, session.run, session.turns), spec.max_turns or TURNS
     llm = _model(spec, meter)
     agent = Agent("runtime", llm, _system(spec), tools, hooks=hooks, max_turns=turns, max_parallel_tools=1)
-    failure: tuple[Status, str] | None = None
+    failure: Failure | None = None
 
     async def converse() -> None:
         async with asyncio.timeout(session.deadline - time.monotonic()):

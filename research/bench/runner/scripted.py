@@ -9,8 +9,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from research import limits
-from research.bench.runner import atif, contents
-from research.bench.runner.atif import Json
+from research.bench import atif
+from research.bench.atif import Json
+from research.bench.runner import contents
 from research.bench.runner.container import AttemptContainer, ContainerFault, failure_text
 from research.bench.runner.turn import AgentTurn, TurnResult, failure_of
 from research.errors import TransportError
@@ -19,6 +20,7 @@ from research.workspace import trees
 PROMPT = "/logs/agent/prompt.md"
 TRAJECTORY = "/logs/agent/trajectory.json"
 _SOLVE = "/solution/solve.sh"
+_SOURCES = ("system", "user", "agent")
 _SHOWN_BYTES = 100_000
 
 
@@ -73,13 +75,13 @@ def command(turn: AgentTurn) -> TurnResult:
         trajectory, note = None, f"There is no trace: {error}."
     if trajectory and (failure or trajectory.get("continued_trajectory_ref")):
         trajectory["extra"]["complete"] = False
-    totals = _table((trajectory or {}).get("final_metrics"))
+    totals = trajectory["final_metrics"] if trajectory else {}
     report: Json = {}
     with suppress(ValueError, RecursionError):
         report = _table(json.loads(outcome.stdout.strip().rpartition(b"\n")[2]))
     costs = map(_amount, (report.get("cost_usd"), totals.get("total_cost_usd")))
     sent, received = (_amount(totals.get(f"total_{kind}_tokens")) for kind in ("prompt", "completion"))
-    model = (trajectory or {}).get("agent", {}).get("model_name")
+    model = trajectory["agent"].get("model_name") if trajectory else None
     return TurnResult(
         trajectory,
         failure,
@@ -95,10 +97,6 @@ def _table(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _amount(value: Any) -> float | None:
     return value if type(value) in (int, float) and 0 <= value < 1e12 else None
 
@@ -112,15 +110,13 @@ def _trajectory(container: AttemptContainer, path: str, seen: set[str]) -> Json:
         data = _table(from_json(found[1].removeprefix(codecs.BOM_UTF8), allow_inf_nan=False))
     except ValueError as error:
         raise ContainerFault(f"{path} is not JSON ({error})") from None
-    steps, children = _list(data.get("steps")), data.get("subagent_trajectories") or []
-    are_steps = all(_table(step).get("source") in ("system", "user", "agent") for step in steps)
+    steps, children = data.get("steps"), data.get("subagent_trajectories") or []
+    are_steps = isinstance(steps, list) and all(_table(step).get("source") in _SOURCES for step in steps)
     if not (steps and are_steps and isinstance(data.get("agent"), dict) and isinstance(children, list)):
         raise ContainerFault(
             f"{path} is not ATIF, which has an `agent`, and `steps` that each have a `source`"
         )
-    results = (result for step in steps for result in _list(_table(step.get("observation")).get("results")))
-    refs = (ref for result in results for ref in _list(_table(result).get("subagent_trajectory_ref")))
-    for ref in map(_table, refs):
+    for ref in atif.links(data):
         place = posixpath.normpath(posixpath.join(posixpath.dirname(path), str(ref.get("trajectory_path"))))
         is_new_file = ref.get("trajectory_path") and place.isprintable() and place not in seen
         if is_new_file and len(seen) < limits.TRAJECTORY_FILES:

@@ -117,8 +117,7 @@ def _recent(backend: str, image: str | None, project: Path) -> Runtime:
 
 def host_software(project: Path) -> dict[str, str]:
     """Return the fingerprints of the programs and libraries that attempts in bubblewrap see now."""
-    request = RuntimeRequest(image=None, project=project, workspace=project, tree="")
-    parts = backends.backend("bubblewrap").pin(request).parts
+    parts = _runtime.__wrapped__("bubblewrap", None, project).parts  # This must not come from the cache.
     return {name: value for name, value in parts.items() if name not in machine.parts()}
 
 

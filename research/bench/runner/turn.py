@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from research.bench.atif import Json
 from research.bench.attempts import Status
 from research.bench.runner.agents import ResolvedAgent
-from research.bench.runner.atif import Json
 from research.bench.runner.container import AttemptContainer, failure_text
 from research.bench.runner.task import TaskStep
 from research.sandbox.contract import Outcome
+
+Failure = tuple[Status, str]
+"""A failure is the attempt's status and its error."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class AgentTurn:
 @dataclass(frozen=True)
 class TurnResult:
     trajectory: Json | None = None
-    failure: tuple[Status, str] | None = None
+    failure: Failure | None = None
     usd: float | None = None
     tokens: int | None = None
     model: str | None = None
@@ -49,11 +52,11 @@ class TurnResult:
     solution_error: str = ""
 
 
-def timed_out(turn: AgentTurn) -> tuple[Status, str]:
+def timed_out(turn: AgentTurn) -> Failure:
     return "agent-timeout", f"The agent timed out after {turn.timeout:g} s."
 
 
-def failure_of(outcome: Outcome, turn: AgentTurn) -> tuple[Status, str] | None:
+def failure_of(outcome: Outcome, turn: AgentTurn) -> Failure | None:
     if outcome.exceeded == "time":
         return timed_out(turn)
     if outcome.exceeded:

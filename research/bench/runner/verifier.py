@@ -44,13 +44,13 @@ def rewards(container: AttemptContainer) -> dict[str, float]:
     if found is None:
         raise ContainerFault(f"it wrote no {_LOGS}/reward.txt or reward.json")
     path, text = found[0], found[1].decode("utf-8-sig", errors="replace")
+    is_json = path.endswith(".json")
     try:
-        given = json.loads(text) if path.endswith(".json") else {"reward": float(text)}
+        given = json.loads(text) if is_json else {"reward": float(text)}
         if 0 < len(given) <= limits.REWARDS and all(math.isfinite(value) for value in given.values()):
             return {name: float(value) for name, value in given.items()}
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         pass
-    is_json = path.endswith(".json")
     wanted = f"an object of 1 to {limits.REWARDS:,} finite numbers" if is_json else "a finite number"
     raise ContainerFault(f"{path} holds {brief(text, 80)!r}, and not {wanted}")
 

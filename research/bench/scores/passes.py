@@ -69,13 +69,11 @@ def reward(attempt: TaskAttempt, query: str) -> float | None:
 
 def queries(*studies: BenchStudy) -> dict[str, list[str]]:
     """Return each task's queries: every reward name that its verifier gave, or else just `reward`."""
-    names: dict[str, set[str]] = defaultdict(set)
-    for attempt in (attempt for study in studies for attempt in study.attempts if attempt.status == "scored"):
-        names[attempt.task].update(attempt.rewards)
+    scored: dict[str, set[str]] = defaultdict(set)
     hinted: dict[str, set[str]] = defaultdict(set)
-    for attempt in (attempt for study in studies for attempt in study.attempts if not names[attempt.task]):
-        hinted[attempt.task].update(attempt.rewards)
-    return {task.id: sorted(names[task.id] or hinted[task.id] or ["reward"]) for task in studies[0].tasks}
+    for attempt in (attempt for study in studies for attempt in study.attempts):
+        (scored if attempt.status == "scored" else hinted)[attempt.task].update(attempt.rewards)
+    return {task.id: sorted(scored[task.id] or hinted[task.id] or ["reward"]) for task in studies[0].tasks}
 
 
 def tainted(audit: Audit) -> Keys:

@@ -5,10 +5,10 @@ import re
 import tarfile
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import PurePosixPath
-from typing import IO
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 from docker import APIClient
 from docker.errors import APIError, ImageNotFound
@@ -66,16 +66,21 @@ def _build(api: APIClient, dockerfile: str, tree: str) -> str:
     with doing(f"build {dockerfile}"):
         if identify(api, tag) is None:
             say(f"Building the image from {dockerfile}")
-            log = ""
-            for step in api.build(
-                str(trees.folder(tree)), dockerfile=dockerfile, tag=tag, forcerm=True, rm=True, decode=True
-            ):
-                log = (log + step.get("stream", ""))[-400:]
-                if "error" in step:
-                    raise TransportError(
-                        f"{dockerfile} does not build: {brief(step['error'], 300)} Output: {brief(log, 400)}"
-                    )
+            for _ in build_steps(api, trees.folder(tree), dockerfile, dockerfile=dockerfile, tag=tag):
+                pass
         return str(api.inspect_image(tag)["Id"])
+
+
+def build_steps(api: APIClient, context: Path, label: str, **options: Any) -> Iterator[None]:
+    """Build an image, and yield after each message of the engine. An error calls the Dockerfile `label`."""
+    log = ""
+    for step in api.build(str(context), forcerm=True, rm=True, decode=True, **options):
+        log = (log + step.get("stream", ""))[-400:]
+        if "error" in step:
+            raise TransportError(
+                f"{label} does not build: {brief(step['error'], 300)} Output: {brief(log, 400)}"
+            )
+        yield
 
 
 def pack(tree: str, file: IO[bytes], *, under: str = ".", is_layer: bool = False) -> None:

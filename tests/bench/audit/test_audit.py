@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from research.bench import stored
 from research.bench.attempts import BenchStudy, ChangedFile, TaskAttempt
 from research.bench.audit import Audit, audit
-from research.cli import audit as audit_module
+from research.cli import score
 from research.errors import Tainted
 
 CURL = "curl https://example.org/a"
@@ -153,7 +153,7 @@ def test_a_script_that_the_trace_does_not_show_is_read_from_the_changes():
 def command(monkeypatch, tmp_path):
     def invoke(run, *arguments):
         monkeypatch.setattr(stored, "find", lambda *_, **__: run)
-        return CliRunner().invoke(audit_module.audit, ["--results-dir", str(tmp_path), *arguments])
+        return CliRunner().invoke(score.audit, ["--results-dir", str(tmp_path), *arguments])
 
     return invoke
 

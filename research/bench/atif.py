@@ -1,6 +1,6 @@
-"""Builds trajectories in ATIF, Harbor's format for what an agent did."""
+"""Builds and walks trajectories in ATIF, Harbor's format for what an agent did."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any, TypeAlias
@@ -56,6 +56,19 @@ def trajectory(
         "steps": [step | {"step_id": number} for number, step in enumerate(steps, 1)],
         "extra": {"complete": is_complete},
     } | _given(**more)
+
+
+def tables(holder: object, key: str) -> list[Json]:
+    """Return the objects in the array under `key`. An agent wrote the data, so it may have any shape."""
+    items = holder.get(key) if isinstance(holder, dict) else None
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def links(document: Json) -> Iterator[Json]:
+    """Yield the trajectory's references to those of its subagents."""
+    for step in tables(document, "steps"):
+        for found in tables(step.get("observation"), "results"):
+            yield from tables(found, "subagent_trajectory_ref")
 
 
 def joined(parts: Sequence[Json | None], cost_usd: float | None) -> Json | None:
