@@ -28,7 +28,9 @@ class Rulings(Frozen):
 
     def applied_to(self, queue: PinnedQueue) -> PinnedQueue:
         ruled = [(question, self.by_id[question.id]) for question in queue.questions]
-        passed = tuple(q.model_copy(update={"warnings": r.warnings}) for q, r in ruled if r.stop is None)
+        passed = tuple(
+            q.model_copy(update={"warnings": q.warnings + r.warnings}) for q, r in ruled if r.stop is None
+        )
         return PinnedQueue(questions=passed, stopped=(*queue.stopped, *(r.stop for _, r in ruled if r.stop)))
 
 
@@ -79,7 +81,9 @@ def check_program(pinned: PinnedBaseline, treatment: PinnedArm) -> None:
 
 def _no_change(question: Question) -> Stopped:
     cause = f"the treatment {NO_CHANGE}"
-    if question.treatment.commit != question.baseline.commit:
+    if left := question.baseline.left_out or question.treatment.left_out:
+        cause += f", apart from the untracked {some(left)}, which `git add` includes"
+    elif question.treatment.commit != question.baseline.commit:
         cause += ", apart from files that runs never get"
     return Stopped.of(question.hypothesis, question.position, "rejected", cause, is_no_change=True)
 

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -12,6 +13,7 @@ from research._util.base_model import digest
 from research._util.home import home
 from research._util.text import some
 from research.errors import Rejected, TransportError
+from research.experiment import reach
 from research.experiment.questions import PinnedArm, PinnedBaseline, PinnedQueue, Question, Stopped
 from research.experiment.seal import baseline_inputs, seals
 from research.sandbox import backends
@@ -101,6 +103,14 @@ class Pinner:
         _check_mounts(mounts, baseline=baseline, treatment=treatment)
         pinned = self._with_sandbox(hypothesis, root, mounts, baseline)
         fields = dict(pinned) | seals(hypothesis, pinned, treatment, self._project.options.sealed)
+        if left := baseline.left_out or treatment.left_out:
+            fields["warnings"] = (
+                f"Neither arm has the untracked {some(left)}. Use `git add` to include it.",
+            )
+        if _builds(hypothesis):
+            # One treatment may edit what a build makes from another's file, and no file times suit both.
+            kinds = {Path(path).suffix for path in treatment.workspace.differences(baseline.workspace)}
+            fields["group"] = digest([pinned.group, sorted(kinds)])
         return Question(position=position, treatment=treatment, **fields)
 
     def _locate(self, design: Design) -> tuple[Path, dict[str, Path]]:
@@ -139,9 +149,14 @@ class Pinner:
         path: Path = self._place(name)
         return beside_queue if beside_queue.is_file() and not path.exists() else path
 
-    def _snapshot(self, root: Path, mounted: frozenset[Path], **kept: bool) -> PinnedArm:
-        tree, untracked = snapshot(root, self._left_out | mounted, **kept)
-        return PinnedArm(workspace=layers.lay(tree, files={}), env={}, untracked=untracked)
+    def _snapshot(self, root: Path, mounted: frozenset[Path], *, builds: bool, is_alone: bool) -> PinnedArm:
+        tree, untracked = snapshot(root, self._left_out | mounted, builds=builds, hidden_edits=is_alone)
+        # What an earlier run left, such as a cache, would spare this arm work that the commit has to do.
+        left = set() if is_alone else {path for path in untracked if not reach.is_source(path)}
+        if left:
+            tree = trees.compose({path: tree for path in trees.listing(tree) if path not in left})
+        files = layers.lay(tree, files={})
+        return PinnedArm(workspace=files, env={}, untracked=untracked - left, left_out=tuple(sorted(left)))
 
     def _snapshot_commit(self, root: Path, mounted: frozenset[Path], commit: str) -> PinnedArm:
         tree = snapshot_commit(root, commit, self._left_out | mounted)
@@ -150,10 +165,10 @@ class Pinner:
     def _start(
         self, design: Design, root: Path, mounted: frozenset[Path], commit: str | None, *, is_alone: bool
     ) -> PinnedArm:
-        """Return the commit, or else the working tree. Beside a commit, that has only what `git status` shows."""
+        """Return the commit, or else the working tree. Beside a commit, that has only the user's own edits."""
         if commit:
             return self._at_commit(root, mounted, commit)
-        return self._working_tree(root, mounted, builds=is_alone and not design.setup, hidden_edits=is_alone)
+        return self._working_tree(root, mounted, builds=is_alone and not design.setup, is_alone=is_alone)
 
     def _arms(
         self, hypothesis: Hypothesis, root: Path, mounted: frozenset[Path]
@@ -241,6 +256,11 @@ def _applying(arm: str) -> Iterator[None]:
         yield
     except Rejected as error:
         raise Rejected(f"the {arm} does not apply: {error}") from None
+
+
+def _builds(design: Design) -> bool:
+    commands = (" ".join(scenario.command) for scenario in design.scenarios)
+    return bool(design.setup) or any(re.search(r"\b(g?make|ninja)\b", command) for command in commands)
 
 
 def _fork(root: Path, commit: str) -> str | None:

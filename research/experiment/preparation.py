@@ -20,7 +20,7 @@ def staged(questions: Sequence[Question], *, witnesses: bool = False) -> dict[st
 
 
 def _staged(group: Sequence[Question], *, witnesses: bool) -> list[Question]:
-    edits = [reach.edits(question) for question in group]
+    edits = [question.changed_paths for question in group]
     changed = frozenset(path for paths in edits for path in paths)
     date = cache(lambda base, untracked: dates.dated(base, changed=changed, untracked=untracked))
 

@@ -24,6 +24,8 @@ class PinnedArm(Frozen):
     commit: str | None = None
     untracked: frozenset[str] = Field(default=frozenset(), exclude=True)
     """The snapshot's files that git does not track."""
+    left_out: tuple[str, ...] = Field(default=(), exclude=True)
+    """The untracked files that the snapshot lacks, since the other arm is a commit."""
     watched: tuple[str, ...] = ()
     """The files whose reads a run watches for."""
 
@@ -81,6 +83,8 @@ class Question(PinnedBaseline):
     design: Hypothesis
     position: int
     treatment: PinnedArm
+    baseline_seal: str
+    """The seal of the baseline alone. With a build, its treatments can fall into several groups."""
     basis: str
     """The seal without the statistical settings, which `validate` may choose after `screen`."""
     seal: str

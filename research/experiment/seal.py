@@ -50,6 +50,7 @@ def seals(
     benchmark = _benchmark(baseline.workspace.base, commands, hypothesis.protected)
     sealed = basis | {"settings": settings, "benchmark's files": benchmark}
     return {
+        "baseline_seal": pinned.group,
         "basis": digest(basis),
         "seal": digest(sealed),
         "sealed": sealed,

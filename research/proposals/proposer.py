@@ -112,7 +112,7 @@ class Proposer:
         ]
         room, listed = self.adviser.room, self.adviser.room(_LISTED)
         scripts = named_files(question.hypothesis.scenarios, workspace)
-        queued = [q for q in self.view.questions.values() if q.group == question.group]
+        queued = [q for q in self.view.questions.values() if q.baseline_seal == question.baseline_seal]
         top = sorted({"".join(path.partition("/")[:2]) for path in paths})
         return _text(
             "briefing.md",

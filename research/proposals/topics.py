@@ -90,5 +90,5 @@ def _topics(parents: Sequence[Parent]) -> list[Topic]:
     for parent in parents:
         hypothesis = parent.question.hypothesis
         terms = digest([hypothesis.metrics, sorted(parent.mutable), hypothesis.protected])
-        groups[parent.question.group].setdefault(terms, parent)
+        groups[parent.question.baseline_seal].setdefault(terms, parent)
     return [Topic(list(group.values())) for group in groups.values()]

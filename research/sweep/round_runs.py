@@ -9,7 +9,6 @@ from research._util.base_model import digest
 from research._util.progress import say
 from research.execution.batch import Batch
 from research.execution.run import RunSpec, SandboxResult, Slot
-from research.experiment import reach
 from research.experiment.preparation import staged
 from research.store.writer import Writer
 from research.sweep.attempts import QuestionAttempt
@@ -53,7 +52,7 @@ class RoundRuns:
             self._groups[attempt.question.group].append(attempt)
         questions = [attempt.question for attempt in sweep.attempts]
         self._staged = staged(questions, witnesses=sweep.flow == "compare")
-        self._unread = {question.id: set(reach.edits(question)) for question in questions}
+        self._unread = {question.id: set(question.changed_paths) for question in questions}
         """The changed files to watch. A treatment is left alone after a run that reads any of them."""
         self._failed: set[str] = set()
         self._without_baseline: set[str] = set()

@@ -26,8 +26,8 @@ _CACHES = re.compile(r"(^|/)(__pycache__|\.(mypy|pytest|ruff)_cache|\.DS_Store)(
 _MARKS_FOLDER = re.compile(r"(.+/)(?:_runs/[^/]+/manifest\.json|pyvenv\.cfg)")
 """A file that shows its folder to hold results or a virtual environment, whatever that is called."""
 _MARKS_BUILD = re.compile(
-    r"((?:.+/)??(?:_?build[^/]*|cmake-build[^/]*|target|out|obj)/)"
-    r"(?:CMakeCache\.txt|CACHEDIR\.TAG|\.ninja_log|lib(?:\.[^/]+)?/.+\.py|.+\.(?:o|class))"
+    r"(.+/)(?:CMakeCache\.txt|CACHEDIR\.TAG|\.ninja_log)"
+    r"|((?:.+/)??(?:_?build[^/]*|target|out|obj)/)(?:lib(?:\.[^/]+)?/.+\.py|.+\.(?:o|class))"
 )
 """A file that shows its folder to be the work of a build tool."""
 
@@ -55,7 +55,7 @@ def select(root: Path, left_out: Collection[Path], *, builds: bool = True) -> Se
     skipped = relative(root, [*left_out, *hidden, *outputs.known()])
     tracked, others, unseen = _listed_by_git(root) if _in_repository(root) else ([], _walk(root, skipped), [])
     if not builds:
-        folders = tuple({match[1] for path in others if (match := _MARKS_BUILD.fullmatch(path))})
+        folders = tuple({match[1] or match[2] for path in others if (match := _MARKS_BUILD.fullmatch(path))})
         others = [path for path in others if not path.startswith(folders)]
     # A `prod.env` that nobody committed probably holds secrets.
     paths = tracked + [path for path in others if not path.endswith(".env")]

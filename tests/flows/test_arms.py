@@ -48,6 +48,25 @@ def test_a_stale_output_is_remade_in_every_arm(lab, either_sandbox, leftover):
     assert outcomes(lab.run()) == {"comment": ("neutral", 0), "worse": ("loser", -50)}
 
 
+def test_a_verdict_does_not_depend_on_another_hypothesis_that_edits_the_generated_file(lab):
+    lab.commit(**{"value.in": "100\n", "value": "100\n", "Makefile": "value: value.in\n\tcat $< >$@\n"})
+    lab.write(
+        edit(lab, "source", {"value.in": "110\n"}, setup=["make"]),
+        edit(lab, "generated", {"value": "105\n"}, setup=["make"]),
+    )
+    assert outcomes(lab.run()) == {"source": ("winner", 10), "generated": ("winner", 5)}
+
+
+def test_what_a_run_left_in_the_working_tree_is_no_change(lab):
+    lab.commit(**{"lib.py": ""})
+    for name in ("lib.py", "index.cache", "new.sql", "release/CMakeCache.txt", "release/flags.cmake"):
+        lab.file(name, "# new")
+    count = "cat lib.py >/dev/null; " + READ.replace("cat value", "ls | wc -l")
+    result = json.loads(lab.cli("compare", "main", *COST, "sh", "-c", count).stdout)
+    assert (result["mean_baseline"], result["mean_treatment"]) == (1, 2)
+    assert "index.cache" in result["warnings"][0]
+
+
 def test_a_compiled_leftover_is_remade_for_a_change_of_flags(lab):
     lab.file("prog", b"\x7fELF\0 built long ago").chmod(0o755)
     lab.file("Makefile", "prog: source\n\techo $${SCORE:-100} >prog\n")
@@ -215,6 +234,23 @@ def test_the_check_fails_if_the_command_bypasses_the_changed_code(lab):
     assert check("README.md") == check("src/rare.py") == (0, "unread")
     assert check("ext/fast.c") == (12, "unknown")
     assert check("ext/fast.c", "--allow-unread") == (0, "unread")
+
+
+@pytest.mark.parametrize(("source", "bundle"), [("src/a.js", "lib/a.js"), ("lib/a.js", "dist/a.js")])
+def test_the_check_fails_if_the_command_runs_a_bundle_that_was_not_rebuilt(lab, source, bundle):
+    lab.commit(**{source: "100", bundle: "100"})
+    command = ("sh", "-c", READ.replace("value", bundle.replace("a.", "*.")))
+    lab.file(source, "100\n")
+    assert lab.cli("compare", "main", *COST, *command).returncode == 12
+    lab.file(bundle, "100\n")
+    assert lab.cli("compare", "main", *COST, *command).returncode == 0
+
+
+def test_a_clear_slowdown_stands_though_only_a_deleted_copy_was_read(lab):
+    lab.commit(source="100")
+    lab.file("source", "800")
+    script = "cp source value; " + READ.replace("value)", "value).$(date +%N)") + "; rm value"
+    assert json.loads(lab.cli("compare", "main", *COST, "sh", "-c", script).stdout)["verdict"] == "loser"
 
 
 @pytest.mark.root
