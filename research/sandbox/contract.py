@@ -68,8 +68,8 @@ class SandboxSpec(Frozen):
     """The network access: all, none, or only the hosts that match these patterns, through an HTTP proxy."""
     mounts: dict[str, Path] = {}
     """Read-only host paths, by their place in the sandbox: absolute, or relative to the workspace."""
-    replaced: dict[str, str] = {}
-    """New content for files outside the workspace, by absolute path. A set-up may replace them in turn."""
+    replaced: dict[str, str | None] = {}
+    """Executable files to put outside the workspace, by absolute path. `None` hides one. A set-up may replace them."""
     checkpoint: str | None = None
     """The key of the `Sandbox.checkpoint` to start from."""
     for_setup: bool = False

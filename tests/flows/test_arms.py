@@ -11,7 +11,7 @@ from research.sandbox import machine
 from research.sandbox.bubblewrap.backend import Bubblewrap
 from research.sandbox.contract import RuntimeRequest, SandboxSpec
 from research.spec.hypothesis import Resources
-from research.workspace import layers, trees
+from research.workspace import dates, layers, trees
 from research.workspace.snapshot import snapshot
 
 READ = 'echo "{\\"score\\": $(cat value)}"'
@@ -338,6 +338,112 @@ def test_a_setup_can_install_over_the_copy_or_build_in_place(lab, site):
         lab.entry("installs", setup=["sh", "-c", reinstall], **common),
     )
     assert outcomes(lab.run()) == {"in-place": ("winner", 5), "installs": ("winner", 5)}
+
+
+def printed(lab, command, changes, *, for_setup=False):
+    """Return what a command prints in an arm with these changes. `None` deletes a file."""
+    tree = dates.dated(snapshot(lab.root).tree, changed=changes, untracked=())
+    files = {path: text and layers.File("file", text.encode()) for path, text in changes.items()}
+    backend = Bubblewrap()
+    spec = SandboxSpec(
+        runtime=backend.pin(RuntimeRequest(image=None, project=lab.root, workspace=lab.root, tree=tree)),
+        workspace=layers.with_files(layers.lay(tree, files={}), files),
+        limits=machine.limits_for(Resources()),
+        for_setup=for_setup,
+    )
+    with backend.open(spec.model_copy(update={"replaced": installed.stubs(spec)})) as sandbox:
+        outcome = sandbox.run(["sh", "-c", command], timeout=20)
+    assert outcome.ok, outcome.stderr.decode()
+    return outcome.stdout.decode().strip()
+
+
+IMPORT = "python3 -c 'import pkg; print(pkg.N)'"
+LIST = (
+    "python3 -c 'import pkgutil, pkg.rules as r; print(*(m.name for m in pkgutil.iter_modules(r.__path__)))'"
+)
+DATA = """python3 -c 'import importlib.resources as r; print(r.files("pkg").joinpath("n").read_text())'"""
+SPAWN = """import multiprocessing
+def f(): return 1
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool: print(pool.apply(f))
+"""
+RULES = {"pkg/rules/a.py": "N = 1", "pkg/rules/b.py": "N = 1"}
+TO_PACKAGE = {
+    "src/pkg.py": None,
+    "src/pkg/__init__.py": "N = 8",
+    "src/pkg/__main__.py": "from . import N; print(N)",
+}
+# Each has the files that were installed from src/, those that only the copy has, a change, a command and its output.
+COPIES = {
+    "compiled": (
+        {"pkg/__init__.py": "N = 1"},
+        ["pkg/__init__.abi3.so"],
+        {"src/pkg/__init__.py": "N = 8"},
+        IMPORT,
+        "8",
+    ),
+    "compiled module": ({"pkg.py": "N = 1"}, ["pkg.abi3.so"], {"src/pkg.py": "N = 8"}, IMPORT, "8"),
+    "to package": ({"pkg.py": "N = 1"}, [], TO_PACKAGE, f"{IMPORT}; python3 -m pkg", "8\n8"),
+    "to module": (
+        {"pkg/__init__.py": "N = 1"},
+        [],
+        {"src/pkg/__init__.py": None, "src/pkg.py": "N = 8"},
+        IMPORT,
+        "8",
+    ),
+    "moved": ({"pkg.py": "N = 1"}, [], {"src/pkg.py": None, "lib/pkg.py": "N = 8"}, IMPORT, "8"),
+    "namespace data": ({"pkg/core.py": "", "pkg/n": "1"}, [], {"src/pkg/n": "8"}, DATA, "8"),
+    "namespace modules": (
+        RULES,
+        [],
+        {"src/pkg/rules/b.py": None, "src/pkg/rules/c.py": "N = 8"},
+        LIST,
+        "a c",
+    ),
+    "spawn": (
+        {"pkg.py": SPAWN},
+        [],
+        {"src/pkg.py": SPAWN.replace("return 1", "return 8")},
+        "python3 -m pkg",
+        "8",
+    ),
+}
+
+
+@pytest.mark.parametrize("for_setup", [False, True])
+@pytest.mark.parametrize("kind", COPIES)
+def test_the_arm_runs_whatever_form_the_installed_copy_has(lab, site, kind, for_setup):
+    sources, built, changes, command, expected = COPIES[kind]
+    for path, content in sources.items():
+        lab.file(f"src/{path}", content)
+    lab.file("setup.py", 'setup(name="pkg")')
+    install(lab, site, "pkg", sources | dict.fromkeys(built, ""))
+    assert printed(lab, command, changes, for_setup=for_setup) == expected
+
+
+def test_a_shared_namespace_keeps_the_modules_of_other_distributions(lab, site):
+    for path, content in RULES.items():
+        lab.file(f"src/{path}", content)
+    install(lab, site, "pkg", RULES)
+    install(lab, site, "plugin", {"pkg/rules/other.py": ""})
+    lab.file("setup.py", 'setup(name="pkg")')
+    assert printed(lab, LIST, {"src/pkg/rules/b.py": None, "src/pkg/rules/c.py": "N = 8"}) == "a c other"
+
+
+@pytest.mark.parametrize("script", ["#!python\nprint(1)", "#!/bin/sh\necho 1"])
+def test_an_installed_script_gives_way_to_the_arms(lab, site, script):
+    lab.file("bin/tool", script)
+    lab.file("setup.py", 'setup(name="pkg")')
+    install(lab, site, "pkg", {"../../../bin/tool": script})
+    assert printed(lab, "tool", {"bin/tool": script.replace("1", "8")}) == "8"
+
+
+@pytest.mark.parametrize(("source", "expected"), [("import pkg", "1"), ("N = 1\nM = 2", "8")])
+def test_a_distribution_of_another_name_gives_way_only_if_it_shares_code(lab, site, source, expected):
+    lab.file("adapters/pkg/__init__.py", source)
+    install(lab, site, "other", {"pkg/__init__.py": "N = 1"})
+    lab.file(site / "other-1.dist-info/direct_url.json", '{"dir_info": {}}')
+    assert printed(lab, IMPORT, {"adapters/pkg/__init__.py": "N = 8"}) == expected
 
 
 def test_an_installed_copy_gives_way_without_overlays_too(lab, site):

@@ -14,7 +14,7 @@ import json
 import os
 import re
 import sysconfig
-from typing import Dict, Iterator, Set
+from typing import Dict, Iterator
 
 
 def files_of(module: str) -> "Iterator[tuple[str, str]]":
@@ -39,28 +39,44 @@ def is_installed(path: str) -> bool:
     return not path.startswith((os.getcwd() + "/", os.path.realpath(sysconfig.get_path("stdlib")) + "/"))
 
 
+def describe(path: str, owner: str) -> Dict[str, object]:
+    with open(path, "rb") as file:
+        content = file.read()
+    is_sampled = (owner == "local" and path.endswith(".py")) or content.startswith(b"#!")
+    lines = content.decode(errors="replace").splitlines() if is_sampled else []
+    code = {line.strip()[:80] for line in lines if line.strip()[:1] not in ("", "#")}
+    sample = sorted(code, key=lambda line: (-len(line), line))[:5]
+    return {"path": path, "sha256": hashlib.sha256(content).hexdigest(), "owner": owner, "sample": sample}
+
+
 def main() -> None:
     split = sys.argv.index("--")
     names, modules = sys.argv[1:split], set(sys.argv[split + 1 :])
-    own: Set[str] = set()
-    foreign: Set[str] = set()
+    owners: Dict[str, str] = {}
+    found: Dict[str, Dict[str, object]] = {}
     for distribution in importlib.metadata.distributions():
         files = {line.rsplit(",", 2)[0] for line in (distribution.read_text("RECORD") or "").splitlines()}
         files = files or set((distribution.read_text("top_level.txt") or "").split())
+        owner = "local" if '"dir_info"' in (distribution.read_text("direct_url.json") or "") else "foreign"
         if re.sub("[-_.]+", "-", distribution.metadata["Name"] or "").lower() in names:
-            own |= files
+            owner = "project"
             modules |= {re.split("[/.]", name)[0] for name in files}
-        elif '"dir_info"' not in (distribution.read_text("direct_url.json") or ""):
-            foreign |= files  # It was not installed from a folder, which might have been the project's.
-    found: Dict[str, Dict[str, object]] = {}
+        owners.update({name: owner for name in files if owners.get(name) != "project"})
+        for name in files if owner != "foreign" else ():
+            script = re.fullmatch(r"(?:\.\./)+bin/([^/]+)", name)
+            if script and all(entry.name != script[1] for entry in distribution.entry_points):
+                path = os.path.realpath(str(distribution.locate_file(name)))
+                if is_installed(path) and os.access(path, os.R_OK):
+                    found["../" + script[1]] = describe(path, owner)
+    shared = set()
     for module in filter(str.isidentifier, modules):
         for path, name in files_of(module):
-            is_foreign = name not in own and (name in foreign or module in foreign)
-            if is_installed(path) and not is_foreign and os.access(path, os.R_OK):
-                with open(path, "rb") as file:
-                    content = hashlib.sha256(file.read()).hexdigest()
-                found[name] = {"path": path, "sha256": content, "is_own": name in own}
-    print(json.dumps(found))
+            owner = owners.get(name) or owners.get(module, "none")
+            if owner == "foreign":
+                shared.add(os.path.dirname(name))
+            elif is_installed(path) and os.access(path, os.R_OK):
+                found[name] = describe(path, owner)
+    print(json.dumps({"files": found, "shared": sorted(shared)}))
 
 
 if __name__ == "__main__":

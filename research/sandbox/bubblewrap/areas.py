@@ -6,7 +6,8 @@ Each is an overlay whose writes go to disk or, where overlays do not work, a cop
 import os
 import stat
 import subprocess
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,11 +58,7 @@ class Areas:
             # The folders are root's. An overlay takes a folder's owner from its upper layer.
             for parent, _, _ in os.walk(area.place):
                 (area.writes / os.path.relpath(parent, area.place)).mkdir(exist_ok=True)
-        self._replacements = [
-            word
-            for number, (place, content) in enumerate(spec.replaced.items())
-            for word in self._replace(place, content, work / f"replaced-{number}", is_kept=bool(kept))
-        ]
+        self._replacements = list(self._replace(spec.replaced, is_kept=bool(kept)))
         for area in areas:
             if overlay or not kept:
                 trees.give_to_sandbox_user(area.writes)
@@ -90,15 +87,32 @@ class Areas:
                 place.parent.mkdir(parents=True, exist_ok=True)
                 os.mknod(place, stat.S_IFCHR, 0)  # How an overlay records a deleted file.
 
-    def _replace(self, place: str, content: str, spare: Path, *, is_kept: bool) -> tuple[str, ...]:
-        """Replace a file: in the set-up's layer if it can install there, and otherwise by a mount over the old one."""
-        for area in self._environment:
-            if Path(place).is_relative_to(folder := Path(area.place).resolve()):
-                if not is_kept:
-                    trees.put(area.writes / Path(place).relative_to(folder), "file", content.encode())
-                return ()
-        trees.put(spare, "file", content.encode())
-        return "--ro-bind", str(spare), place
+    def _replace(self, files: Mapping[str, str | None], *, is_kept: bool) -> Iterator[str]:
+        """Replace files: in the set-up's layer if it can install there, and otherwise by mounts."""
+        mounted: dict[Path, dict[Path, Path | None]] = defaultdict(dict)
+        for number, (name, content) in enumerate(files.items()):
+            place, spare = Path(name), self._work / f"replaced-{number}"
+            for area in self._environment:
+                if place.is_relative_to(folder := Path(area.place).resolve()):
+                    spare = area.writes / place.relative_to(folder)
+                    break
+            else:
+                mounted[place.parent][place] = None if content is None else spare
+            if is_kept and place not in mounted.get(place.parent, ()):
+                continue
+            if content is not None:
+                trees.put(spare, "exec", content.encode())
+            elif place not in mounted.get(place.parent, ()):
+                spare.parent.mkdir(parents=True, exist_ok=True)
+                os.mknod(spare, stat.S_IFCHR, 0)
+        for folder, sources in sorted(mounted.items()):
+            # A mount cannot add a name to a read-only folder or remove one, so such a folder is made anew.
+            is_remade = not all(source and place.exists() for place, source in sources.items())
+            entries = {entry: entry for entry in folder.iterdir()} if is_remade else {}
+            yield from ("--tmpfs", str(folder)) if is_remade else ()
+            for place, source in (entries | sources).items():
+                yield from ("--ro-bind-try", str(source), str(place)) if source else ()
+            yield from ("--remount-ro", str(folder)) if is_remade else ()
 
     def _mount(self, area: _Area) -> Iterator[str]:
         yield from ("--dir", area.place)

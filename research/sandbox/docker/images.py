@@ -101,13 +101,15 @@ def packed_layer(layer: str) -> bytes:
     return buffer.getvalue()
 
 
-def packed_texts(texts: Mapping[str, str]) -> bytes:
-    """Return a tar archive of these texts, at their absolute paths."""
+def packed_texts(texts: Mapping[str, str | None]) -> bytes:
+    """Return a tar archive of executable texts at their absolute paths, with a link to /dev/null for `None`."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for path, text in texts.items():
             member = tarfile.TarInfo(path.lstrip("/"))
-            member.size = len(content := text.encode())
+            member.mode, member.size = 0o755, len(content := (text or "").encode())
+            if text is None:
+                member.type, member.linkname = tarfile.SYMTYPE, "/dev/null"
             archive.addfile(member, io.BytesIO(content))
     return buffer.getvalue()
 
