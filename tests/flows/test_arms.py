@@ -1,13 +1,15 @@
 """The arms differ by the change and by nothing else, and each runs its own code."""
 
 import json
+import os
+import posixpath
 import subprocess
 import venv
 
 import pytest
 
 from research.execution import access, installed
-from research.sandbox import machine
+from research.sandbox import backends, machine
 from research.sandbox.bubblewrap.backend import Bubblewrap
 from research.sandbox.contract import RuntimeRequest, SandboxSpec
 from research.spec.hypothesis import Resources
@@ -457,3 +459,19 @@ def test_an_installed_copy_gives_way_without_overlays_too(lab, site):
     )
     with backend.open(spec.model_copy(update={"replaced": installed.stubs(spec)})) as sandbox:
         assert sandbox.run(["python3", "-m", "lone"], timeout=60).stdout == b"arm\n"
+
+
+def test_a_sandbox_adds_and_hides_files_outside_the_workspace(lab, site, either_sandbox):
+    lab.file(site / "old", "")
+    hidden = "/bin/ls" if either_sandbox == "docker" else str(site / "old")
+    added = f"{posixpath.dirname(hidden)}/added"
+    image = os.environ["RESEARCH_TEST_IMAGE"] if either_sandbox == "docker" else None
+    tree, sandboxes = trees.store({}, print), backends.backend(either_sandbox)
+    spec = SandboxSpec(
+        runtime=sandboxes.pin(RuntimeRequest(image=image, project=lab.root, workspace=lab.root, tree=tree)),
+        workspace=layers.lay(tree, files={}),
+        limits=machine.limits_for(Resources()),
+        replaced={hidden: None, added: f"#!/bin/sh\n[ -f {hidden} ] || echo hidden\n"},
+    )
+    with sandboxes.open(spec) as sandbox:
+        assert sandbox.run([added], timeout=60).stdout == b"hidden\n"
