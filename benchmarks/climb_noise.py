@@ -18,7 +18,7 @@ from research.flows.climb_flow import step
 
 from research import Budget, Climber, Problem
 from research.climb.confirmation import Confirmation
-from research.climb.evaluator import GateResult, row
+from research.climb.evaluator import GateResult
 from research.climb.journal import Node, State
 from research.climb.objective import Objective
 from research.climb.pace import Pace
@@ -66,10 +66,11 @@ class Simulated:
 
     def run(self, node, slot, send, **_):
         score = self.world.observe(truth(node), self.chance)
-        return [SandboxResult(status="ok", started_at=0, host="", metrics={"score": score})]
+        result = SandboxResult(status="ok", started_at=0, host="", metrics={"score": score})
+        return result.model_dump() | dict(slot) | {"scenario": "main"}
 
-    def score(self, results, *, final):
-        return [row(results[0], "main")]
+    def score(self, row, *, final, **labels):
+        return [row | labels]
 
     def check(self, node):
         return GateResult()

@@ -59,9 +59,9 @@ def step(search: Search, send: Send, action: Action | None = None, *, as_tasks: 
         if node.status in ("pending", "ok"):
             if as_tasks:
                 search.flush()  # After a kill, only a stored node finds its run in the task cache.
-            slot, began = search.slot(node), time.monotonic()
-            results = search.run(node, slot, send)  # sandbox-rep
-            call(tasks.aggregate)(search, node, slot, results, began)
+            began = time.monotonic()
+            runs = search.run(node, send)  # sandbox-rep
+            call(tasks.aggregate)(search, node, runs, began)
     except OverBudget as error:
         search.refusal = error
         return None

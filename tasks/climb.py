@@ -1,16 +1,13 @@
 """The tasks of a climb, apart from `sandbox-rep`. A climb resumes from its journal, and only the gate is cached."""
 
-from collections.abc import Sequence
-
 from research.tasks.policy import stage, step
 
 from research.climb.confirmation import Confirmation
-from research.climb.evaluator import Evaluator, GateResult, Rows, Send
+from research.climb.evaluator import Evaluator, GateResult, Rows, Runs, Send
 from research.climb.journal import Action, Node
 from research.climb.result import ClimbResult
 from research.climb.search import Search
 from research.climb.session import SearchSession
-from research.execution.run import SandboxResult, Slot
 
 
 @step("propose", title=lambda action, **_: f"propose: {action.operator} {action.target_id or ''}".strip())
@@ -30,9 +27,9 @@ def static_gate(evaluator: Evaluator, node: Node) -> GateResult:
 
 
 @step("aggregate", title=lambda node, **_: f"aggregate: the score of {node.id}")
-def aggregate(search: Search, node: Node, slot: Slot, results: Sequence[SandboxResult], began: float) -> None:
+def aggregate(search: Search, node: Node, runs: Runs, began: float) -> None:
     """Score a run and update all estimates. This is not cached, since the user's scorer may be noisy."""
-    search.score(node, slot, results, began)
+    search.score(node, runs, began)
 
 
 @step("rank", title=lambda **_: "rank: the best node")

@@ -17,9 +17,7 @@ from research.sweep.session import Sweep
 
 def _given_runs(sweep: Sweep, *more: object) -> tuple[str, object]:
     """Return the key of what follows from a sweep's stored runs. It stays the same when a killed sweep is resumed."""
-    results = Results(sweep.results)
-    run_ids = sorted({sweep.run_id, *(run_id for attempt in sweep.attempts for run_id in attempt.continues)})
-    files = list(filter(None, map(results.rep_files, run_ids)))
+    files = list(filter(None, map(Results(sweep.results).rep_files, sweep.run_ids)))
     # A transport error or a crash of the baseline counts only in the sweep that it happened in.
     own = sweep.run_id if evidence.has_own_faults(sweep) else None
     return sweep.series, [sweep.seal, sweep.flow, sweep.seed, files, own, more]

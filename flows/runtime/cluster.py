@@ -1,5 +1,6 @@
 """Runs on a Dask cluster, through prefect-dask. Workers with one host name and one home make up a host."""
 
+import asyncio
 import logging
 import threading
 from collections import Counter, defaultdict
@@ -91,10 +92,13 @@ class Cluster(Hosts):
         return slots
 
     def _call(self, workers: Sequence[str], function: Callable[..., T], *arguments: object) -> dict[str, T]:
-        """Call a function on each worker, beside the runs that fill its threads."""
+        """Call a function on each worker, beside the runs that fill its threads.
+
+        The call gets its own thread, since Dask would make it in the worker's event loop and delay the heartbeat.
+        """
         try:
             results: dict[str, T] = self._client.run(
-                remote.in_a_thread, function, *arguments, workers=list(workers)
+                asyncio.to_thread, function, *arguments, workers=list(workers)
             )
         except OSError as error:
             raise HostLost from error
@@ -139,7 +143,7 @@ class Cluster(Hosts):
     def _end(self, series: str) -> None:
         with suppress(OSError, RuntimeError):  # Their leases then run out.
             self._client.run(
-                remote.in_a_thread, remote.end, series, workers=list(self._hosts), on_error="ignore"
+                asyncio.to_thread, remote.end, series, workers=list(self._hosts), on_error="ignore"
             )
 
     def _watch(self, series: str, over: threading.Event) -> None:

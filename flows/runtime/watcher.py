@@ -49,7 +49,7 @@ class Watcher:
 
     def _poll(self) -> None:
         while not self._over.wait(_POLL_SECONDS):
-            with self._despite_the_server(), temporary_settings({"client.max_retries": 0}):
+            with self._despite_the_server():
                 state = get_client(sync_client=True).read_flow_run(UUID(flow_run.id)).state
                 self._cancelled = bool(state and (state.is_cancelling() or state.is_cancelled()))
                 self._is_unreachable = False
@@ -68,7 +68,8 @@ class Watcher:
     def _despite_the_server(self) -> Iterator[None]:
         """Go on when the server fails, since measuring does not need it."""
         try:
-            yield
+            with temporary_settings({"client.max_retries": 0}):
+                yield
         except (httpx.HTTPError, ObjectNotFound):
             url = str(get_current_settings().api.url)
             if not self._is_unreachable:
@@ -91,7 +92,7 @@ class Watcher:
                 self._over.set()
             if self._status:
                 thread.join()
-                with self._despite_the_server(), temporary_settings({"client.max_retries": 0}):
+                with self._despite_the_server():
                     self._report(100, "All runs are done.")
 
 

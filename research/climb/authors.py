@@ -20,7 +20,7 @@ from research._util.files import scratch
 from research._util.threads import concurrently
 from research._util.user_objects import is_reference, load
 from research.budget.account import Account
-from research.climb.evaluator import Send, row
+from research.climb.evaluator import Send
 from research.climb.pinned_problem import PinnedProblem
 from research.climb.problem import SOLUTION
 from research.coding.charges import charged
@@ -203,7 +203,6 @@ class Coder(Author):
             )
             transcript, changes = coding.read(result)
             spent = settle(transcript)
-        labels = assignment.slot.model_dump(include={"round", "position", "seed"}) | {"stage": "attempt"}
         error = transcript.error or result.error
         return Written(
             changes=changes,
@@ -211,7 +210,7 @@ class Coder(Author):
             error=error and f"{self.name}: {error}",
             tokens=int(spent.tokens),
             cost_usd=spent.usd,
-            rows=[row(result, self.name) | labels],
+            rows=[result.row(base, base.slot.series, scenario=self.name, stage="attempt")],
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 from research import stats
-from research.climb.evaluator import Rows, Send, by_scenario, labelled
+from research.climb.evaluator import Rows, Send, by_scenario
 from research.climb.journal import State
 from research.climb.search import Search
 from research.errors import OverBudget
@@ -129,9 +129,10 @@ class Confirmation:
                 if node is None:
                     continue
                 slot = Slot(series=search.series, round=planned.index, position=position, seed=planned.seed)
-                rows = search.evaluator.score(search.evaluator.run(node, slot, send, final=True), final=True)
+                runs = search.evaluator.run(node, slot, send, final=True)
+                labels = {"hypothesis_id": node.id, "arm": arm, "stage": "confirm", "group": self.best.id}
                 level = planned.levels.get(name or "")
-                done.append(labelled(rows, node, slot, "confirm", group=self.best.id, arm=arm, level=level))
+                done.append(search.evaluator.score(runs, final=True, level=level, **labels))
         except OverBudget as error:
             search.refusal, is_whole = error, False
         # After an interruption the round is made again, since half of one would use up evaluations for nothing.

@@ -3,10 +3,9 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 from research import limits
@@ -19,11 +18,12 @@ from research.climb.scorer import Scorer
 from research.errors import Rejected
 from research.execution.run import RunSpec, SandboxResult, Slot
 from research.experiment import gate
-from research.experiment.questions import PinnedBaseline
 from research.experiment.samples import with_dicts
 from research.workspace import layers, trees
 
 Send: TypeAlias = Callable[[RunSpec], SandboxResult]
+Runs: TypeAlias = list[tuple[RunSpec, SandboxResult]]
+"""One evaluation before it is scored: a run for each scenario."""
 Rows: TypeAlias = list[dict[str, Any]]
 """One evaluation, as it is stored: a row for each scenario."""
 
@@ -62,14 +62,10 @@ class Evaluator:
             content_hash(node),
         ]
 
-    def _baseline(self, final: bool) -> PinnedBaseline:
-        return self.pinned_problem.for_confirmation if final else self.pinned_problem.for_search
-
-    def run(
-        self, node: Node, slot: Slot, send: Send, *, final: bool, seconds: float = math.inf
-    ) -> list[SandboxResult]:
+    def run(self, node: Node, slot: Slot, send: Send, *, final: bool, seconds: float = math.inf) -> Runs:
         """Run the node's scenarios in turn, until one fails. Together they get at most `seconds`."""
-        problem, pinned = self.pinned_problem.problem, self._baseline(final)
+        problem = self.pinned_problem.problem
+        pinned = self.pinned_problem.for_confirmation if final else self.pinned_problem.for_search
         watched = tuple(dict.fromkeys((*pinned.baseline.watched, *node.files)))
         is_watched = problem.workspace and len(watched) < limits.WATCHED_FILES
         arm = pinned.baseline.model_copy(
@@ -79,7 +75,7 @@ class Evaluator:
             }
         )
         script = {"procedure": "research.climb.outputs:produce", "arguments": {"outputs": problem.outputs}}
-        results: list[SandboxResult] = []
+        runs: Runs = []
         deadline = time.monotonic() + seconds
         for scenario in pinned.design.scenarios:
             timeout = min(scenario.timeout, max(1, deadline - time.monotonic()))
@@ -98,20 +94,19 @@ class Evaluator:
                 self.reaches_files = bool(result.read)
             if timeout < scenario.timeout and result.timed_out:
                 result = _failed(result, "was still running when the search's time ended")
-            results.append(result)
+            runs.append((spec, result))
             if result.status != "ok":
                 break
-        return results
+        return runs
 
-    def score(self, results: Sequence[SandboxResult], *, final: bool) -> Rows:
-        scenarios = self._baseline(final).design.scenarios
+    def score(self, runs: Runs, *, final: bool, **labels: object) -> Rows:
+        """Return the scored runs' rows. `labels` are the columns that place them in the search."""
         scorer = self.final_scorer if final else self.scorer
-        return [
-            row(self._scored(result, scorer) if scorer and result.status == "ok" else result, scenario.id)
-            for result, scenario in zip(results, scenarios, strict=False)
-        ]
+        return [self._scored(result, scorer).row(spec, spec.slot.series, **labels) for spec, result in runs]
 
-    def _scored(self, result: SandboxResult, scorer: Scorer) -> SandboxResult:
+    def _scored(self, result: SandboxResult, scorer: Scorer | None) -> SandboxResult:
+        if scorer is None or result.status != "ok":
+            return result
         names = [name.removeprefix("./") for name in result.files]
         outputs = self.pinned_problem.problem.outputs
         missing = [path for path in outputs if not any(f"{name}/".startswith(f"{path}/") for name in names)]
@@ -140,20 +135,5 @@ def _failed(result: SandboxResult, error: str) -> SandboxResult:
     return result.model_copy(update={"status": "failed", "error": error})
 
 
-def row(result: SandboxResult, scenario: str) -> dict[str, Any]:
-    """Return a run's row as it would come back from the store, with maps as lists of pairs."""
-    data = result.model_dump(exclude={"files", "notes"})
-    pairs = {name: list(data[name].items()) for name in ("metrics", "cases", "benchmarks", "unreadable")}
-    return data | pairs | {"scenario": scenario, "started_at": datetime.fromtimestamp(result.started_at, UTC)}
-
-
 def by_scenario(rows: Rows) -> dict[str, dict[str, Any]]:
     return {each["scenario"]: with_dicts(each) for each in rows}
-
-
-def labelled(rows: Rows, node: Node, slot: Slot, stage: str, **more: object) -> Rows:
-    """Return the rows with the columns that place them in the search."""
-    place = slot.model_dump(include={"round", "position", "seed"})
-    return [
-        row | {"hypothesis_id": node.id, "arm": "treatment", "stage": stage} | place | more for row in rows
-    ]

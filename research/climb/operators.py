@@ -41,31 +41,30 @@ class Operator(ABC):
     def prepare(self, ctx: OperatorContext) -> Attempt: ...
 
 
-def _attempt(kind: str, ctx: OperatorContext) -> Attempt:
-    return Attempt(prompt(__package__, f"{kind}.md", contract=CONTRACT, **vars(ctx)), ctx.target is not None)
+class _Shipped(Operator):
+    """An operator whose prompt is a template of this package."""
+
+    _template: str
+
+    def prepare(self, ctx: OperatorContext) -> Attempt:
+        text = prompt(__package__, self._template, contract=CONTRACT, **vars(ctx))
+        return Attempt(text, ctx.target is not None)
 
 
-class Draft(Operator):
+class Draft(_Shipped):
     kind = "draft"
-
-    def prepare(self, ctx: OperatorContext) -> Attempt:
-        return _attempt("draft", ctx)
+    _template = "draft.md"
 
 
-class Debug(Operator):
+class Debug(_Shipped):
     kind = "debug"
-
-    def prepare(self, ctx: OperatorContext) -> Attempt:
-        return _attempt("debug", ctx)
+    _template = "debug.md"
 
 
-class Improve(Operator):
-    def prepare(self, ctx: OperatorContext) -> Attempt:
-        return _attempt("improve", ctx)
+class Improve(_Shipped):
+    _template = "improve.md"
 
 
-class Combine(Operator):
+class Combine(_Shipped):
     kind = "combine"
-
-    def prepare(self, ctx: OperatorContext) -> Attempt:
-        return _attempt("combine", ctx)
+    _template = "combine.md"

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from research import stats
@@ -20,17 +21,21 @@ def fewest_rounds(attempt: int) -> int:
     return stats.simulate(lambda arm, _: float(arm is not None), 1, attempt=attempt, screening=False).reps[0]
 
 
+@dataclass
 class Pace:
-    def __init__(
-        self, budget: Budget, *, arms: int, attempt: int, affordable: Callable[[], float] = lambda: math.inf
-    ) -> None:
-        """A round of confirmation takes `arms` evaluations, and the ledger allows `affordable()` more."""
-        self.budget, self.arms, self.attempt, self._affordable = budget, arms, attempt, affordable
-        self.was_bound_by_ledger = False
-        self.began = time.monotonic()
-        self._paused_at: float | None = None
-        self.evaluation_s = self.attempt_s = 0.0
-        """The mean durations of recent successful evaluations, and of writing recent programs."""
+    budget: Budget
+    arms: int
+    """The evaluations that a round of confirmation takes."""
+    attempt: int
+    affordable: Callable[[], float] = lambda: math.inf
+    """Gives the further evaluations that the ledger allows."""
+    was_bound_by_ledger: bool = False
+    began: float = field(default_factory=time.monotonic)
+    evaluation_s: float = 0
+    """The mean duration of recent successful evaluations."""
+    attempt_s: float = 0
+    """The mean duration of writing recent programs."""
+    _paused_at: float | None = None
 
     @property
     def elapsed(self) -> float:
@@ -56,7 +61,7 @@ class Pace:
         return self.budget.most_evaluations >= _FEWEST_TO_REPEAT
 
     def evaluations_left(self, used: int) -> int:
-        return int(min(self.budget.most_evaluations - used, self._affordable()))
+        return int(min(self.budget.most_evaluations - used, self.affordable()))
 
     def _reserve(self, used: int, *, noisy: bool) -> int:
         """Return the evaluations to keep for the confirmation."""
@@ -79,7 +84,7 @@ class Pace:
 
     def allows(self, used: int, in_flight: int, *, noisy: bool) -> bool:
         has_room = self.evaluations_left(used) - in_flight > self._reserve(used, noisy=noisy)
-        self.was_bound_by_ledger = not has_room and self._affordable() < self.budget.most_evaluations - used
+        self.was_bound_by_ledger = not has_room and self.affordable() < self.budget.most_evaluations - used
         return has_room and self.seconds_to_search(noisy=noisy) > self.attempt_s
 
 

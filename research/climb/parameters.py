@@ -59,18 +59,15 @@ def _parameter(match: re.Match[bytes]) -> Parameter | None:
     return None
 
 
-def _declarations(file: File | None) -> list[tuple[re.Match[bytes], Parameter]]:
-    if file is None or file.kind == "link" or b"tune:" not in file.content.lower():
-        return []
-    return [(match, found) for match in _LINE.finditer(file.content) if (found := _parameter(match))]
-
-
 def _named(files: Mapping[str, File | None]) -> dict[str, tuple[str, re.Match[bytes], Parameter]]:
     named: dict[str, tuple[str, re.Match[bytes], Parameter]] = {}
     for path, file in sorted(files.items()):
-        for match, parameter in _declarations(file):
-            name = match["name"].decode()
-            named[f"{name}#{len(named)}" if name in named else name] = path, match, parameter
+        if file is None or file.kind == "link" or b"tune:" not in file.content.lower():
+            continue
+        for match in _LINE.finditer(file.content):
+            if parameter := _parameter(match):
+                name = match["name"].decode()
+                named[f"{name}#{len(named)}" if name in named else name] = path, match, parameter
     return named
 
 

@@ -52,9 +52,7 @@ class Recorder:
 
 def node_row(node: Node) -> dict[str, Any]:
     files = [{"path": path, **(file._asdict() if file else {})} for path, file in node.files.items()]
-    return {name: getattr(node, name) for name in (*SCALARS, "inspiration_ids", "first_round")} | {
-        "files": files
-    }
+    return vars(node) | {"files": files}
 
 
 def files_of(row: Mapping[str, Any]) -> dict[str, File | None]:
@@ -86,6 +84,5 @@ def load_standings(results: Results, run_id: str) -> list[Standing]:
 
 
 def candidates(nodes: list[Node]) -> Rows:
-    """Return a row for each node, with its latest scores."""
-    plain = [name for name in CANDIDATES.names if name != "params"]
-    return [{name: getattr(n, name) for name in plain} | {"params": canonical(n.params)} for n in nodes]
+    """Return a row for each node, with its latest scores. `CANDIDATES` picks the columns."""
+    return [vars(node) | {"params": canonical(node.params)} for node in nodes]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from research._util.text import brief
 from research.climb import record
 from research.climb.budget import Spend
-from research.climb.evaluator import Evaluator, Rows, Send, content_hash, labelled
+from research.climb.evaluator import Evaluator, Rows, Runs, Send, content_hash
 from research.climb.journal import BASELINE, MEASURE, Action, Node, Standing, State
 from research.climb.makers import Maker
 from research.climb.objective import Objective
@@ -17,7 +17,7 @@ from research.climb.pace import Pace, moving_mean
 from research.climb.record import Recorder
 from research.climb.strategy import Strategy
 from research.errors import Cancelled, OverBudget
-from research.execution.run import SandboxResult, Slot
+from research.execution.run import Slot
 from research.experiment.samples import Unusable
 from research.stats.rounds import round_seed
 
@@ -159,14 +159,15 @@ class Search:
         self._unscored = [] if is_scored else [*self._unscored, node]
         self.stalled = self.stalled or _stall(self._unscored)
 
-    def run(self, node: Node, slot: Slot, send: Send) -> list[SandboxResult]:
+    def run(self, node: Node, send: Send) -> Runs:
         """Run a node. A new program gets only the time that is left; one that has worked is never cut short."""
         left = self.pace.seconds_to_search(noisy=bool(self.state.noise)) + self.pace.evaluation_s
         is_new = not node.scores and node.operator != BASELINE
-        return self.evaluator.run(node, slot, send, final=False, seconds=max(1, left) if is_new else math.inf)
+        seconds = max(1, left) if is_new else math.inf
+        return self.evaluator.run(node, self.slot(node), send, final=False, seconds=seconds)
 
-    def score(self, node: Node, slot: Slot, results: Sequence[SandboxResult], began: float) -> None:
-        rows = self.evaluator.score(results, final=False)
+    def score(self, node: Node, runs: Runs, began: float) -> None:
+        rows = self.evaluator.score(runs, final=False, hypothesis_id=node.id, arm="treatment", stage="search")
         with self._changed:
             self._require_open()
             self._take(node, rows)
@@ -174,7 +175,7 @@ class Search:
             if node.status == "ok":
                 self.pace.evaluation_s = moving_mean(self.pace.evaluation_s, time.monotonic() - began)
             self.state.estimate()
-            self.recorder.add("reps", labelled(rows, node, slot, "search"))
+            self.recorder.add("reps", rows)
             if best := self.state.best:
                 standing = Standing(
                     self.evaluations, self.pace.elapsed, best.id, best.val_score or 0, best.uncertainty

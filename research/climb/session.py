@@ -123,7 +123,7 @@ class SearchSession:
         return "over-budget" if self.refusal() else "stalled" if self.search.stalled else "done"
 
     def _solution(self, best: Node) -> str:
-        return self.patch().decode(errors="replace") if self.request.problem.workspace else best.source
+        return self._patch(best).decode(errors="replace") if self.request.problem.workspace else best.source
 
     @property
     def spend(self) -> Spend:
@@ -131,11 +131,10 @@ class SearchSession:
         spent = self.account.spent
         return self.search.spend.model_copy(update={"tokens": int(spent.tokens), "cost_usd": spent.usd})
 
-    def patch(self) -> bytes:
-        best, base = self.confirmation().best, self.pinned_problem.base
-        prefix = self.pinned_problem.for_search.repository_prefix if self.request.problem.workspace else ""
-        after = self.pinned_problem.workspace(best.files if best else {})
-        return patches.between(layers.lay(base.base, files={}), after, prefix)
+    def _patch(self, best: Node) -> bytes:
+        pinned = self.pinned_problem
+        prefix = pinned.for_search.repository_prefix if pinned.problem.workspace else ""
+        return patches.between(layers.lay(pinned.base.base, files={}), pinned.workspace(best.files), prefix)
 
     def _discount_luck(self, best: Node) -> None:
         """Replace the best node's estimate with the mean of its fresh runs, which selection has not biased."""
@@ -152,7 +151,7 @@ class SearchSession:
             best = state.node(result.best_id)
             if not problem.holdout:
                 self._discount_luck(best)
-            self.writer.add_file(records.BEST_PATCH, self.patch(), durable=True)
+            self.writer.add_file(records.BEST_PATCH, self._patch(best), durable=True)
             if file := best.files.get(SOLUTION) if problem.score else None:
                 self.writer.add_file(SOLUTION, file.content)
         self.search.close()

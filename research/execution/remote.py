@@ -1,8 +1,7 @@
 """The functions that a cluster's worker runs for a study. They need no disk in common with its machine."""
 
-import asyncio
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -76,8 +75,3 @@ def assemble(transfer: str, listing: trees.Listing, times: Mapping[str, int]) ->
         trees.store(listing, write, times)
     finally:
         remove_tree(_incoming(transfer))
-
-
-async def in_a_thread(function: Callable[..., object], *arguments: object) -> object:
-    """Call a function in a thread. Dask would run it in the worker's event loop, and delay the heartbeat."""
-    return await asyncio.to_thread(function, *arguments)

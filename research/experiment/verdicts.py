@@ -6,12 +6,12 @@ A fault outranks a doubt, and a doubt outranks the statistics. A new verdict get
 - if it takes away a measured result, it is a doubt in `doubts.py`, which brings its own action.
 """
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from research import stats
 from research.experiment import doubts
 from research.experiment.evidence import Evidence
-from research.store.models import Estimate, MetricEffect, VerdictName
+from research.store.models import Estimate, JudgedEstimate, MetricEffect, VerdictName
 
 ACTIONS: dict[VerdictName, str] = {
     "winner": "Review the change and apply it: `research export {id}`.",
@@ -28,7 +28,7 @@ ACTIONS: dict[VerdictName, str] = {
 }
 
 
-class Assessment(Estimate):
+class Assessment(JudgedEstimate):
     """The fields of a `Verdict` that follow from the runs."""
 
     verdict: VerdictName
@@ -36,12 +36,6 @@ class Assessment(Estimate):
     action: str | None = None
     """The next action, if it is not the verdict's usual one."""
     warnings: tuple[str, ...] = ()
-    q_value: float | None = None
-    estimate: Literal["confirmation", "screening"] | None = None
-    gain: float | None = None
-    guaranteed_gain: float | None = None
-    n_runs: int = 0
-    n_errors: int = 0
     metrics: tuple[MetricEffect, ...] = ()
     is_overruled: bool = False
     """True if a fault or a doubt has replaced the verdict of the statistics."""

@@ -91,8 +91,8 @@ class _Headline(Frozen):
     warnings: tuple[str, ...] = ()
 
 
-class Verdict(Estimate, _Headline):
-    """The answer for one hypothesis. Its numbers are those of the metric that decided."""
+class JudgedEstimate(Estimate):
+    """The deciding estimate, with what its test found and the runs that it took."""
 
     q_value: float | None = None
     estimate: Literal["confirmation", "screening"] | None = None
@@ -101,6 +101,11 @@ class Verdict(Estimate, _Headline):
     guaranteed_gain: float | None = None
     n_runs: int = 0
     n_errors: int = 0
+
+
+class Verdict(JudgedEstimate, _Headline):
+    """The answer for one hypothesis. Its numbers are those of the metric that decided."""
+
     duplicate_of: str | None = None
     description: str = ""
     explanation: Explanation | None = None

@@ -19,17 +19,6 @@ from research.store.lock import is_in_use
 from research.store.models import Verdict
 from research.store.records import Manifest
 
-SWEEPS = pa.schema(
-    [
-        *((name, pa.string()) for name in ("run_id", "flow", "state", "error")),
-        *((name, pa.timestamp("us", "UTC")) for name in ("started_at", "finished_at")),
-        ("n_runs", pa.int64()),
-        ("verdict_counts", pa.map_(pa.string(), pa.int64())),
-        ("seed", pa.int64()),
-        *((name, pa.string()) for name in ("git_commit", "seal", "series")),
-    ]
-)
-
 
 class Results:
     """A results folder. A `run_id` may be any unique part of an id; `None` is the last finished study."""
@@ -112,7 +101,9 @@ class Results:
 
     def runs(self) -> pa.Table:
         """One row for each study, oldest first."""
-        return pa.Table.from_pylist([dict(self.status(name)) for name in self.some_run_ids()], SWEEPS)
+        return pa.Table.from_pylist(
+            [dict(self.status(name)) for name in self.some_run_ids()], records.STUDIES
+        )
 
     def verdicts(self, run_id: str | None = None) -> pa.Table:
         """A sweep's verdicts, best first. One that did not finish has none."""
@@ -167,7 +158,7 @@ class Results:
             ]
             raise no_verdict(str(self.path), hypothesis_id, set(known.to_pylist()))
         return pa.Table.from_pylist(
-            rows, pa.schema([*records.VERDICTS, SWEEPS.field("started_at"), ("kept", pa.bool_())])
+            rows, pa.schema([*records.VERDICTS, records.STUDIES.field("started_at"), ("kept", pa.bool_())])
         )
 
     def parts(
@@ -231,10 +222,8 @@ def _grew_into(old: pa.DataType, new: pa.DataType) -> bool:
     if pa.types.is_struct(old) and pa.types.is_struct(new):
         fields = {field.name: field.type for field in new}
         return all(field.name in fields and _grew_into(field.type, fields[field.name]) for field in old)
-    if pa.types.is_map(old) and pa.types.is_map(new):
-        return old.key_type == new.key_type and _grew_into(old.item_type, new.item_type)
-    if pa.types.is_list(old) and pa.types.is_list(new):
-        return _grew_into(old.value_type, new.value_type)
+    if old.id == new.id and new.num_fields:  # A list holds its items, and a map a struct of key and value.
+        return _grew_into(old.field(0).type, new.field(0).type)
     return bool(old == new)
 
 

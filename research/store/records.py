@@ -50,6 +50,19 @@ def fields(kind: pa.DataType, *names: str) -> list[tuple[str, pa.DataType]]:
 TEXT, REAL, WHOLE = pa.string(), pa.float64(), pa.int64()
 TEXTS = pa.list_(TEXT)
 NUMBERS = pa.map_(TEXT, REAL)
+_TIME = pa.timestamp("us", "UTC")
+
+STUDIES = pa.schema(
+    [
+        *fields(TEXT, "run_id", "flow", "state", "error"),
+        *fields(_TIME, "started_at", "finished_at"),
+        ("n_runs", WHOLE),
+        ("verdict_counts", pa.map_(TEXT, WHOLE)),
+        ("seed", WHOLE),
+        *fields(TEXT, "git_commit", "seal", "series"),
+    ]
+)
+"""The list of a folder's studies, which is made from their manifests."""
 
 REPS = pa.schema(
     [
@@ -65,7 +78,7 @@ REPS = pa.schema(
         *fields(pa.map_(TEXT, NUMBERS), "cases", "benchmarks"),
         *fields(pa.map_(TEXT, TEXT), "unreadable", "integers"),
         ("host", TEXT),
-        ("started_at", pa.timestamp("us", "UTC")),
+        ("started_at", _TIME),
         *fields(REAL, "elapsed_s", "wall_s", "cpu_s", "max_rss_mb", "cost_usd"),
         *fields(TEXTS, "refused", "read"),
         *fields(TEXT, "stdout_tail", "stderr_tail"),

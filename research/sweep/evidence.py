@@ -1,7 +1,7 @@
 """A sweep's stored runs, sorted into the rounds of each attempt."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +13,6 @@ from research.experiment.questions import Question
 from research.experiment.reach import Reach
 from research.experiment.samples import Rep, SampleLayout, with_dicts
 from research.store import records
-from research.store.folder import Folder
 from research.store.reader import Results
 from research.sweep.attempts import QuestionAttempt
 from research.sweep.session import Sweep
@@ -61,13 +60,15 @@ def _part(_root: Path | str, _name: str) -> _Part:
     return _Part()
 
 
-def _rows(root: Path | str, name: str, size: int | None) -> list[dict[str, Any]]:
-    """Return a file's rows. It only ever gains rows, so its size tells whether there are new ones to read."""
-    part = _part(root, name)
-    if size is None or size != part.size:
-        new = Folder(root).read_table(name, _COLUMNS).slice(len(part.rows))
-        part.size, part.rows = size, [*part.rows, *map(with_dicts, new.to_pylist())]
-    return part.rows
+def _rows(sweep: Sweep, run_id: str) -> Iterator[dict[str, Any]]:
+    """Yield a sweep's rows. A file only ever gains rows, so its size tells whether there are new ones to read."""
+    results = Results(sweep.results)
+    for name, size in results.rep_files(run_id).items():
+        part = _part(results.path, name)
+        if size is None or size != part.size:
+            new = results.folder.read_table(name, _COLUMNS).slice(len(part.rows))
+            part.size, part.rows = size, [*part.rows, *map(with_dicts, new.to_pylist())]
+        yield from part.rows
 
 
 def forget() -> None:
@@ -76,20 +77,18 @@ def forget() -> None:
 
 
 def stored_rounds(sweep: Sweep) -> list[StoredRound]:
-    results = Results(sweep.results)
     rounds: list[StoredRound] = []
-    for run_id in sorted({sweep.run_id, *(run_id for a in sweep.attempts for run_id in a.continues)}):
+    for run_id in sweep.run_ids:
         own: dict[int, StoredRound] = {}
-        for name, size in results.rep_files(run_id).items():
-            for row in _rows(results.path, name, size):
-                if (found := own.get(row["round"])) is None:
-                    found = own[row["round"]] = StoredRound(run_id, row["round"], row["stage"], row["seed"])
-                if row["arm"] == "baseline":
-                    found.baseline[row["position"]][row["scenario"]] = row
-                    found.members.update(row["shared_by"])
-                else:
-                    found.treatments[row["hypothesis_id"]][row["scenario"]] = row
-                    found.members.add(row["hypothesis_id"])
+        for row in _rows(sweep, run_id):
+            if (found := own.get(row["round"])) is None:
+                found = own[row["round"]] = StoredRound(run_id, row["round"], row["stage"], row["seed"])
+            if row["arm"] == "baseline":
+                found.baseline[row["position"]][row["scenario"]] = row
+                found.members.update(row["shared_by"])
+            else:
+                found.treatments[row["hypothesis_id"]][row["scenario"]] = row
+                found.members.add(row["hypothesis_id"])
         for _, found in sorted(own.items()):
             # Sweeps that began apart each counted from zero.
             found.number = max(found.number, rounds[-1].number + 1 if rounds else 0)
@@ -127,8 +126,7 @@ def has_own_faults(sweep: Sweep) -> bool:
     """True if a run of this very sweep failed in transport, or a baseline run of it crashed."""
     return any(
         row["status"] == "transport-error" or (row["status"] == "failed" and row["arm"] == "baseline")
-        for name, size in Results(sweep.results).rep_files(sweep.run_id).items()
-        for row in _rows(Results(sweep.results).path, name, size)
+        for row in _rows(sweep, sweep.run_id)
     )
 
 

@@ -35,6 +35,11 @@ class Sweep(Frozen):
     seal: str
     """The seal of the attempts, with their numbers."""
 
+    @property
+    def run_ids(self) -> list[str]:
+        """This sweep and those that it continues, oldest first."""
+        return sorted({self.run_id, *(run_id for attempt in self.attempts for run_id in attempt.continues)})
+
     def settings(self, *, any_screened: bool) -> stats.Settings:
         given = self.options.model_dump(include={"alpha", "reps", "max_reps", "top_k"}, exclude_none=True)
         skips_screening = self.flow == "compare" or (self.flow == "validate" and not any_screened)
