@@ -25,7 +25,7 @@ def test_runs_show(nights, command):
     assert (shown["run_id"], shown["state"], len(shown["verdicts"])) == (nights.full, "complete", 13)
     assert shown["verdicts"][0]["hypothesis_id"] == "all-kinds"
     code, _, error = command("runs", "show", "-")
-    assert (code, "matches 3 runs" in error) == (1, True)
+    assert (code, "matches 3 studies" in error) == (1, True)
 
 
 @pytest.mark.parametrize("style", ["table", "markdown"])
