@@ -24,6 +24,7 @@ from research.spec.queue import Entry, lock_path
 from research.workspace import data, git, layers, outputs, selection, trees
 from research.workspace.merge import merged
 from research.workspace.snapshot import snapshot, snapshot_commit
+from research.workspace.submodules import require_same_absent
 from research.workspace.trees import DELETED
 
 PinRuntime = Callable[[str | None, RuntimeRequest], Runtime]
@@ -77,6 +78,7 @@ class Pinner:
         self._working_tree = cache(self._snapshot)
         self._at_commit = cache(self._snapshot_commit)
         self._commit = cache(git.commit_of)
+        self._require_same_absent = cache(require_same_absent)
         self._head = cache(git.head)
         self._prefix = cache(git.prefix)
         self._fingerprint = cache(data.fingerprint)
@@ -189,6 +191,8 @@ class Pinner:
         with _applying("baseline"):
             baseline = self._changed(start(old_commit), old, root)
         with _applying("treatment"):
+            if not builds_on:
+                self._require_same_absent(root, mounted, fork or old_commit, new_commit)
             if fork and new_commit:
                 _require_same_data(root, mounted, fork, new_commit)
                 base, theirs = (start(commit).workspace.base for commit in (fork, new_commit))

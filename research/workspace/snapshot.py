@@ -14,6 +14,7 @@ from research._util.home import cache_note
 from research.errors import Rejected, ResearchError
 from research.workspace import git, selection, trees
 from research.workspace.data import SETTLED_NS
+from research.workspace.submodules import Repository, submodules
 
 _FULL_INDEX = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "index.sparse=false")
 
@@ -104,31 +105,30 @@ def _with_staged(tree: str, root: Path, paths: Collection[str]) -> str:
 
 
 def snapshot_commit(root: Path, commit: str, left_out: Collection[Path] = ()) -> str:
-    """Snapshot the folder as it was in a commit, with the submodules that are checked out now."""
+    """Snapshot the folder as it was in a commit, with those of its submodules whose files are at hand."""
     skipped = selection.relative(root, left_out)
     prefix = git.prefix(root)
+    present = [
+        (path, pinned, source) for path, pinned, source in submodules(root, commit, left_out) if source
+    ]
 
     def make() -> str:
         with scratch() as work:
-            _check_out(git.top(root), commit, work / "files", work)
+            for path, pinned, repository in [("", commit, Repository(git.top(root))), *present]:
+                _check_out(repository, pinned, work / "files" / path, work)
             source = work / "files" / prefix
             if not source.is_dir():
                 raise Rejected(f"commit {commit[:12]} has no folder {prefix}")
             return tree_of(source, lambda found: selection.keep(found, skipped))
 
-    return trees.remembered(["commit", commit, prefix, sorted(skipped)], make)
+    return trees.remembered(["commit", commit, prefix, sorted(skipped), [path for path, *_ in present]], make)
 
 
-def _check_out(repository: Path, commit: str, target: Path, work: Path) -> None:
+def _check_out(repository: Repository, commit: str, target: Path, work: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     index = {"GIT_INDEX_FILE": str(work / f"index-{commit}")}
-    git.git(repository, *_FULL_INDEX, "read-tree", commit, env=index)
-    git.git(repository, *_FULL_INDEX, "checkout-index", "--all", f"--prefix={target}/", env=index)
-    for entry in git.paths(git.git(repository, *_FULL_INDEX, "ls-files", "-z", "--stage", env=index)):
-        details, _, path = entry.partition("\t")
-        mode, pinned, _ = details.split()
-        if mode == "160000" and (repository / path / ".git").exists():
-            _check_out(repository / path, pinned, target / path, work)
+    repository.git(*_FULL_INDEX, "read-tree", commit, env=index)
+    repository.git(*_FULL_INDEX, "checkout-index", "--all", f"--prefix={target}/", env=index)
 
 
 def tree_of(folder: Path, choose: Callable[[Iterable[str]], Iterable[str]] = list) -> str:
