@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any, cast
 
 from prefect.runtime import flow_run
+from prefect.settings import get_current_settings
 from research.tasks.policy import stage
 
 from research.errors import TransportError
-from research.execution import pool
+from research.execution import caches, pool
 from research.execution.run import RunSpec, SandboxResults
 
 _SHARED_SECONDS = 0.5
@@ -46,3 +48,14 @@ def sandbox_rep(specs: Sequence[RunSpec]) -> SandboxResults:
         if result.status != "ok" or result.unreadable or time.monotonic() > deadline:
             break
     return SandboxResults(items=tuple(results), flow_run_id=flow_run.id)
+
+
+def n_cached(specs: Sequence[RunSpec]) -> int:
+    """Return how many of the first specs `sandbox_rep` would answer from its cache: all, one or none."""
+    settings = get_current_settings().tasks
+    if settings.refresh_cache or settings.disable_caching:
+        return 0
+    key = cast(Any, sandbox_rep.cache_key_fn)
+    return next(
+        (n for n in (len(specs), 1) if (caches.tasks() / key(None, {"specs": specs[:n]})).exists()), 0
+    )

@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from prefect.runtime import flow_run
 from research.flows.runtime.hosts import HostLost, Hosts
 from research.flows.runtime.watcher import Watcher
-from research.tasks.sandbox import FailedInTransport, sandbox_rep
+from research.tasks.sandbox import FailedInTransport, n_cached, sandbox_rep
 
 from research._util.progress import say
 from research._util.text import count, some
@@ -145,11 +145,13 @@ class Dispatcher:
         return list(filter(source.batch.is_wanted, [source.waiting.popleft() for _ in range(size)]))
 
     def _submit(self, source: _OpenBatch, indices: list[int], host: str) -> bool:
-        """Start as many of these runs as the budget allows, and return whether any started."""
+        """Start as many of these runs as are cached or fit the budget, and return whether any started."""
         specs = [source.batch.specs[index] for index in indices]
         self.serve(specs[0].slot.series, {spec.runtime.backend for spec in specs})
         hold = self.meter.reserve(specs)
         allowed = int(hold.amount.runs) if hold else 0
+        if hold is None and (allowed := n_cached(specs)):
+            hold = self.meter.reserve_nothing(specs[0])
         source.waiting.extendleft(reversed(indices[allowed:]))
         if hold is None:
             return False

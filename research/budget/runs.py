@@ -79,6 +79,13 @@ class RunMeter:
         scenario.in_flight += 1
         return hold
 
+    def reserve_nothing(self, spec: RunSpec) -> Hold:
+        """Return an empty hold for runs that are paid for already. Even a spent budget allows it."""
+        hold = self._account.reserve(f"a run of {spec.scenario.id}", Amount())
+        self.refusal = None
+        self._scenario(spec).in_flight += 1
+        return hold
+
     def settle(self, hold: Hold, specs: Sequence[RunSpec], results: Sequence[SandboxResult] | None) -> None:
         """Charge the runs. `results` is `None` if nobody knows what became of the runs."""
         self._scenario(specs[0]).in_flight -= 1

@@ -107,6 +107,10 @@ def test_a_budget_ends_it_with_verdicts_and_the_same_command_continues(infer, la
     assert (lab.results.manifest().state, len(lab.reps())) == ("interrupted", 4)
     assert "no invariant was shown to hold" in page.render(lab.results, lab.results.run_ids()[-1])
 
+    with pytest.raises(OverBudget) as ended:
+        infer(*elements, schedules=77)
+    assert [each.verdict for each in ended.value.results] == ["FAILS", "INCONCLUSIVE"]
+
     lab.file("research.toml", "[budget]\nruns = 5\n")
     assert infer(*elements, schedules=77)["holds"].holds
     assert len(lab.reps()) == 1
