@@ -87,7 +87,7 @@ def _propose(inputs: InferenceInputs, advice: "Advice | None") -> list[Candidate
         entries += [CandidateEntry(name=each.name, source="template", candidate=each) for each in made.items]
     if not entries:
         raise ResearchError(
-            "Nothing to check: there is no candidate. Pass --candidates, or see docs/infer.md."
+            "Nothing to check: there is no candidate. Pass --candidates, or see docs/reference/infer.md."
         )
     if len(entries) > limits.MONITORS:
         raise MalformedInput(f"There are over {limits.MONITORS:,} candidates. Check them in parts.")

@@ -52,6 +52,11 @@ class ModelError(ResearchError):
         self.turns: tuple[Turn, ...] = ()
         self.usage = Usage()
 
+    @property
+    def is_outage(self) -> bool:
+        """True if the service failed, so that any other request would probably fail too."""
+        return self.kind in ("unreachable", "timeout", "rate-limited", "server", "auth")
+
 
 class ToolError(ResearchError):
     """A tool raises this to refuse a call. The model reads the message."""

@@ -28,7 +28,6 @@ from research.workspace import trees
 EACH_LENS = 5
 MOST_JUDGED = 20
 _SCORED_TOGETHER = 25
-_DOWN = ("unreachable", "timeout", "auth", "server", "rate-limited")
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -77,7 +76,7 @@ class Advice:
             try:
                 return self.adviser.ask(prompt(__package__, "system.md"), text, output, tools)
             except (ModelError, OverBudget) as error:
-                self.is_down |= getattr(error, "kind", None) in _DOWN
+                self.is_down |= isinstance(error, ModelError) and error.is_outage
                 troubles.append(str(error))
                 return None
 

@@ -1,4 +1,4 @@
-"""The result of `infer` for each candidate. docs/infer.md describes the fields."""
+"""The result of `infer` for each candidate. docs/reference/infer.md describes the fields."""
 
 from typing import Annotated, Any, Literal, TypeAlias
 

@@ -31,6 +31,8 @@ class Entry(Frozen):
     position: int
     hypothesis: Hypothesis | None = None
     problem: str | None = None
+    cause: str | None = None
+    """The problem without the file and position that it starts with."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +124,9 @@ def _validate(elements: Sequence[Any], project: Project) -> tuple[Entry, ...]:
             hypothesis = _hypothesis(element, by_id, project.defaults)
             entries.append(Entry(id=label, position=position, hypothesis=hypothesis))
         except ValueError as error:
-            cause = explain(error) if isinstance(error, ValidationError) else str(error)
-            problem = f"{source}, entry {position}: {brief(cause, 1000)}"
-            entries.append(Entry(id=label, position=position, problem=problem))
+            cause = brief(explain(error) if isinstance(error, ValidationError) else str(error), 1000)
+            problem = f"{source}, entry {position}: {cause}"
+            entries.append(Entry(id=label, position=position, problem=problem, cause=cause))
     return tuple(entries)
 
 

@@ -104,8 +104,8 @@ class Revisions(Frozen):
         first = {"name": first} if isinstance(first, str) else first
         element["metrics"] = [first | _given({"direction": direction, "minEffect": tolerance}), *rest]
         queue = Queue.of([element], project)
-        if problem := queue.entries[0].problem:
-            raise UsageError(problem.partition("entry 1: ")[2])
+        if cause := queue.entries[0].cause:
+            raise UsageError(cause)
         deciding = queue.hypotheses[0].metrics[0]
         if tolerance and deciding.name in _TIMES and not isinstance(deciding.min_effect, str):
             raise UsageError(

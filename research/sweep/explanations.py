@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from research._util.progress import say
 from research._util.text import brief, count, sentence
 from research._util.threads import concurrently
+from research.agent import ModelError
 from research.errors import Cancelled, ResearchError
 from research.experiment.questions import Question
 from research.llm.adviser import Adviser, masker
@@ -24,7 +25,6 @@ MOST_OTHERS = 20
 """The most failures and losers that are explained. Every winner is."""
 _SHORTEST_QUOTE = 4
 _SCRIPT_BYTES = 8_000
-_DOWN = ("unreachable", "timeout", "auth", "server", "rate-limited")
 _COLUMNS = ["hypothesis_id", "group", "status", "unreadable", "stdout_tail", "stderr_tail"]
 
 
@@ -57,7 +57,7 @@ def explain(sweep: Sweep, judgement: Judgement, adviser: Adviser, meanwhile: Cal
         except Cancelled:
             raise
         except ResearchError as error:  # The runs are made, and nothing here may cost their verdicts.
-            is_down |= getattr(error, "kind", None) in _DOWN
+            is_down |= isinstance(error, ModelError) and error.is_outage
             troubles.append(str(error))
         warnings = (*verdict.warnings, "The model did not check it for gaming.")
         return verdict.model_copy(update={"warnings": warnings}) if verdict.verdict == "winner" else verdict

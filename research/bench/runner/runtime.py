@@ -28,7 +28,6 @@ from research.spec.settings import Price
 TURNS = 100
 COMMAND_SECONDS = 600
 _SYSTEM = (files("research.bench.runner") / "prompts" / "system.md").read_text(encoding="utf-8").strip()
-_OUTAGES = ("unreachable", "timeout", "rate-limited", "server", "auth")
 
 
 def _model(agent: AgentSpec, meter: AttemptAllowance | None = None) -> Model:
@@ -181,7 +180,7 @@ def take_turn(turn: AgentTurn) -> TurnResult:
     except OverBudget as error:
         failure = "agent-error", str(error)
     except ModelError as error:  # It was retried already. A refused first request is not the agent's fault.
-        is_outage = error.kind in _OUTAGES or (error.kind == "request" and not session.replies)
+        is_outage = error.is_outage or (error.kind == "request" and not session.replies)
         failure = "transport-error" if is_outage else "agent-error", str(error)
     except TransportError as error:
         require_working(turn.container.pinned.runtime.backend)
