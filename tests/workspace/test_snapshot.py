@@ -69,7 +69,7 @@ def test_links_stay_links_and_are_never_followed(lab, tmp_path):
     with pytest.raises(Rejected, match="goes through the link"):
         lay(tree, files={"dir/a": "overwritten"})
     assert lay(tree, files={"dir": "a file"}).file("dir") == File("file", b"a file")
-    assert lay(tree, files={"dir\\new": "x"}).file("dir/new") == File("file", b"x")
+    assert lay(tree, files={"sub\\new": "x"}).file("sub/new") == File("file", b"x")
 
 
 def test_a_commit_equals_its_clean_checkout_with_submodules(lab, tmp_path):
