@@ -14,8 +14,6 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from research.flows.climb_flow import step
-
 from research import Budget, Climber, Problem
 from research.climb.confirmation import Confirmation
 from research.climb.evaluator import GateResult
@@ -26,6 +24,7 @@ from research.climb.search import Search
 from research.climb.strategy import Strategy
 from research.climb.verdict import conclude
 from research.execution.run import SandboxResult
+from research.flows.climb_flow import step
 from research.spec.hypothesis import Shared
 from research.workspace.layers import File
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench_kit import NOISE, figure, last_runs, private_home, project, seconds
 from distributed import Client
+
 from research.flows import sweep, validate
 
 SLEEP = ["sh", "-c", f"sleep 2; {NOISE[2]}"]

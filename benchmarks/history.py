@@ -13,9 +13,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 from bench_kit import RESEARCH, figure, medians, private_home, project, run, watched
-from research.flows import sweep
 
 from research import Results
+from research.flows import sweep
 
 NIGHTS, RUNS = 365, 1_000_000
 

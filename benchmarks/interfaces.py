@@ -11,10 +11,10 @@ from typing import Any
 from bench_kit import RESEARCH, figure, private_home, project, run, seconds
 from climb_overhead import OURS
 from prefect.deployments import run_deployment
-from research.flows.runtime.connection import connected
 
 from research import Results, flows
 from research.cli import scaffold
+from research.flows.runtime.connection import connected
 
 Settings = dict[str, Any]
 COMMANDS = {

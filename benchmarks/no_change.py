@@ -9,8 +9,9 @@ import sys
 from collections import Counter
 
 from bench_kit import last_runs, private_home, project
-from research.flows import sweep
 from scipy.stats import binomtest
+
+from research.flows import sweep
 
 WORK = ["python3", "-S", "-c", "sorted(str(i * 7919 % 10007) for i in range(40_000))"]
 LOAD = """

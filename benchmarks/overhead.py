@@ -11,9 +11,9 @@ from pathlib import Path
 
 import docker
 from bench_kit import IMAGE, NOISE, RESEARCH, figure, last_runs, medians, private_home, project, run, seconds
-from research.flows import sweep
 
 from research import server
+from research.flows import sweep
 
 EMPTY_FLOW = "from prefect import flow\n@flow\ndef empty(): pass\nempty()"
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from bench_kit import RESEARCH, last_runs, medians, private_home, project, run
+
 from research.flows import sweep
 
 RENDER = """

@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 
 from bench_kit import IMAGE, RESEARCH, figure, last_runs, medians, private_home, project, run, seconds
-from research.flows import plan, sweep
 
 from research import Results
+from research.flows import plan, sweep
 
 FILES = 20_000
 

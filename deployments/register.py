@@ -11,15 +11,15 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 from pydantic import ValidationError
-from research.deployments import pools
-from research.deployments.definitions import DEFINITIONS, NIGHTLY_CRON, Definition
-from research.flows.runtime.connection import connected
-from research.flows.runtime.notifications import notifier
 from tzlocal import get_localzone_name
 
 from research import __version__
 from research._util.base_model import Frozen
+from research.deployments import pools
+from research.deployments.definitions import DEFINITIONS, NIGHTLY_CRON, Definition
 from research.errors import ResearchError, UsageError
+from research.flows.runtime.connection import connected
+from research.flows.runtime.notifications import notifier
 from research.spec.fields import is_id
 from research.spec.project import CONFIG, Project
 from research.spec.queue import read_raw

@@ -7,11 +7,11 @@ import sys
 from contextlib import suppress
 
 from prefect.settings import get_current_settings
-from research.flows.runtime.connection import connected
 
 from research import server
 from research._util.home import home, state_dir
 from research.errors import ResearchError
+from research.flows.runtime.connection import connected
 
 _CHECK_SECONDS = 5
 # Prefect's own interval of 10 s is a long wait for a run started by hand.

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 import research.tasks  # noqa: F401  It must be the first to import Prefect.
-
 from research import registry
 
 if TYPE_CHECKING:

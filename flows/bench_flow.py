@@ -1,9 +1,5 @@
 """The `bench` flow."""
 
-from research.flows.runtime.flow import flow
-from research.flows.runtime.study import Study
-from research.tasks import bench as tasks
-
 from research._util.progress import say
 from research._util.text import count
 from research.bench.benchmark import Benchmark
@@ -12,6 +8,9 @@ from research.bench.report import tables, words
 from research.bench.scores.score_models import Score
 from research.bench.stored import load
 from research.errors import ResearchError
+from research.flows.runtime.flow import flow
+from research.flows.runtime.study import Study
+from research.tasks import bench as tasks
 
 
 @flow("bench")

@@ -8,9 +8,6 @@ from typing import Any
 
 from prefect import Task
 from prefect.runtime import deployment
-from research.flows.runtime.flow import flow
-from research.flows.runtime.study import Study
-from research.tasks import climb as tasks
 
 from research._util.progress import say
 from research._util.text import count
@@ -25,7 +22,10 @@ from research.climb.result import ClimbResult
 from research.climb.search import Search
 from research.climb.session import SearchSession, opened
 from research.errors import Cancelled, OverBudget
+from research.flows.runtime.flow import flow
+from research.flows.runtime.study import Study
 from research.report import tables
+from research.tasks import climb as tasks
 
 _SHOWN_STEPS = 5
 """After this many steps, those that take less than `_QUICK_S` are no task runs. Their four tasks would take longer."""

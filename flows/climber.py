@@ -7,10 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from research.flows.climb_flow import finish, open_search, step
-from research.flows.runtime.flow import flow
-from research.flows.runtime.study import Study
-
 from research.climb import record
 from research.climb.authors import Agent
 from research.climb.budget import Budget, Spend
@@ -23,6 +19,9 @@ from research.climb.session import SearchSession
 from research.climb.strategy import Strategy
 from research.climb.tables import CANDIDATES
 from research.errors import Cancelled, OverBudget, UsageError
+from research.flows.climb_flow import finish, open_search, step
+from research.flows.runtime.flow import flow
+from research.flows.runtime.study import Study
 from research.spec.project import Project
 
 

@@ -1,10 +1,9 @@
 """The `compare` flow."""
 
+from research._util.progress import say
 from research.flows.runtime.flow import flow
 from research.flows.runtime.study import Study
 from research.flows.sweep_flow import measure
-
-from research._util.progress import say
 from research.store.models import Comparison
 from research.sweep.comparison import Revisions
 from research.sweep.options import CompareOptions

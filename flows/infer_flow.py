@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from research.flows.runtime.flow import flow
-from research.flows.runtime.study import Study
-from research.tasks import infer as tasks
-
 from research import limits
 from research._util.progress import say
 from research.errors import MalformedInput, ResearchError, UsageError
 from research.execution.run import RunSpec, SandboxResult
+from research.flows.runtime.flow import flow
+from research.flows.runtime.study import Study
 from research.infer import export, rank, stored
 from research.infer.candidates import CandidateEntry
 from research.infer.inference import Inference, Monitors
@@ -19,6 +17,7 @@ from research.infer.options import InferOptions
 from research.infer.report import tables
 from research.infer.verdicts import Invariant
 from research.llm.choice import chosen_model
+from research.tasks import infer as tasks
 
 if TYPE_CHECKING:
     from research.infer.advice import Advice

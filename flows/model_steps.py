@@ -5,13 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from uuid import uuid4
 
-from research.flows.runtime.study import Study
-from research.tasks import llm
-
 from research import tasks
 from research._util.files import scratch
 from research._util.progress import say
 from research._util.text import count
+from research.flows.runtime.study import Study
 from research.llm.adviser import Adviser
 from research.proposals import trial
 from research.proposals.candidates import DraftChecker, ProposedChange
@@ -23,6 +21,7 @@ from research.spec.settings import ModelSettings
 from research.spec.space import is_template
 from research.sweep.judge import Judgement
 from research.sweep.session import Sweep
+from research.tasks import llm
 
 _MOST_SPARE = 16
 """A model that gives a flood of broken proposals is asked to repair only this many more than were wanted."""

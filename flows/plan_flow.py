@@ -1,10 +1,9 @@
 """The `plan` flow."""
 
+from research.errors import ResearchError
 from research.flows.runtime.flow import flow
 from research.flows.runtime.study import Study
 from research.flows.sweep_steps import admit, recording
-
-from research.errors import ResearchError
 from research.spec.queue import Queue
 from research.store.models import Plan
 from research.sweep.options import PlanOptions

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from research.flows.runtime.flow import flow
-from research.flows.runtime.study import Study
-
 from research import tasks
 from research._util.progress import say
 from research._util.text import some
 from research.errors import ResearchError
+from research.flows.runtime.flow import flow
+from research.flows.runtime.study import Study
 from research.llm.choice import chosen_model
 from research.proposals import history, selection
 from research.proposals.candidates import ProposedChange

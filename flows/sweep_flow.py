@@ -4,15 +4,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from research import tasks
+from research._util.progress import say
+from research.experiment.questions import PinnedQueue
 from research.flows.propose_flow import append_proposals, how_many
 from research.flows.runtime import notifications
 from research.flows.runtime.flow import flow
 from research.flows.runtime.study import Study
 from research.flows.sweep_steps import admit, recording
-
-from research import tasks
-from research._util.progress import say
-from research.experiment.questions import PinnedQueue
 from research.llm.choice import chosen_model
 from research.spec.frozen_file import FrozenFile
 from research.spec.project import Project

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from research.flows.runtime.study import Study
-
 from research import tasks
 from research.errors import ResearchError
 from research.experiment.pinner import pin
 from research.experiment.questions import PinnedQueue
+from research.flows.runtime.study import Study
 from research.spec.queue import Queue
 from research.sweep import announcements, evidence
 from research.sweep.round_runs import RoundRuns

@@ -1,7 +1,5 @@
 """A benchmark's tasks, besides `sandbox-rep`."""
 
-from research.tasks.policy import stage, step
-
 from research.bench.attempts import BenchStudy
 from research.bench.audit import Audit, audit
 from research.bench.benchmark import Benchmark, Key
@@ -12,6 +10,7 @@ from research.bench.scores.diff_models import BenchDiff
 from research.bench.scores.score import score
 from research.bench.scores.score_models import Score
 from research.budget.account import Account
+from research.tasks.policy import stage, step
 
 
 def _by_content(**studies: BenchStudy) -> tuple[str, object]:

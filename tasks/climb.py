@@ -1,13 +1,12 @@
 """The tasks of a climb, apart from `sandbox-rep`. A climb resumes from its journal, and only the gate is cached."""
 
-from research.tasks.policy import stage, step
-
 from research.climb.confirmation import Confirmation
 from research.climb.evaluator import Evaluator, GateResult, Rows, Runs, Send
 from research.climb.journal import Action, Node
 from research.climb.result import ClimbResult
 from research.climb.search import Search
 from research.climb.session import SearchSession
+from research.tasks.policy import stage, step
 
 
 @step("propose", title=lambda action, **_: f"propose: {action.operator} {action.target_id or ''}".strip())

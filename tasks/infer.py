@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from research.tasks.policy import stage, step
-
 from research._util.text import count
 from research.infer import actions, admission, outcomes, templates
 from research.infer.admission import GatedMonitor, GatedMonitors
@@ -13,6 +11,7 @@ from research.infer.outcomes import CheckOutcomes, Explorations
 from research.infer.rank import Weights, ranked
 from research.infer.sources import Sources
 from research.infer.verdicts import Invariant, Invariants, Rubric
+from research.tasks.policy import stage, step
 
 if TYPE_CHECKING:
     from research.infer.advice import Advice

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from research.tasks.policy import step
-
 from research._util.text import count
 from research.llm.adviser import Adviser
 from research.proposals.ideas import Drafts
@@ -11,6 +9,7 @@ from research.proposals.proposer import Fault, Proposer
 from research.sweep import explanations
 from research.sweep.judge import Judgement
 from research.sweep.session import Sweep
+from research.tasks.policy import step
 
 
 @step(

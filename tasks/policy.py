@@ -11,10 +11,10 @@ from prefect import Task
 from prefect.cache_policies import NO_CACHE
 from prefect.serializers import Serializer
 from prefect.tasks import TaskRunNameCallbackWithParameters
-from research.tasks.prefect_internals import LeanTask
 
 import research
 from research._util.base_model import Frozen, digest
+from research.tasks.prefect_internals import LeanTask
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Frozen)

@@ -6,11 +6,11 @@ from typing import Any, cast
 
 from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
-from research.tasks.policy import stage
 
 from research.errors import TransportError
 from research.execution import caches, pool
 from research.execution.run import RunSpec, SandboxResults
+from research.tasks.policy import stage
 
 _SHARED_SECONDS = 0.5
 

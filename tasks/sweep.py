@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from research.tasks.policy import stage
-
 from research._util.text import count
 from research.experiment import gate
 from research.experiment.questions import Question
@@ -13,6 +11,7 @@ from research.store.reader import Results
 from research.sweep import evidence, findings, schedule
 from research.sweep import judge as rules
 from research.sweep.session import Sweep
+from research.tasks.policy import stage
 
 
 def _given_runs(sweep: Sweep, *more: object) -> tuple[str, object]:

@@ -15,7 +15,6 @@ from uuid import uuid4
 from distributed import Future, KilledWorker
 from prefect.cache_policies import NO_CACHE
 from prefect_dask.client import PrefectDaskClient
-from research.flows.runtime.hosts import Finished, HostLost, Hosts, RunTask
 
 from research import __version__, limits
 from research._util.base_model import digest
@@ -25,6 +24,7 @@ from research.errors import ResearchError, TransportError
 from research.execution import remote
 from research.execution.pool import PoolClosed
 from research.execution.run import RunSpec, SandboxResults
+from research.flows.runtime.hosts import Finished, HostLost, Hosts, RunTask
 from research.sandbox import backends, machine
 from research.sandbox.contract import Runtime, RuntimeRequest
 from research.workspace import trees

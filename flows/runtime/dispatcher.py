@@ -9,9 +9,6 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from prefect.runtime import flow_run
-from research.flows.runtime.hosts import HostLost, Hosts
-from research.flows.runtime.watcher import Watcher
-from research.tasks.sandbox import FailedInTransport, n_cached, sandbox_rep
 
 from research._util.progress import say
 from research._util.text import count, some
@@ -21,6 +18,9 @@ from research.budget.runs import RunMeter
 from research.errors import OverBudget, ResearchError, TransportError
 from research.execution.batch import Batch
 from research.execution.run import RunSpec, SandboxResult, SandboxResults
+from research.flows.runtime.hosts import HostLost, Hosts
+from research.flows.runtime.watcher import Watcher
+from research.tasks.sandbox import FailedInTransport, n_cached, sandbox_rep
 
 _KEPT = "Finished runs are kept, and the same command continues."
 _SHORT_RUN_S = 0.1

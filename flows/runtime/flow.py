@@ -11,14 +11,14 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import ParameterTypeError
 from prefect.settings import temporary_settings
 from prefect.states import Cancelled as CancelledState
-from research.flows.runtime.connection import ServerTrouble, connected
-from research.tasks.prefect_internals import LeanFlow, drop_unsent_events, quiet
 
 from research import registry
 from research._util import progress
 from research.errors import Cancelled, DiskFull, UsageError
+from research.flows.runtime.connection import ServerTrouble, connected
 from research.sandbox import machine
 from research.spec.flow_options import FlowOptions
+from research.tasks.prefect_internals import LeanFlow, drop_unsent_events, quiet
 
 Chosen = TypeVar("Chosen", bound=FlowOptions)
 R = TypeVar("R")

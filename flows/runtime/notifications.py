@@ -8,12 +8,12 @@ from prefect.blocks.abstract import NotificationBlock, NotificationError
 from prefect.blocks.core import Block
 from prefect.events import emit_event
 from prefect.utilities.asyncutils import run_coro_as_sync
-from research.flows.runtime.study import Study
 
 from research._util.base_model import digest
 from research._util.progress import say
 from research._util.text import brief, markdown
 from research.errors import ResearchError
+from research.flows.runtime.study import Study
 from research.report.tables import explanation
 from research.store.models import Verdict
 

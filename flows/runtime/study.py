@@ -9,10 +9,6 @@ import httpx
 from prefect.artifacts import create_markdown_artifact
 from prefect.runtime import flow_run
 from prefect.settings import temporary_settings
-from research.flows.runtime.dispatcher import Dispatcher
-from research.flows.runtime.hosts import connect
-from research.flows.runtime.logs import progress_in_the_ui
-from research.flows.runtime.watcher import Watcher, mark_crashed
 
 from research import registry
 from research._util.progress import say
@@ -23,6 +19,10 @@ from research.errors import OverBudget, ResearchError
 from research.execution import caches
 from research.execution.batch import Batch
 from research.execution.run import RunSpec, SandboxResult
+from research.flows.runtime.dispatcher import Dispatcher
+from research.flows.runtime.hosts import connect
+from research.flows.runtime.logs import progress_in_the_ui
+from research.flows.runtime.watcher import Watcher, mark_crashed
 from research.spec.project import Project
 from research.store.folder import RUNS
 from research.store.lock import exclusive

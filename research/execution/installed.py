@@ -46,7 +46,7 @@ class InstalledFile(Frozen):
     """Its longest lines of code, if it is a script, or a module whose owner is `local`."""
 
 
-class Installation(Frozen):
+class SiteContents(Frozen):
     """The installed files that may be copies of the project's."""
 
     files: dict[str, InstalledFile] = {}
@@ -135,7 +135,7 @@ def _manifests(tree: str) -> list[str]:
     return [path for path in named if not _NOT_SOURCE.match_file(path)]
 
 
-def _installed(box: SandboxSpec) -> Installation:
+def _installed(box: SandboxSpec) -> SiteContents:
     """Ask the sandbox's Python what is installed, once per environment."""
     tree = box.workspace.base
     texts = (_text(tree, path) for path in _manifests(tree))
@@ -148,12 +148,12 @@ def _installed(box: SandboxSpec) -> Installation:
         with backend(box.runtime.backend).open(box.model_copy(update={"network": False})) as sandbox:
             outcome = sandbox.run(command, timeout=300)
         if not outcome.ok and outcome.exit_code != 127:
-            return Installation()  # An arm's limits may have stopped it, so this is not remembered.
+            return SiteContents()  # An arm's limits may have stopped it, so this is not remembered.
         write_atomically(note, outcome.stdout.splitlines()[-1] if outcome.ok else b"{}")
-    return Installation.model_validate_json(note.read_bytes())
+    return SiteContents.model_validate_json(note.read_bytes())
 
 
-def _stale(installed: Installation, tree: str) -> list[_Copy]:
+def _stale(installed: SiteContents, tree: str) -> list[_Copy]:
     """Return the copies to replace. One that equals its source in every arm stays."""
     listing, changed = trees.listing(tree), dates.changed_in(tree)
 
@@ -171,7 +171,7 @@ def _stale(installed: Installation, tree: str) -> list[_Copy]:
     return [copy for copy in copies if copy.stem.partition("/")[0] in tops]
 
 
-def _copies_in(installed: Installation, tree: str) -> Iterator[_Copy]:
+def _copies_in(installed: SiteContents, tree: str) -> Iterator[_Copy]:
     """Yield each installed package or lone module that has a source, unless its parent's stub leads there."""
     contents: dict[str, dict[str, InstalledFile]] = defaultdict(dict)
     for name, file in installed.files.items():
@@ -237,7 +237,7 @@ def _is_copy(installed: Mapping[str, InstalledFile], texts: Mapping[str, str]) -
     return any(found) and sum(found) >= len(found) / 2
 
 
-def _scripts(installed: Installation, tree: str) -> Iterator[tuple[str, str]]:
+def _scripts(installed: SiteContents, tree: str) -> Iterator[tuple[str, str]]:
     """Yield the place of each installed script that the workspace has too, and its source."""
     for name, file in installed.files.items():
         if name.startswith(_SCRIPT) and file.sample:  # A compiled program has none.

@@ -1,6 +1,7 @@
 """From evidence to the fields of a verdict, for sweep, compare and climb alike.
 
-A fault outranks a doubt, and a doubt outranks the statistics. A new verdict gets its name in `VerdictName`, and then:
+A fault outranks a doubt, and a doubt outranks the statistics. A new verdict gets its name in `VerdictName`, which is
+in `store/models.py` because results keep it, and then:
 
 - if a single run shows it, as a crash does, it is a fault in `evidence.py`, with its action in `ACTIONS`;
 - if it takes away a measured result, it is a doubt in `doubts.py`, which brings its own action.

@@ -8,10 +8,10 @@ from itertools import repeat
 from research.stats.describe import bootstrap_each, cohens_d
 from research.stats.interval import p_value
 from research.stats.model import Candidate, Conclusion, Effect, Measure, Settings
+from research.stats.outcomes import CandidateOutcome, outcomes
 from research.stats.reasons import reason
 from research.stats.series import Series, mean, primaries
 from research.stats.summary import EffectSummary, summarise, summarise_overall
-from research.stats.verdicts import CandidateVerdict, verdicts
 
 COMBINED = Measure("all scenarios", "relative gain")
 
@@ -58,7 +58,7 @@ def _effect(
     )
 
 
-def _conclusion(candidate: Candidate, verdict: CandidateVerdict, settings: Settings, seed: int) -> Conclusion:
+def _conclusion(candidate: Candidate, verdict: CandidateOutcome, settings: Settings, seed: int) -> Conclusion:
     measures, decided = candidate.measures, verdict.overall
     blank = Conclusion(
         outcome=verdict.outcome,
@@ -100,5 +100,5 @@ def conclude(candidates: Sequence[Candidate], settings: Settings, *, seed: int) 
     """Return a conclusion for every candidate, finished or not. `seed` seeds the bootstrap."""
     return {
         candidate.id: _conclusion(candidate, verdict, settings, seed)
-        for candidate, verdict in zip(candidates, verdicts(candidates, settings), strict=True)
+        for candidate, verdict in zip(candidates, outcomes(candidates, settings), strict=True)
     }

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from research.stats.change import Change
 from research.stats.confirm import Decision
 from research.stats.model import MIN_ROUNDS, Settings, Threshold
+from research.stats.outcomes import CandidateOutcome, ScreeningStep
 from research.stats.summary import EffectSummary
-from research.stats.verdicts import CandidateVerdict, ScreeningStep
 
 
 def _still_possible(change: Change) -> str:
@@ -88,7 +88,7 @@ def _caveat(decision: Decision) -> str:
 
 
 def reason(
-    verdict: CandidateVerdict,
+    verdict: CandidateOutcome,
     overall: EffectSummary | None,
     each: Sequence[EffectSummary],
     settings: Settings,

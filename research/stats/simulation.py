@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from research.stats.model import Candidate, Measure, Observation, Round, Sample, Settings, Threshold, Value
+from research.stats.outcomes import outcomes
 from research.stats.schedule import next_rounds
 from research.stats.summary import summarise_overall
-from research.stats.verdicts import verdicts
 
 Draw: TypeAlias = Callable[[int | None, int], Value]
 
@@ -91,7 +91,7 @@ def simulate(
 
     queue = [Candidate(str(number), "simulated", measures, attempt=attempt) for number in range(n_candidates)]
     candidates, runs = drive(queue, chosen, run, seed=seed, max_runs=max_runs)
-    results = verdicts(candidates, chosen)
+    results = outcomes(candidates, chosen)
     summaries = [
         result.overall and summarise_overall(candidate, result.overall, result.stage, chosen)
         for candidate, result in zip(candidates, results, strict=True)

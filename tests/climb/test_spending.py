@@ -3,7 +3,6 @@
 from contextlib import closing
 
 import pytest
-from research.flows.runtime.study import Study
 
 from research import ResearchError, flows
 from research.budget.ledger import Ledger
@@ -11,6 +10,7 @@ from research.climb.identity import identity
 from research.climb.options import ClimbOptions
 from research.climb.request import from_options
 from research.climb.search import Search
+from research.flows.runtime.study import Study
 from research.spec.project import Project
 
 PROBLEM = """

@@ -4,12 +4,12 @@ import threading
 from typing import Annotated
 
 import pytest
-from research.flows.runtime.flow import flow
-from research.flows.runtime.study import Study
 
 from research import OverBudget, flows, registry
 from research.errors import Cancelled, UsageError
 from research.execution.run import RunSpec, Slot
+from research.flows.runtime.flow import flow
+from research.flows.runtime.study import Study
 from research.sandbox.contract import RuntimeRequest
 from research.spec.flow_options import FlowOptions
 from research.spec.hypothesis import Count, Scenario

@@ -3,10 +3,10 @@ import re
 import socket
 
 import pytest
-from research.flows.propose_flow import how_many
 
 from research import OverBudget, flows
 from research.errors import UsageError
+from research.flows.propose_flow import how_many
 from research.llm.choice import ROUTER, chosen_model
 from research.spec.project import Project
 from tests.fake_model import call, cut_off, fenced, last_text, rate_limited, refused, status

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import psutil
 import pytest
-from research.tasks.sandbox import sandbox_rep
 
 from research import ResearchError, server, tasks
 from research.store.writer import Writer
+from research.tasks.sandbox import sandbox_rep
 
 
 def test_every_task_run_and_the_verdicts_reach_the_ui(lab, api, wait_until):

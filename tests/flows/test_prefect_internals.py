@@ -9,10 +9,10 @@ from types import SimpleNamespace
 from prefect import flow
 from prefect.events.worker import EventsWorker
 from prefect.futures import PrefectFuture
-from research.flows.runtime.connection import connected
-from research.tasks.prefect_internals import LeanTask, drop_unsent_events, quiet
 
 from research import ResearchError, flows
+from research.flows.runtime.connection import connected
+from research.tasks.prefect_internals import LeanTask, drop_unsent_events, quiet
 
 
 def test_a_tasks_arguments_arrive_as_they_are_and_are_not_searched(tmp_path):

@@ -5,6 +5,7 @@ import os
 import venv
 
 import pytest
+
 from research.flows import compare
 
 READ = 'echo "{\\"score\\": $(cat value)}"'

@@ -4,10 +4,10 @@ import json
 
 import pyarrow.parquet as pq
 import pytest
-from research.flows import sweep
 
 from research import ResearchError, Verdict
 from research._util.base_model import digest
+from research.flows import sweep
 from research.store import records
 
 NOISY = 'echo "{\\"score\\": $((${SCORE:-100} * 100 + $(od -An -N1 -tu1 /dev/urandom)))}"'

@@ -13,10 +13,10 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
-from research.deployments import deploy
-from research.flows.runtime.connection import connected
 
 from research import ResearchError
+from research.deployments import deploy
+from research.flows.runtime.connection import connected
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from research.flows import propose
 
 from research import Hypothesis
+from research.flows import propose
 from research.spec.space import expand
 
 

@@ -25,7 +25,7 @@ OUTCOMES: dict[Finding, Outcome] = {
 
 
 @dataclass(frozen=True, slots=True)
-class CandidateVerdict:
+class CandidateOutcome:
     outcome: Outcome
     basis: Decision | ScreeningStep
     """The decision of confirmation or, without one, how far the candidate came in screening."""
@@ -62,29 +62,29 @@ def _screening_reading(candidate: Candidate, standing: ScreeningState, alpha: fl
     return Reading(contrast, bounds.including_zero().within(*contrast.limits))
 
 
-def verdicts(candidates: Sequence[Candidate], settings: Settings) -> list[CandidateVerdict]:
+def outcomes(candidates: Sequence[Candidate], settings: Settings) -> list[CandidateOutcome]:
     screened = standings(candidates, settings)
     queue = waiting(candidates, screened, settings)
     passed_over = {candidate.id for candidate in queue.passed_over}
     to_prove = {candidate.id for candidate in queue.chosen + queue.harmful if settings.confirming}
 
-    def verdict(candidate: Candidate) -> CandidateVerdict:
+    def verdict(candidate: Candidate) -> CandidateOutcome:
         standing = screened.get(candidate.id)
         if candidate.level is not None:
             decision = judge(candidate, settings)
             promising = not (standing and standing.status == "harmful")
             outcome = None if candidate.stopped else OUTCOMES.get(decision.finding)
-            return CandidateVerdict(outcome or "insufficient-data", decision, decision.overall, promising)
+            return CandidateOutcome(outcome or "insufficient-data", decision, decision.overall, promising)
         if standing is None:
             step: ScreeningStep = "passed-over" if candidate.id in passed_over else "unstarted"
-            return CandidateVerdict("insufficient-data", step, None)
+            return CandidateOutcome("insufficient-data", step, None)
         reading = _screening_reading(candidate, standing, settings.alpha)
         if candidate.id in passed_over and not queue.undecided:
-            return CandidateVerdict("screened-out", "passed-over", reading)
+            return CandidateOutcome("screened-out", "passed-over", reading)
         if standing.status == "dropped" and not standing.pool.settled:
-            return CandidateVerdict("insufficient-data", "undecided", reading)
+            return CandidateOutcome("insufficient-data", "undecided", reading)
         over = standing.status in ("dropped", "harmful") and candidate.id not in to_prove
         outcome = "screened-out" if over else "insufficient-data"
-        return CandidateVerdict(outcome, standing.status, reading, standing.status == "promising")
+        return CandidateOutcome(outcome, standing.status, reading, standing.status == "promising")
 
     return [verdict(candidate) for candidate in candidates]
