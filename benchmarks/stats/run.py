@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import geometric_mean, median
 from typing import TypeAlias
 
+from fixed_design import DesignSearch
 from noises import NORMAL, ONE_ARM_SKEWED, POSITIVE, PROMISED, Noise
 from sweeps import Tally, tally, tally_scenarios
-from yardstick import Yardstick
 
 from research.stats import simulate
 
@@ -29,7 +29,7 @@ NOT_TUNED_ON = [
     (150, (1.8, 2.6, 3.8)),
 ]
 MOST_POWER = 0.999
-"""The yardstick is never asked for more, because its own simulation cannot resolve that."""
+"""The fixed design is never asked for more, because its own simulation cannot resolve that."""
 COST_HEADING = ("power", "runs", "usual design", "ratio", "shared baseline", "ratio")
 
 
@@ -38,12 +38,14 @@ def percent(count: float, total: float = 1) -> str:
 
 
 def ratios(noise: Noise, real: Sequence[float], size: int, ours: Tally) -> tuple[list[float], list[str]]:
-    """Against both yardsticks at our power, with the cells for `COST_HEADING`."""
+    """Against both fixed designs at our power, with the cells for `COST_HEADING`."""
     found, cells = [], [percent(ours.power), f"{ours.mean_runs:.0f}"]
     for shared in (False, True):
-        design = Yardstick(noise, real, size, shared=shared).cheapest(min(ours.power, MOST_POWER))
+        design = DesignSearch(noise, real, size, shared=shared).cheapest(min(ours.power, MOST_POWER))
         if design is None:
-            raise SystemExit(f"no fixed design reaches a power of {ours.power}: raise the yardstick's limits")
+            raise SystemExit(
+                f"no fixed design reaches a power of {ours.power}: raise the limits of its search"
+            )
         found.append(design.runs / ours.mean_runs)
         cells += [f"{design.runs} (r={design.r}, k={design.k}, n={design.n})", f"{found[-1]:.2f}"]
     return found, cells

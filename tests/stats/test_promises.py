@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 import pytest
+from fixed_design import DesignSearch
 from noises import NORMAL, POSITIVE, PROMISED
 from scipy.special import stdtr
 from sweeps import tally
-from yardstick import Yardstick
 
 from research.stats import simulate
 from research.stats.interval import look_level
@@ -47,7 +47,9 @@ def test_a_thousand_candidates():
 def test_it_is_cheaper_than_the_tuned_fixed_designs():
     real, size = (2, 2, 2), 50
     ours = tally(NORMAL, real, size, 150)
-    usual, shared = (Yardstick(NORMAL, real, size, shared=way).cheapest(ours.power) for way in (False, True))
+    usual, shared = (
+        DesignSearch(NORMAL, real, size, shared=way).cheapest(ours.power) for way in (False, True)
+    )
     assert ours.power >= 0.9
     assert usual.runs / ours.mean_runs >= 3
     assert shared.runs / ours.mean_runs >= 1.3

@@ -25,7 +25,7 @@ class Design:
     n: int
 
 
-class Yardstick:
+class DesignSearch:
     """Simulates the designs on one queue. With `shared`, a round has one baseline run for all."""
 
     def __init__(
