@@ -57,6 +57,8 @@ class Folder:
 
     def sizes(self, name: str) -> dict[str, int | None]:
         """Return the size of each entry in a folder, in order of name and without unfinished writes."""
+        if isinstance(self.root, Path) and not self.exists(name):
+            return {}  # Arrow fails if the folder is made between its listing and its own check for this.
         with self._doing("read", name):
             found = self._fs.get_file_info(fs.FileSelector(f"{self._base}/{name}", allow_not_found=True))
         return dict(sorted((f.base_name, f.size) for f in found if not f.base_name.startswith(".")))

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -109,6 +110,15 @@ def test_a_reader_sees_only_whole_additions_while_another_process_writes(results
             assert results.status(study.manifest.run_id).state == "running"
         finally:
             process.kill()
+
+
+def test_a_folder_can_be_listed_at_the_moment_that_it_is_made(tmp_path):
+    folder = Folder(tmp_path)
+    with ThreadPoolExecutor(1) as pool:
+        for name in map(str, range(2000)):
+            made = pool.submit((tmp_path / name).mkdir)
+            while not made.done():
+                assert folder.sizes(name) == {}
 
 
 def test_a_write_that_fails_leaves_no_trace_and_can_be_repeated(results, study, monkeypatch):
