@@ -16,8 +16,9 @@ from research.errors import ResearchError
 from research.flows.runtime.study import Study
 from research.report.tables import explanation
 from research.store.models import Verdict
+from research.verdicts import given_by
 
-FAILURES = ("unread", "failed", "baseline-broken", "transport-error")
+_NEWS = ("winner", *given_by("doubt", "fault"))
 _MOST_EVENTS = 500
 _MOST_LINES = 15
 
@@ -44,7 +45,7 @@ def announce(
 ) -> None:
     """Emit the study's events, and send its summary. A kept winner was announced on the night that it won."""
     run_id = study.writer.manifest.run_id
-    news = [v for v in verdicts if v.provenance.run_id == run_id and v.verdict in ("winner", *FAILURES)]
+    news = [v for v in verdicts if v.provenance.run_id == run_id and v.verdict in _NEWS]
     _emit(study, news, place)
     if block:
         _send(block, study, news, summary, place)

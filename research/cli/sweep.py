@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _fail_on() -> list[click.Option]:
-    from research.store.models import VerdictName
+    from research.verdicts import VerdictName
 
     verdicts = click.Choice(get_args(VerdictName), case_sensitive=False)
     help_text = "Exit with 12 if any hypothesis gets this verdict. Can be repeated."

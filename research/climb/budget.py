@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from research import limits
 from research._util.base_model import Frozen
 from research.errors import UsageError
 from research.spec.fields import Seconds, Section
 from research.spec.hypothesis import Count
-from research.spec.problems import explain
+from research.spec.problems import explaining
 from research.spec.settings import Dollars, Whole
 
 EVALUATIONS = 50
@@ -25,10 +25,8 @@ class Budget(Section):
     cost_usd: Dollars | None = None
 
     def __init__(self, wall_clock: float | str | None = None, **others: Any) -> None:
-        try:
+        with explaining(UsageError, "Budget: ", "."):
             super().__init__(**others | ({} if wall_clock is None else {"wall_clock": wall_clock}))
-        except ValidationError as error:
-            raise UsageError(f"Budget: {explain(error)}.") from None
 
     @property
     def most_evaluations(self) -> int:

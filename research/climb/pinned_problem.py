@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
 from pydantic.alias_generators import to_snake
 
 from research._util.base_model import digest
@@ -20,7 +19,7 @@ from research.experiment.seal import comparison_inputs
 from research.limits import TUNABLE_BYTES
 from research.llm.prompts import prompt
 from research.spec.hypothesis import Design, Hypothesis, Shared
-from research.spec.problems import explain
+from research.spec.problems import explaining
 from research.spec.project import CONFIG, Project
 from research.workspace import layers
 from research.workspace.layers import File, Workspace
@@ -45,11 +44,9 @@ def _design(problem: Problem, project: Project, held_out: Mapping[str, Any]) -> 
             "protected": [],
         }
     element = {to_snake(key): _plain(value) for key, value in (*keys.items(), *held_out.items())}
-    try:
+    place = f", or in {project.show(project.root / CONFIG)}" if problem.workspace else ""
+    with explaining(UsageError, f"{problem.name}: ", f". Set it in Problem(...){place}."):
         return Design.model_validate(element)
-    except ValidationError as error:
-        place = f", or in {project.show(project.root / CONFIG)}" if problem.workspace else ""
-        raise UsageError(f"{problem.name}: {explain(error)}. Set it in Problem(...){place}.") from None
 
 
 def _plain(value: Any) -> Any:

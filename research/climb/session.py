@@ -29,9 +29,9 @@ from research.climb.search import Search
 from research.climb.verdict import SEARCH_ACTIONS, conclude, fresh_score
 from research.errors import OverBudget, UsageError
 from research.experiment import drift
+from research.experiment.assessment import Assessment
 from research.experiment.reach import unread_doubt
 from research.experiment.samples import Unusable
-from research.experiment.verdicts import Assessment
 from research.stats.series import mean, variance
 from research.store import manifests, records
 from research.store.reader import Results

@@ -5,11 +5,11 @@ from research.climb.confirmation import Confirmation
 from research.climb.journal import BASELINE
 from research.climb.objective import combined
 from research.climb.search import Search
-from research.experiment.verdicts import ACTIONS, Assessment, assess
-from research.store.models import VerdictName
+from research.experiment.assessment import Assessment, assess
+from research.verdicts import VerdictName
 
 _KEEP = "Keep the starting point, or search again with another agent or budget."
-SEARCH_ACTIONS: dict[VerdictName, str] = ACTIONS | {
+SEARCH_ACTIONS: dict[VerdictName, str] = {
     "winner": "Review it: `research export {id}`.",
     "loser": _KEEP,
     "neutral": _KEEP,

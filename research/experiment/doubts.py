@@ -12,7 +12,7 @@ from research.experiment.evidence import Evidence
 from research.experiment.samples import LargeInteger
 from research.spec.hypothesis import HARNESS_METRICS
 from research.stats.metric_kinds import sounds_like_a_cost
-from research.store.models import VerdictName
+from research.verdicts import VerdictName
 
 _LOPSIDED = 0.05
 """A treatment's transport failures are its own doing if equally reliable arms differ so much this rarely."""

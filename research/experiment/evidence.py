@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import NamedTuple
 
 from research import stats
 from research.experiment.samples import Rep, SampleLayout, Unusable
 from research.spec.hypothesis import Shared
+from research.verdicts import VerdictName, given_by
 
-FaultName: TypeAlias = Literal["baseline-broken", "failed", "transport-error"]
-"""The verdicts that a faulty run gives. Of several, the first in this order counts."""
 _ARM_NAMES = {"baseline": "The baseline", "treatment": "The treatment"}
 
 
@@ -43,7 +42,7 @@ class Evidence:
 
     design: Shared
     candidate: stats.Candidate
-    fault: tuple[FaultName, str] | None
+    fault: tuple[VerdictName, str] | None
     """The verdict and the reason that a faulty run gives."""
     treatment_tries: Tries
     baseline_tries: Tries
@@ -70,7 +69,7 @@ def read_evidence(
     `baseline_works` and `baseline_crash` say what the baseline did outside these rounds. `stand_in` takes a
     treatment's sample, and gives the samples of a baseline that is not run. `names` name the arms in a reason.
     """
-    faults: dict[FaultName, str] = {}
+    faults: dict[VerdictName, str] = {}
     n_errors = 0
 
     def sample(rep: Rep, arm: str, is_earlier: bool, like: stats.Sample | None = None) -> stats.Sample | None:
@@ -80,7 +79,7 @@ def read_evidence(
         except Unusable as problem:
             n_errors += 1
             if not problem.in_transport:
-                name: FaultName = "baseline-broken" if arm == "baseline" else "failed"
+                name: VerdictName = "baseline-broken" if arm == "baseline" else "failed"
                 faults.setdefault(name, f"{names[arm]} {problem}")
             elif not is_earlier:
                 faults.setdefault("transport-error", f"The sandbox failed twice. {problem}")
@@ -103,7 +102,7 @@ def read_evidence(
     return Evidence(
         design=design,
         candidate=replace(candidate, observations=tuple(observations), stopped=bool(faults)),
-        fault=next(((name, faults[name]) for name in get_args(FaultName) if name in faults), None),
+        fault=next(((name, faults[name]) for name in given_by("fault") if name in faults), None),
         treatment_tries=Tries.of(each.treatment for each in rounds),
         # A baseline that is not run is like one that never needed a retry.
         baseline_tries=baseline_tries if baseline_tries.total else Tries(0, len(observations)),

@@ -11,7 +11,8 @@ from research._util.text import some
 from research.experiment import gate
 from research.experiment.doubts import Doubt
 from research.experiment.questions import Question
-from research.store.models import Estimate, VerdictName
+from research.store.models import Estimate
+from research.verdicts import VerdictName
 from research.workspace import dates, trees
 
 _SUFFIXES = {

@@ -9,6 +9,7 @@ from markupsafe import Markup, escape
 
 from research._util import text
 from research.report import tables, words
+from research.verdicts import VERDICTS
 
 
 def _shown(value: object) -> object:
@@ -33,6 +34,7 @@ def _environment(package: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+    environment.globals["VERDICTS"] = VERDICTS
     environment.filters.update(
         brief=text.brief,
         code=_with_code,

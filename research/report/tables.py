@@ -11,18 +11,10 @@ from rich.text import Text
 from research._util.text import brief, markdown, printable, some
 from research.report import gains
 from research.store.models import Plan, Screening, Verdict
+from research.verdicts import VERDICTS
 
-_STYLES = {
-    "winner": "bold green",
-    "HOLDS-BOUNDED": "bold green",
-    "FAILS": "red",
-    "loser": "red",
-    "failed": "red",
-    "baseline-broken": "yellow",
-    "transport-error": "yellow",
-    "malformed": "yellow",
-    "unread": "yellow",
-}
+_COLOURS = {"good": "bold green", "bad": "red", "care": "yellow", "plain": ""}
+_STYLES = {"HOLDS-BOUNDED": "bold green", "FAILS": "red"} | {n: _COLOURS[v.tone] for n, v in VERDICTS.items()}
 
 
 @dataclass(frozen=True)

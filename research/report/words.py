@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import get_args
 
-from research.store.models import VerdictName
+from research.verdicts import VerdictName
 
 
 def moment(time: datetime) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import PrivateAttr, ValidationError
+from pydantic import PrivateAttr
 
 from research.errors import UsageError
 from research.spec.fields import Section
 from research.spec.option import Declared, Option, declared
 from research.spec.options import Options
-from research.spec.problems import explain
+from research.spec.problems import explaining
 from research.spec.project import MODEL_OPTIONS, Project
 from research.spec.settings import ModelSettings
 
@@ -48,10 +48,8 @@ class FlowOptions(Section):
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Validate a flow's arguments. An option that is `None` or an empty sequence is not given."""
         given = {name: value for name, value in values.items() if value not in (None, (), [])}
-        try:
+        with explaining(UsageError):
             options = cls.model_validate({name: given[name] for name in given if name not in cls.shared})
-        except ValidationError as error:
-            raise UsageError(explain(error)) from None
         options._shared_values = {name: given[name] for name in given if name in cls.shared}
         return options
 

@@ -4,6 +4,8 @@ import json
 import re
 import tomllib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -108,6 +110,15 @@ def explain(error: ValidationError) -> str:
     causes = [d for d in details if d["type"] != "too_short" or not d["input"] or len(details) == 1]
     more = f"; and {len(causes) - _SHOWN} more" if len(causes) > _SHOWN else ""
     return "; ".join(_explain_one(detail) for detail in causes[:_SHOWN]) + more
+
+
+@contextmanager
+def explaining(kind: type[ResearchError], before: str = "", after: str = "") -> Iterator[None]:
+    """Raise a validation error as this kind of error, with its description between these texts."""
+    try:
+        yield
+    except ValidationError as error:
+        raise kind(f"{before}{explain(error)}{after}") from None
 
 
 def _explain_one(detail: ErrorDetails) -> str:

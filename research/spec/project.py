@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError, create_model
+from pydantic import create_model
 from pydantic.alias_generators import to_snake
 
 from research import registry
@@ -15,7 +15,7 @@ from research.errors import MalformedInput, UsageError
 from research.spec.fields import Id, Name, Variable, slug
 from research.spec.hypothesis import Dimension, Shared
 from research.spec.options import Options
-from research.spec.problems import explain, parse_toml, read_text
+from research.spec.problems import explaining, parse_toml, read_text
 from research.spec.settings import BudgetLimits, ModelSettings, Price
 
 QUEUE = Path("hypotheses/queue.json")
@@ -84,11 +84,9 @@ class Project(Frozen):
         if given.get("fresh") is False:  # A flag that is left out arrives as this.
             del given["fresh"]
         flags = {key: given.pop(name) for name, key in MODEL_OPTIONS.items() if name in given}
-        try:
+        with explaining(UsageError):
             chosen = Options.model_validate(config.sweep.model_dump(exclude_unset=True) | given)
             model = ModelSettings.model_validate(_kept(config.model, flags) | flags)
-        except ValidationError as error:
-            raise UsageError(explain(error)) from None
         configured_place = chosen.results_dir or RESULTS
         if "://" not in configured_place:
             configured_place = str(root / Path(configured_place).expanduser())
@@ -195,11 +193,9 @@ def _read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any], Config]:
         name: registry.FLOWS[name].load("options") for name in data.keys() & registry.FLOWS.keys() - {"sweep"}
     }
     fields: dict[str, Any] = {name: (model, ...) for name, model in models.items() if model.has_table}
-    try:
+    with explaining(MalformedInput, f"{path}: "):
         config = (create_model("Config", __base__=Config, **fields) if fields else Config).model_validate(
             data
         )
-    except ValidationError as error:
-        raise MalformedInput(f"{path}: {explain(error)}") from None
     tables = {name: data.pop(name) for name in fields}
     return {key: value for key, value in data.items() if to_snake(key) not in _TABLES}, tables, config

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from research import limits
 from research.errors import MalformedInput, ResearchError
-from research.spec.problems import explain, read_text
+from research.spec.problems import explaining, read_text
 
 M = TypeVar("M", bound=BaseModel)
 _SCALARS = {
@@ -79,10 +79,8 @@ def read(path: Path, kind: type[M]) -> M:
     data = parse(read_text(path), path)
     if not isinstance(data, dict):
         raise MalformedInput(f"{path} must hold keys and values, as in `name: value`.")
-    try:
+    with explaining(MalformedInput, f"{path}: "):
         return kind.model_validate(data)
-    except ValidationError as error:
-        raise MalformedInput(f"{path}: {explain(error)}") from None
 
 
 class _Dumper(yaml.SafeDumper):

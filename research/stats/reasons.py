@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from research._util.text import count
 from research.stats.change import Change
 from research.stats.confirm import Decision
 from research.stats.model import MIN_ROUNDS, Settings, Threshold
@@ -18,15 +19,11 @@ def _still_possible(change: Change) -> str:
     return f"A gain of up to {change.size(change.high)} is still possible."
 
 
-def _count(n: int, noun: str) -> str:
-    return f"{n} {noun}{'' if n == 1 else 's'}"
-
-
 def _seen(summary: EffectSummary, noun: str) -> str:
     contrast = summary.reading.contrast
-    seen = f"{summary.change} in {_count(len(summary.values.treatment), noun)}"
+    seen = f"{summary.change} in {count(len(summary.values.treatment), noun)}"
     if summary.values.cases:
-        seen += f" of {_count(len(summary.values.cases[0]), 'case')}"
+        seen += f" of {count(len(summary.values.cases[0]), 'case')}"
     if len(contrast.parts) == 1:
         return seen
     if contrast.scale == "share":

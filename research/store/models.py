@@ -3,22 +3,7 @@
 from typing import Literal, TypeAlias
 
 from research._util.base_model import Frozen
-
-VerdictName: TypeAlias = Literal[
-    "winner",
-    "neutral",
-    "insufficient-data",
-    "screened-out",
-    "loser",
-    "unread",
-    "failed",
-    "baseline-broken",
-    "transport-error",
-    "duplicate",
-    "rejected",
-    "malformed",
-]
-"""Every verdict, in the order of a ranking."""
+from research.verdicts import VerdictName
 
 
 class Estimate(Frozen):

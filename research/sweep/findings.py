@@ -2,7 +2,7 @@
 
 from research import stats
 from research._util.base_model import Frozen
-from research.experiment.verdicts import Assessment, assess
+from research.experiment.assessment import Assessment, assess
 from research.sweep.evidence import gather
 from research.sweep.session import Sweep
 

@@ -6,14 +6,14 @@ from typing import Self, get_args
 
 from research._util.base_model import Frozen
 from research.experiment.questions import Question, Stopped
-from research.experiment.verdicts import ACTIONS
 from research.store.manifests import provenance
-from research.store.models import Verdict, VerdictName
+from research.store.models import Verdict
 from research.store.records import Standing
 from research.sweep.attempts import QuestionAttempt
 from research.sweep.evidence import StoredRound, by_attempt, reach_of, stored_rounds
 from research.sweep.findings import Aggregate, Aggregates
 from research.sweep.session import Sweep
+from research.verdicts import VERDICTS, VerdictName
 
 _ORDER = get_args(VerdictName)
 
@@ -93,7 +93,7 @@ def _action(sweep: Sweep, finding: Aggregate) -> str:
             return "Confirm it with `research validate`."
         if found.estimate == "confirmation" and found.n_reps >= sweep.settings(any_screened=True).last_round:
             return "Make a new attempt with a higher --max-reps or --reps, or with less noise: see `research plan`."
-    return ACTIONS.get(found.verdict, "")
+    return VERDICTS[found.verdict].action
 
 
 def _measured(sweep: Sweep, attempt: QuestionAttempt, finding: Aggregate) -> Verdict:
@@ -124,7 +124,7 @@ def _unmeasured(sweep: Sweep, entry: Stopped) -> Verdict:
         hypothesis_id=entry.id,
         verdict=entry.verdict,
         reason=entry.reason,
-        action=ACTIONS[entry.verdict].format(twin=entry.duplicate_of),
+        action=VERDICTS[entry.verdict].action.format(twin=entry.duplicate_of),
         duplicate_of=entry.duplicate_of,
         description=entry.description,
         provenance=provenance(sweep.run_id, sweep.seed),

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from research import stats
-from research.experiment.verdicts import Assessment
+from research.experiment.assessment import Assessment
 from research.report import gains
 from research.stats.simulation import drive
 from research.store.models import Verdict

@@ -6,18 +6,10 @@ from dataclasses import dataclass
 
 from research._util.text import count
 from research.report import gains
-from research.sweep.report.failures import FAULTS
 from research.sweep.report.record import ReportEntry, SweepRecord
+from research.verdicts import VERDICTS, given_by
 
-_NEED_A_PERSON = (
-    "baseline-broken",
-    "transport-error",
-    "insufficient-data",
-    "unread",
-    "failed",
-    "malformed",
-    "rejected",
-)
+_NEED_A_PERSON = [name for name, kind in VERDICTS.items() if kind.tone == "care" or kind.source == "fault"]
 
 
 @dataclass(frozen=True)
@@ -65,8 +57,7 @@ def _headline(record: SweepRecord, counts: Counter[str], winners: Sequence[Repor
     if winners:
         return f"{len(winners):,} of {total:,} changes are winners"
     measured = sum(
-        entry.verdict is not None and entry.verdict.n_reps > 0 and entry.outcome not in (*FAULTS, "unread")
-        for entry in record.entries
+        verdict.n_reps > 0 and verdict.verdict in given_by("statistics") for verdict in record.verdicts
     )
     if counts["unread"] == total:
         files = f"files that {record.entries[0].id} changes" if total == 1 else "changed files"

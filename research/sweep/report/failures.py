@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from research.sweep.report.record import ReportEntry, StoredRun, SweepRecord
+from research.verdicts import given_by
 
 MOST_SHOWN = 50
-FAULTS = ("failed", "baseline-broken", "transport-error")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Failures:
 def gather(record: SweepRecord) -> Failures:
     blamed: dict[StoredRun, list[ReportEntry]] = defaultdict(list)
     for entry in record.entries:
-        if entry.outcome in (*FAULTS, "unfinished") and (run := _failed_run(entry)):
+        if entry.outcome in (*given_by("fault"), "unfinished") and (run := _failed_run(entry)):
             blamed[run].append(entry)
     if not record.entries:
         blamed.update({run: [] for run in record.own_runs if run.row["status"] != "ok"})

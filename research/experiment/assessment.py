@@ -1,10 +1,6 @@
 """From evidence to the fields of a verdict, for sweep, compare and climb alike.
 
-A fault outranks a doubt, and a doubt outranks the statistics. A new verdict gets its name in `VerdictName`, which is
-in `store/models.py` because results keep it, and then:
-
-- if a single run shows it, as a crash does, it is a fault in `evidence.py`, with its action in `ACTIONS`;
-- if it takes away a measured result, it is a doubt in `doubts.py`, which brings its own action.
+A fault outranks a doubt, and a doubt outranks the statistics.
 """
 
 from typing import Any, Self
@@ -12,21 +8,8 @@ from typing import Any, Self
 from research import stats
 from research.experiment import doubts
 from research.experiment.evidence import Evidence
-from research.store.models import Estimate, JudgedEstimate, MetricEffect, VerdictName
-
-ACTIONS: dict[VerdictName, str] = {
-    "winner": "Review the change and apply it: `research export {id}`.",
-    "loser": "Drop it.",
-    "neutral": "Drop it, or set `minEffect` if a smaller gain would matter.",
-    "screened-out": "Drop it, or set `minEffect` if a smaller gain would matter.",
-    "insufficient-data": "Sweep again to continue, with more runs or time if they were capped.",
-    "failed": "Fix the treatment, then sweep again.",
-    "baseline-broken": "Fix the baseline or its scenario, then sweep again.",
-    "transport-error": "Run `research doctor`, then sweep again.",
-    "duplicate": "Remove it from the queue, and see the verdict for {twin}.",
-    "rejected": "Fix the change, or remove it from the queue.",
-    "malformed": "Fix the entry in the queue.",
-}
+from research.store.models import Estimate, JudgedEstimate, MetricEffect
+from research.verdicts import VerdictName
 
 
 class Assessment(JudgedEstimate):
