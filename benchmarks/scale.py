@@ -18,7 +18,7 @@ def task_runs_of(flow_run_id: str, **only: object) -> int:
 def catching_up(flow_run_id: str) -> tuple[float, int]:
     """How long after the sweep the server has its last task run, and how many it then has."""
     began, completed = time.perf_counter(), {"type": {"any_": ["COMPLETED"]}}
-    while not task_runs_of(flow_run_id, name={"like_": "rank: final order"}, state=completed):
+    while not task_runs_of(flow_run_id, name={"like_": "judge: "}, state=completed):
         time.sleep(0.2)
     waited = time.perf_counter() - began
     time.sleep(2)
