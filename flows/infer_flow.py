@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from research import limits
 from research._util.progress import say
 from research.errors import MalformedInput, ResearchError, UsageError
-from research.execution.run import RunSpec, SandboxResult
 from research.flows.runtime.flow import flow
 from research.flows.runtime.study import Study
 from research.infer import export, rank, stored
@@ -32,7 +31,7 @@ def infer(options: InferOptions) -> list[Invariant]:
     inputs = InferenceInputs.read(options)
     with Study("infer", inputs.project) as study:
         advice = _advice(study, inputs)
-        inference = Inference(inputs, lambda specs: _run(study, inputs, specs))
+        inference = Inference(inputs, lambda specs: study.run(specs, "check"))
         with study.recording(inference.manifest()) as writer:
             entries = _propose(inputs, advice)
             monitors = _gate(inference, entries, advice)
@@ -61,18 +60,6 @@ def _advice(study: Study, inputs: InferenceInputs) -> "Advice | None":
     from research.llm.adviser import Adviser
 
     return Advice(Adviser(model, study.account), inputs.sources, study.watcher.raise_if_cancelled)
-
-
-def _run(study: Study, inputs: InferenceInputs, specs: Sequence[RunSpec]) -> list[SandboxResult | None]:
-    """Make the checker's runs, and store those that an interrupted inference has not stored already."""
-    results, run_id = study.run(specs), study.writer.manifest.run_id
-    rows = [
-        result.row(spec, run_id, stage="check", hypothesis_id=spec.name)
-        for spec, result in zip(specs, results, strict=True)
-        if result
-    ]
-    study.writer.add_reps([row for row in rows if row["started_at"] not in inputs.history.interrupted_runs])
-    return results
 
 
 def _propose(inputs: InferenceInputs, advice: "Advice | None") -> list[CandidateEntry]:

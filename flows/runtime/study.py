@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from functools import cached_property
 from typing import Self
 
 import httpx
@@ -154,14 +155,22 @@ class Study(ExitStack):
             self._is_cut_short |= hasattr(self, "writer")
         return not is_undone
 
+    @cached_property
+    def _unfinished(self) -> list[str]:
+        """The ids of this study and of the other unfinished ones under its seal."""
+        seal = self.writer.manifest.seal
+        return [
+            m.run_id for m in self.results.manifests(self.flow) if m.seal == seal and m.state != "complete"
+        ]
+
     def run(self, specs: Sequence[RunSpec], stage: str | None = None) -> list[SandboxResult | None]:
         """Return each run's result, or `None` where the budget refused it. With a `stage`, store the runs too.
 
         The runs that an interrupted study made come from the task cache, and are neither charged nor stored again.
         """
         results: list[SandboxResult | None] = [None] * len(specs)
-        stored = self.results.reps(self.writer.manifest.run_id, ["started_at"]) if stage and specs else None
-        known = set(stored["started_at"].to_pylist() if stored else ())
+        stored = (self.results.reps(run_id, ["started_at"]) for run_id in self._unfinished) if stage else ()
+        known = {at for table in stored for at in table["started_at"].to_pylist()}
 
         def take(index: int, result: SandboxResult) -> None:
             results[index] = result

@@ -86,10 +86,8 @@ def _part(part: Block) -> Block:
 def usage(body: dict[str, Any]) -> Usage | None:
     try:
         counts = body["usage"]
-        read, written = (
-            counts.get("cache_read_input_tokens") or 0,
-            counts.get("cache_creation_input_tokens") or 0,
-        )
+        read = counts.get("cache_read_input_tokens") or 0
+        written = counts.get("cache_creation_input_tokens") or 0
         inputs = counts["input_tokens"] + read + written
         return wire.usage(inputs, counts["output_tokens"], read, written, counts.get("cost"))
     except wire.MISSHAPEN:

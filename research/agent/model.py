@@ -54,9 +54,8 @@ class Model:
         self._endpoint = locate(self.name, base_url, api, api_key, api_key_env)
         self.api, self.base_url = self._endpoint.api, str(self._endpoint)
         self._wire = anthropic_api if self.api == "anthropic" else openai_api
-        self._url = self._endpoint.at(self._wire.PATH)
         # OpenAI's reasoning models refuse max_tokens, and other servers may ignore its successor without a word.
-        is_openai = self._url.host.endswith((".openai.com", ".openai.azure.com"))
+        is_openai = self._endpoint.url.host.endswith((".openai.com", ".openai.azure.com"))
         refuses = self.api == "openai" and (is_openai or re.match(r"o\d|gpt-[5-9]", self.name))
         self._refused = {"max_tokens"} if refuses else set()
         """The parameters that the server does not take. Copies of the model share what any of them learns."""
@@ -139,7 +138,7 @@ class Model:
         ) as spent:
             try:
                 whole = await transport.post(
-                    self._endpoint, self._url, headers, sent, self.timeout, spent, on_event
+                    self._endpoint, self._wire.PATH, headers, sent, self.timeout, spent, on_event
                 )
             except ModelError as error:
                 is_refused = error.kind == "request" and _WANTS_NEW_LIMIT.search(str(error))
@@ -178,8 +177,7 @@ class Model:
     async def _embed(self, texts: list[str]) -> list[list[float]]:
         headers, sent = self._endpoint.headers(), self._encode({"model": self.name, "input": texts})
         with metered(self.meter, self.tallies, self.name, len(sent), 0, 0) as spent:
-            url = self._endpoint.at("/embeddings")
-            body = await transport.post(self._endpoint, url, headers, sent, self.timeout, spent)
+            body = await transport.post(self._endpoint, "/embeddings", headers, sent, self.timeout, spent)
             spent.usage = openai_api.usage(body, has_output=False) or spent.usage
         with self._parsing(None):
             return openai_api.vectors(body, len(texts))

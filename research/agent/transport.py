@@ -5,6 +5,7 @@ import json
 import ssl
 import urllib.request
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -31,7 +32,7 @@ _pools: dict[asyncio.AbstractEventLoop, tuple[Pools, AsyncGenerator[None, None]]
 
 async def post(
     endpoint: Endpoint,
-    url: httpx.URL,
+    path: str,
     headers: dict[str, str],
     body: bytes,
     timeout: float,
@@ -43,7 +44,9 @@ async def post(
     This is a bare httpx transport: it follows no redirect, keeps no cookie and logs no address.
     """
     limits = {"timeout": {"connect": min(CONNECT_SECONDS, timeout / 2)}}
-    request = httpx.Request("POST", url, headers=_HEADERS | headers, content=body, extensions=limits)
+    request = httpx.Request(
+        "POST", endpoint.at(path), headers=_HEADERS | headers, content=body, extensions=limits
+    )
     pool = await _pool(endpoint)
     try:
         async with asyncio.timeout(timeout):
@@ -84,13 +87,11 @@ def _decode(endpoint: Endpoint, data: bytes) -> dict[str, Any]:
 
 async def _start_of(response: httpx.Response) -> str:
     start = b""
-    try:
+    with suppress(httpx.RequestError):  # The status says enough.
         async for chunk in response.aiter_bytes():
             start += chunk
             if len(start) >= ERROR_BYTES:
                 break
-    except httpx.RequestError:
-        pass  # The status says enough.
     return start[:ERROR_BYTES].decode(errors="replace")
 
 

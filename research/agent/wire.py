@@ -25,7 +25,7 @@ class ReplyStream(Protocol):
         """Return the whole body, or None if the stream ended early."""
 
 
-def usage(inputs: Any, outputs: Any, cached: Any, written: Any, cost: Any = None) -> Usage | None:
+def usage(inputs: Any, outputs: Any, cached: Any, written: Any, cost: Any) -> Usage | None:
     """Return the usage, or None if the counts cannot be true. Some servers report zeros in place of none."""
     counts = (inputs, outputs, cached or 0, written or 0)
     if not all(type(count) is int and 0 <= count < 10**12 for count in counts) or not inputs:

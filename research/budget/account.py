@@ -135,8 +135,9 @@ class Account:
         finally:
             if reported:
                 cost = self.price(model, reported[-1])
-                tokens = reported[-1].input_tokens + reported[-1].output_tokens
-                self.settle(hold, Amount(cost.usd, tokens), cost.usd if cost.is_guess else 0)
+                self.settle(
+                    hold, Amount(cost.usd, reported[-1].total_tokens), cost.usd if cost.is_guess else 0
+                )
             else:
                 self.settle(hold, estimate, estimate.usd)
 

@@ -28,13 +28,10 @@ def check_place(path: Path) -> None:
 def p_source(invariants: Sequence[Invariant], program: PProgram) -> str | None:
     """Return the ranked monitors as P source, with a copy of each test case that asserts them."""
     exported = [invariant for invariant in invariants if invariant.rank]
-    if not exported or exported[0].bound is None:
+    if not exported or (bound := exported[0].bound) is None:
         return None
-    names, bound, specs = (
-        UniqueNames(program.names | {test.name for test in program.tests}),
-        exported[0].bound,
-        [],
-    )
+    names = UniqueNames(program.names | {test.name for test in program.tests})
+    specs = []
     parts = [f"{_OPENING} Held for {bound.schedules} schedules of seed {bound.seed}. That is no proof."]
     for invariant in exported:
         monitor = Monitor(invariant.spec_code)

@@ -13,7 +13,7 @@ def problems(monitor: Monitor, program: PProgram, listed: Iterable[str] = ()) ->
     """Return the monitor's problems, each with what would be right. `listed` is the candidate's `observes`."""
     code, events = monitor.code, set(program.events)
     found = [_undeclared(name, program) for name in (*monitor.observes, *listed) if name not in events]
-    raised = {code[index + 1] for index, word in enumerate(code.words) if word == "raise"}
+    raised = {code[index + 1] for index in code.positions("raise")}
     has_types = any(code[part.start] in ("type", "enum") for part in code.declarations)
     own = PProgram([*program.sources, code]) if has_types else program
     for index, names in _handlers(code):
@@ -37,10 +37,9 @@ def _undeclared(name: str, program: PProgram) -> str:
 
 
 def _handlers(code: Code) -> Iterator[tuple[int, list[str]]]:
-    for index, word in enumerate(code.words):
-        if word in ("on", "ignore", "defer"):
-            end = code.find(index, "do", "goto", ";", "{")
-            yield index, [name for name in code.words[index + 1 : end] if is_name(name) and name != "null"]
+    for index in code.positions("on", "ignore", "defer"):
+        end = code.find(index, "do", "goto", ";", "{")
+        yield index, [name for name in code.words[index + 1 : end] if is_name(name) and name != "null"]
 
 
 def _parameter(code: Code, handler: int) -> int | None:
@@ -50,9 +49,7 @@ def _parameter(code: Code, handler: int) -> int | None:
         return None
     start = action + 1
     if is_name(code[start]):
-        start = next(
-            (i + 2 for i, word in enumerate(code.words) if word == "fun" and code[i + 1] == code[start]), 0
-        )
+        start = next((i + 2 for i in code.positions("fun") if code[i + 1] == code[start]), 0)
     return start if code[start] == "(" and code[start + 2] == ":" else None
 
 

@@ -1,7 +1,5 @@
 """The results of earlier inferences about the same project."""
 
-from collections.abc import Iterator
-from datetime import datetime
 from functools import cached_property
 from itertools import islice
 
@@ -29,20 +27,12 @@ class InferenceHistory:
     def __init__(self, results: Results, sources: Sources) -> None:
         self._results, self._sources = results, sources
 
-    def _manifests(self) -> Iterator[Manifest]:
-        identity = self._sources.identity
-        return (m for m in self._results.manifests("infer") if m.settings["project_id"] == identity)
-
-    @cached_property
-    def interrupted_runs(self) -> set[datetime]:
-        """The start times of the runs that unfinished inferences have stored."""
-        unfinished = (m for m in islice(self._manifests(), _REMEMBERED) if m.state != "complete")
-        return {at for m in unfinished for at in self._results.reps(m.run_id, ["started_at"])[0].to_pylist()}
-
     @cached_property
     def _decided(self) -> list[Manifest]:
         """The inferences that have verdicts, newest first."""
-        return list(islice((m for m in self._manifests() if m.verdict_counts), _REMEMBERED))
+        identity = self._sources.identity
+        own = (m for m in self._results.manifests("infer") if m.settings["project_id"] == identity)
+        return list(islice((m for m in own if m.verdict_counts), _REMEMBERED))
 
     def last_settings(self) -> dict[str, object]:
         return self._decided[0].settings | {"seed": self._decided[0].seed} if self._decided else {}

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, get_args
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from research._util.text import some
 from research.agent.structured import candidates
 from research.errors import MalformedInput, UsageError
 from research.infer.verdicts import Invariant, Name, Rubric
-from research.spec.problems import explain, parse_json, read_text
+from research.spec.problems import explaining, parse_json, read_text
 
 
 class Weights(NamedTuple):
@@ -56,10 +56,8 @@ class Scores(BaseModel):
     @classmethod
     def read(cls, path: Path) -> Self:
         """Read scores as a model wrote them, perhaps with a fence or words around them."""
-        try:
+        with explaining(MalformedInput, f"{path}: "):
             return cls.model_validate(parse_json(max(candidates(read_text(path)), key=len), path))
-        except ValidationError as error:
-            raise MalformedInput(f"{path}: {explain(error)}") from None
 
     def by_name(self) -> dict[str, Rubric]:
         return {each.name: Rubric(**each.model_dump(exclude={"name"})) for each in self.scores}

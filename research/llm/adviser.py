@@ -1,7 +1,7 @@
 """The model that a project has configured. Every request to it is charged to the ledger."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from research.llm.choice import ROUTER_KEY
 from research.spec.settings import ModelSettings
 
 _KEYS = (ROUTER_KEY, "OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+_MODEL_SETTINGS = {"base_url", "api", "api_key_env", "temperature", "max_output_tokens", "timeout"}
 _AMPLE_CONTEXT = 40_000
 _FIXES_IN_TOML = {
     Fix.LENGTH: "Raise maxOutputTokens in [model].",
@@ -27,11 +28,6 @@ _FIXES_IN_TOML = {
 }
 """The agent runtime's fixes, reworded for a user who can change only research.toml."""
 M = TypeVar("M", bound=BaseModel)
-
-
-def connect(settings: ModelSettings, account: Account) -> Model:
-    keys = {"base_url", "api", "api_key_env", "temperature", "max_output_tokens", "timeout"}
-    return Model(str(settings.name), meter=account, **settings.model_dump(include=keys))
 
 
 def masker(settings: ModelSettings, secrets: Iterable[str] = ()) -> Masker:
@@ -56,7 +52,7 @@ class Adviser:
         """Scale down `most`, a size that suits an ample context window, to suit the configured window."""
         return max(1, min(most, most * self.settings.context_tokens // _AMPLE_CONTEXT))
 
-    def agent(self, system: str, tools: Sequence[Tool[..., Any]] = (), **hooks: Callable[..., Any]) -> Agent:
+    def agent(self, system: str, tools: Sequence[Tool[..., Any]] = ()) -> Agent:
         mask = masker(self.settings, self.secrets)
 
         def masked(messages: list[Message], _tools: object) -> list[Message]:
@@ -64,14 +60,14 @@ class Adviser:
 
         return Agent(
             name=self.name,
-            model=connect(self.settings, self.account),
+            model=Model(self.name, meter=self.account, **self.settings.model_dump(include=_MODEL_SETTINGS)),
             system=system,
             tools=tools,
             context=ContextWindow(
                 self.settings.context_tokens + self.settings.max_output_tokens,
                 reserved_output=self.settings.max_output_tokens,
             ),
-            hooks=Hooks(before_llm_call=masked, **hooks),
+            hooks=Hooks(before_llm_call=masked),
             max_turns=self.settings.max_turns,
         )
 

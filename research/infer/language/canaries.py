@@ -31,8 +31,8 @@ def derive(monitor: Monitor) -> Iterator[Canary]:
         for condition in dict.fromkeys(_falsified(code, start + 1, comma)):
             edit = (*code.span(start, end), f"assert {condition}, {message}")
             yield Canary(what, code.edited([edit]), is_assert_false=claim == "false")
-    for index, word in enumerate(code.words):
-        if word == "hot" and code[index + 3] == "{":
+    for index in code.positions("hot"):
+        if code[index + 3] == "{":
             edit = _as_entry(code, index + 3, f"entry {{ assert false, {message}; }}")
             yield Canary(f"the hot state {code[index + 2]}", code.edited([edit]))
 
@@ -40,9 +40,7 @@ def derive(monitor: Monitor) -> Iterator[Canary]:
 def refuses_some_event(monitor: Monitor) -> bool:
     """True if a state neither handles nor ignores an event that the monitor observes."""
     code = monitor.code
-    states = (
-        index + 2 for index, word in enumerate(code.words) if word == "state" and code[index + 2] == "{"
-    )
+    states = (index + 2 for index in code.positions("state") if code[index + 2] == "{")
     return any(set(monitor.observes) - {code[i] for i in code.level(state + 1)} for state in states)
 
 
@@ -88,7 +86,7 @@ def _is_truism(words: list[str]) -> bool:
 
 
 def _as_entry(code: Code, state: int, entry: str) -> Edit:
-    old = next((index for index in code.level(state + 1) if code[index] == "entry"), None)
+    old = code.first("entry", state + 1)
     if old is None:
         return code.spans[state][1], code.spans[state][1], f" {entry}"
     end = code.find(old, "{", ";")

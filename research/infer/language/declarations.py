@@ -61,7 +61,7 @@ class PProgram:
         keyword, name, at = code[part.start], code[part.start + 1], part.start
         self.names.update(declared_names(code, part))
         if keyword == "event":
-            colon = next((index for index in code.level(at, part.stop) if code[index] == ":"), None)
+            colon = code.first(":", at, part.stop)
             self._payloads[name] = None if colon is None else (code, colon + 1)
         elif keyword == "type" and code[at + 2] == "=":
             self._aliases[name] = code, at + 3
@@ -114,8 +114,7 @@ class PProgram:
             )
         if word in self._aliases and word not in self._known:
             self._known[word] = Type(word, "unknown")  # What an alias of itself comes to.
-            meant = self.type_at(*self._aliases[word], depth + 1)
-            self._known[word] = Type(word, meant.kind, meant.fields, meant.values)
+            self._known[word] = self.type_at(*self._aliases[word], depth + 1)
         if word in self._known:
             return replace(self._known[word], text=word)
         return Type(word, word if word in ("int", "bool", "float", "string", "machine") else "unknown")

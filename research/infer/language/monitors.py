@@ -65,7 +65,7 @@ class Monitor:
             if word in ("state", "fun"):
                 own.add(code[index + 1])
             elif word == "var":
-                own.update(words[index + 1 : code.find(index, ":", ";") : 2])
+                own.update(code.variables(index))
             elif word in _BEFORE_PARAMETER and code[index + 1] == "(":
                 own.add(code[index + 2])
         numbers: dict[str, int] = {}
@@ -81,9 +81,8 @@ class Monitor:
 
     def assertions(self) -> Iterator[tuple[int, int, int]]:
         """Yield where each assertion begins, where its condition ends, and where it ends."""
-        for index, word in enumerate(self.code.words):
-            if word == "assert":
-                yield index, self.code.find(index, ",", ";"), self.code.find(index, ";")
+        for index in self.code.positions("assert"):
+            yield index, self.code.find(index, ",", ";"), self.code.find(index, ";")
 
 
 def without_prefixes(text: str) -> str:

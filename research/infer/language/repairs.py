@@ -19,7 +19,7 @@ def mend(text: str) -> tuple[str, list[str]]:
         for edit, note in _hoisted(code, body):
             edits.append(edit)
             done += [note] if note else []
-    states = [index for index, word in enumerate(code.words) if word == "state"]
+    states = code.positions("state")
     if len(states) == 1 and "start" not in code.words:
         first = states[0] - 1 if code[states[0] - 1] in ("hot", "cold") else states[0]
         edits.append((code.spans[first][0], code.spans[first][0], "start "))
@@ -36,18 +36,14 @@ def _bodies(code: Code) -> Iterator[int]:
                 yield brace
 
 
-def _declared(code: Code, var: int) -> list[str]:
-    return code.words[var + 1 : code.find(var, ":", ";") : 2]
-
-
 def _shadows(code: Code, var: int, body: int) -> bool:
     """True if the variable's name means something else around it, so that hoisting would change the monitor."""
-    names = set(_declared(code, var))
+    names = set(code.variables(var))
     if var in code.level(body + 1) and not names.intersection(code.words[body:var]):
         return False
     blocks = (opening for opening, closing in code.partner.items() if opening < var < closing)
     others = (i for opening in blocks for i in code.level(opening + 1) if code[i] == "var" and i != var)
-    return any(names.intersection(_declared(code, other)) for other in others)
+    return any(names.intersection(code.variables(other)) for other in others)
 
 
 def _hoisted(code: Code, body: int) -> Iterator[tuple[Edit, str | None]]:
@@ -60,10 +56,10 @@ def _hoisted(code: Code, body: int) -> Iterator[tuple[Edit, str | None]]:
             index, is_early = index + 1, False
             continue
         end = code.find(index, ";")
-        colon = next((i for i in code.level(index, end) if code[i] == ":"), None)
-        equals = next((i for i in code.level(index, end) if code[i] == "="), end)
+        colon = code.first(":", index, end)
+        equals = code.first("=", index, end) or end
         if colon is not None and not _shadows(code, index, body):
-            names, kind = _declared(code, index), code.between(colon + 1, equals)
+            names, kind = code.variables(index), code.between(colon + 1, equals)
             new = [name for name in names if types.get(name) != kind]
             types.update(dict.fromkeys(names, kind))
             if not is_early or equals != end:

@@ -65,6 +65,18 @@ class Code:
             yield index
             index = self.partner.get(index, index) + 1
 
+    def positions(self, *words: str) -> list[int]:
+        """Return every position of these words, at any level."""
+        return [index for index, word in enumerate(self.words) if word in words]
+
+    def first(self, word: str, start: int, end: int | None = None) -> int | None:
+        """Return the position of the word's first use at this level, if it has one."""
+        return next((index for index in self.level(start, end) if self[index] == word), None)
+
+    def variables(self, var: int) -> list[str]:
+        """Return the names that the `var` at this position declares."""
+        return self.words[var + 1 : self.find(var, ":", ";") : 2]
+
     def find(self, start: int, *words: str) -> int:
         """Return the position of the next of these words at this level."""
         if (found := next((index for index in self.level(start) if self[index] in words), None)) is None:
