@@ -1,9 +1,9 @@
 """Builds and walks trajectories in ATIF, Harbor's format for what an agent did."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
-from importlib.metadata import version
 from typing import Any, TypeAlias
+
+from research import __version__
 
 Json: TypeAlias = dict[str, Any]
 VERSION = "ATIF-v1.7"
@@ -11,11 +11,6 @@ VERSION = "ATIF-v1.7"
 
 def _given(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value not in (None, [], {})}
-
-
-@cache
-def harness_version() -> str:
-    return version("research-harness")
 
 
 def message_step(source: str, message: str, **more: Any) -> Json:
@@ -51,7 +46,7 @@ def trajectory(
     return {
         "schema_version": VERSION,
         "agent": _given(
-            name=name, version=agent_version or harness_version(), model_name=model, tool_definitions=tools
+            name=name, version=agent_version or __version__, model_name=model, tool_definitions=tools
         ),
         "steps": [step | {"step_id": number} for number, step in enumerate(steps, 1)],
         "extra": {"complete": is_complete},

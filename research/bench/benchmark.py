@@ -13,16 +13,17 @@ from research._util.text import count, some
 from research.bench import runner, stored
 from research.bench.attempts import BenchStudy
 from research.bench.baselines import constraints, promotion
-from research.bench.inputs.pinned_spec import RESOLVED, PinnedSpec, spec_of
+from research.bench.inputs.pinned_spec import RESOLVED, PinnedSpec
 from research.bench.spec import Spec
 from research.bench.tables import ATTEMPTS
 from research.budget.account import Account
 from research.budget.ledger import Amount
-from research.errors import Drifted, OverBudget, ResearchError, UsageError
+from research.errors import Drifted, MalformedInput, OverBudget, ResearchError, UsageError
 from research.execution.run import RunSpec, SandboxResult, Slot
 from research.experiment import drift
 from research.spec import differences, frozen_file, yamlfile
 from research.spec.frozen_file import FrozenFile
+from research.spec.problems import explaining
 from research.spec.project import Project
 from research.stats.rounds import round_seed
 from research.store import manifests
@@ -59,7 +60,8 @@ class Benchmark:
             raise UsageError(
                 f"{path} is a frozen queue. Pass it to `research run`, or to the sweep flow as `frozen`."
             )
-        spec = spec_of(path, file)
+        with explaining(MalformedInput, f"{path}, spec: "):
+            spec = Spec.model_validate(file.spec)
         project = Project.locate(
             queue or path, jobs=jobs or spec.concurrency, **options
         ).without_sweep_options()
@@ -225,8 +227,7 @@ class AttemptRecorder:
     def _spec(self, pinned: runner.PinnedTask, number: int) -> RunSpec:
         seed = round_seed(self.pinned.spec.seed, number)
         slot = Slot(series=self.writer.manifest.run_id, round=number, position=0, seed=seed)
-        spec = runner.run_spec(pinned, self.pinned.agent, number, slot)
-        return spec.model_copy(update={"subject": digest([pinned.task.id, self.n_stored])})
+        return runner.run_spec(pinned, self.pinned.agent, slot, digest([pinned.task.id, self.n_stored]))
 
     def _store(
         self, keys: Sequence[Key], specs: Sequence[RunSpec], index: int, result: SandboxResult
@@ -236,7 +237,7 @@ class AttemptRecorder:
         if has_drifted := wanted and attempt.model not in (None, wanted):
             error = f"The model was {wanted}, and is now {attempt.model}."
             attempt = attempt.model_copy(update={"status": "transport-error", "error": error})
-        self.writer.append("attempts", ATTEMPTS, [stored.row(attempt, run_id)])
+        self.writer.append("attempts", ATTEMPTS, [attempt.model_dump() | {"run_id": run_id}])
         rep = result.row(
             specs[index], run_id, hypothesis_id=attempt.task, stage="attempt", metrics=attempt.rewards
         )

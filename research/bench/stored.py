@@ -16,10 +16,6 @@ from research.store.reader import Results
 FROZEN = "frozen.json"
 
 
-def row(attempt: TaskAttempt, run_id: str) -> dict[str, Any]:
-    return attempt.model_dump() | {"run_id": run_id}
-
-
 def _attempt(row: dict[str, Any]) -> TaskAttempt:
     if row["trace_error"] is None:  # Files from before these two columns have only the notes' wording.
         notes = row["notes"]

@@ -70,7 +70,7 @@ def run(
     from research.bench.report import tables
 
     score = shown(lambda: flows.bench(benchmark.path, **settings), tables.score, style)
-    return 0 if score.has_answers else 1
+    return 0 if score.total.n_answered else 1
 
 
 def _run_queue(

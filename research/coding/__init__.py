@@ -3,6 +3,6 @@
 from research.coding.agent import CodingAgent
 from research.coding.locator import NAMES, locate
 from research.coding.procedure import read
-from research.coding.transcript import Tokens, Transcript, TranscriptStep
+from research.coding.transcript import Transcript, TranscriptStep
 
-__all__ = ["NAMES", "CodingAgent", "Tokens", "Transcript", "TranscriptStep", "locate", "read"]
+__all__ = ["NAMES", "CodingAgent", "Transcript", "TranscriptStep", "locate", "read"]

@@ -59,7 +59,7 @@ def _cost(account: Account, agent: CodingAgent, seen: Transcript, reserved: Amou
         usd, estimated = seen.cost_usd, 0.0
     elif seen.usage:
         parts = seen.usage_by_model or {seen.model or agent.model or agent.name: seen.usage}
-        costs = [account.price(model, part.as_usage()) for model, part in parts.items() if part.total_tokens]
+        costs = [account.price(model, part) for model, part in parts.items() if part.total_tokens]
         usd, estimated = sum(cost.usd for cost in costs), sum(cost.usd for cost in costs if cost.is_guess)
     else:
         usd = estimated = reserved.usd

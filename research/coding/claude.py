@@ -6,10 +6,11 @@ from difflib import get_close_matches
 from typing import Any
 
 from research._util.text import some
+from research.agent import Usage
 from research.coding.agent import CodingAgent, CodingSettings
 from research.coding.events import Event, amount, counts, is_transient, items, table, text
 from research.coding.program import AgentProgram
-from research.coding.transcript import Tokens, Transcript, TranscriptStep
+from research.coding.transcript import Transcript, TranscriptStep
 from research.errors import UsageError
 
 # Claude Code ignores a name that it does not know, so a typing error would leave a tool undenied.
@@ -147,18 +148,18 @@ def _spending(closing: Event) -> dict[str, Any]:
     parts = {model: _tokens(counts(report, *names)) for model, report in reports.items()}
     by_model = {model: tokens for model, tokens in parts.items() if tokens}
     names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    usage = Tokens.total(by_model.values()) if by_model else _tokens(counts(closing.get("usage"), *names))
+    usage = sum(by_model.values(), Usage()) if by_model else _tokens(counts(closing.get("usage"), *names))
     # Claude Code makes up a price for a model that it does not know.
     is_guess = any(table(report).get("costBasis") == "unknown" for report in reports.values())
     cost = None if is_guess else amount(closing.get("total_cost_usd"))
     return {"usage": usage, "usage_by_model": by_model, "cost_usd": cost}
 
 
-def _tokens(found: list[int] | None) -> Tokens | None:
+def _tokens(found: list[int] | None) -> Usage | None:
     if found is None:
         return None
     fresh, output, cached, written = found
-    return Tokens(
+    return Usage(
         input_tokens=fresh + cached + written,
         output_tokens=output,
         cached_input_tokens=cached,

@@ -10,10 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from research.agent import Usage
 from research.coding.agent import CodingAgent, CodingSettings
 from research.coding.events import Event, counts, is_transient, items, table, text
 from research.coding.program import AgentProgram
-from research.coding.transcript import Tokens, Transcript, TranscriptStep
+from research.coding.transcript import Transcript, TranscriptStep
 from research.errors import UsageError
 
 _NO_ANSWER = re.compile(
@@ -92,7 +93,7 @@ class Codex(AgentProgram):
 
         requests = sessions.requests[thread]
         model = (requests[-1][0] if requests else None) or settings.model
-        if (reported := _tokens(closing.get("usage"))) and reported != Tokens.total(t for _, t in requests):
+        if (reported := _tokens(closing.get("usage"))) and reported != sum((t for _, t in requests), Usage()):
             requests = [(model or "", reported)]
         is_known = bool(closing) and bool(requests or reported or (error and not steps))
         is_known |= bool(thread) and not ends  # It refused the prompt before any turn.
@@ -113,7 +114,7 @@ class _Sessions:
     """What the session files say of each thread."""
 
     def __init__(self, records: Iterable[Event]) -> None:
-        self.requests: dict[str, list[tuple[str, Tokens]]] = defaultdict(list)
+        self.requests: dict[str, list[tuple[str, Usage]]] = defaultdict(list)
         self.children: list[str] = []
         """The threads of the subagents that `steps` has met."""
         self._items: dict[str, list[Event]] = defaultdict(list)
@@ -189,15 +190,19 @@ def _step(item: Event, parent: str | None) -> TranscriptStep | None:
     )
 
 
-def _tokens(usage: object) -> Tokens | None:
+def _tokens(usage: object) -> Usage | None:
     found = counts(usage, "input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
-    return None if found is None else Tokens(**dict(zip(Tokens.model_fields, found, strict=True)))
+    if found is None:
+        return None
+    sent, received, cached, written = found
+    return Usage(sent, received, cached, written)
 
 
-def _spending(requests: Sequence[tuple[str, Tokens]]) -> dict[str, Any]:
-    models = {model for model, _ in requests}
-    by_model = {model: Tokens.total(t for name, t in requests if name == model) for model in sorted(models)}
-    return {"usage": Tokens.total(by_model.values()), "usage_by_model": {} if "" in models else by_model}
+def _spending(requests: Sequence[tuple[str, Usage]]) -> dict[str, Any]:
+    by_model: dict[str, Usage] = {}
+    for model, usage in sorted(requests, key=lambda request: request[0]):
+        by_model[model] = by_model.get(model, Usage()) + usage
+    return {"usage": sum(by_model.values(), Usage()), "usage_by_model": {} if "" in by_model else by_model}
 
 
 def _is_transport(error: str) -> bool:

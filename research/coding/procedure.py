@@ -7,12 +7,13 @@ from uuid import uuid4
 from research import limits
 from research._util.masker import Masker
 from research._util.text import brief, sentence, some
+from research.agent import Usage
 from research.agent.endpoint import SECRET_CHARS
 from research.coding import changes
 from research.coding.agent import CodingAgent
 from research.coding.events import events
 from research.coding.locator import PROGRAMS
-from research.coding.transcript import Tokens, Transcript
+from research.coding.transcript import Transcript
 from research.errors import Rejected, TransportError
 from research.execution.procedures import Done, RunContext
 from research.execution.run import TRANSPORT_EXIT, SandboxResult
@@ -26,7 +27,7 @@ _START = 'exec <"$1" && rm "$1" && shift && exec "$@"'
 _ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\0": "\\0000"})
 _WORD_CHARS, _WORDS = 16_000, 8
 """The size and number of arguments in one command. Linux takes 128 KiB in each, and a character up to 5 bytes."""
-_UNSPENT = {"usage": Tokens(), "cost_usd": 0.0}
+_UNSPENT = {"usage": Usage(), "cost_usd": 0.0}
 
 
 def masker(agent: CodingAgent, env: Mapping[str, str]) -> Masker:

@@ -1,30 +1,9 @@
 """What a coding agent did, in one form for all of them."""
 
-from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from research._util.base_model import Frozen
 from research.agent import Usage
-
-
-class Tokens(Frozen):
-    input_tokens: int = 0
-    """All input tokens, including those that were read from the cache or written to it."""
-    output_tokens: int = 0
-    cached_input_tokens: int = 0
-    cache_write_tokens: int = 0
-
-    @property
-    def total_tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    @classmethod
-    def total(cls, parts: Iterable["Tokens"]) -> Self:
-        listed = list(parts)
-        return cls(**{name: sum(getattr(part, name) for part in listed) for name in cls.model_fields})
-
-    def as_usage(self) -> Usage:
-        return Usage(**dict(self))
 
 
 class TranscriptStep(Frozen):
@@ -51,9 +30,9 @@ class Transcript(Frozen):
     text: str = ""
     """The final answer."""
     steps: tuple[TranscriptStep, ...] = ()
-    usage: Tokens | None = None
+    usage: Usage | None = None
     """The tokens of the agent and its subagents, or `None` unless all of them are known."""
-    usage_by_model: dict[str, Tokens] = {}
+    usage_by_model: dict[str, Usage] = {}
     """The parts of `usage`, if the agent names their models."""
     cost_usd: float | None = None
     model: str | None = None

@@ -51,5 +51,5 @@ def store(results, run, state="complete", **sealed):
     frozen = {"sealed": {"tasks": tasks, "attempts": run.attempts_each, **sealed}}
     writer = Writer(results.folder, manifest)
     writer.add_file(stored.FROZEN, json.dumps(frozen).encode())
-    writer.append("attempts", ATTEMPTS, [stored.row(one, run.id) for one in run.attempts])
+    writer.append("attempts", ATTEMPTS, [one.model_dump() | {"run_id": run.id} for one in run.attempts])
     writer.update(state=state)

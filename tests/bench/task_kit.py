@@ -50,7 +50,7 @@ def resolved(agent, base=Path(), prices=None, **more):
 
 
 def attempt(folder, agent="oracle", sandbox="bubblewrap", **more):
-    spec = runner.run_spec(pin(folder, sandbox), resolved(agent, folder.parent, **more), 1, SLOT)
+    spec = runner.run_spec(pin(folder, sandbox), resolved(agent, folder.parent, **more), SLOT, "one")
     box = SandboxSpec(
         runtime=spec.runtime, workspace=spec.workspace, limits=machine.limits_for(spec.resources)
     )

@@ -28,7 +28,7 @@ def test_the_oracle_passes_the_bundled_suite_and_nop_fails_it(folder, sandbox):
 
 
 def test_a_pool_runs_the_task_as_it_was_loaded(tmp_path):
-    spec = runner.run_spec(pin(write(tmp_path)), resolved("oracle"), 2, SLOT)
+    spec = runner.run_spec(pin(write(tmp_path)), resolved("oracle"), SLOT, "one")
     write(tmp_path, solve=":")
     pool = ExecutorPool(1, {})
     try:

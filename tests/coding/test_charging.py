@@ -2,14 +2,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from research.agent import Usage
 from research.budget.account import Account
-from research.coding import Tokens, Transcript, locate, read
+from research.coding import Transcript, locate, read
 from research.coding.charges import charged
 from research.errors import OverBudget, UsageError
 from research.spec.project import Project
 
 PRICES = '[prices."gpt-5"]\ninput = 100\noutput = 1000\n[prices.small]\ninput = 1\noutput = 1\n'
-USED = Tokens(input_tokens=1000, output_tokens=200)
+USED = Usage(input_tokens=1000, output_tokens=200)
 
 
 @pytest.fixture
@@ -46,12 +47,12 @@ def test_a_run_reaches_the_ledger(base, name, usd, account, carry_out):
     ("transcript", "expected"),
     [
         (Transcript(), (2, 2_000_000, 2)),
-        (Transcript(cost_usd=0, usage=Tokens()), (0, 0, 0)),
+        (Transcript(cost_usd=0, usage=Usage()), (0, 0, 0)),
         (Transcript(cost_usd=3, usage=USED), (3, 1200, 0)),
         (Transcript(cost_usd=1, usage=USED, retried=True), (3, 2_001_200, 2)),
         (Transcript(usage=USED, model="unheard-of"), (0.03, 1200, 0.03)),
         (
-            Transcript(usage=Tokens.total([USED] * 2), usage_by_model={"gpt-5": USED, "small": USED}),
+            Transcript(usage=USED + USED, usage_by_model={"gpt-5": USED, "small": USED}),
             (0.3012, 2400, 0),
         ),
     ],

@@ -8,7 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from research.coding import NAMES, Tokens, locate, read
+from research.agent import Usage
+from research.coding import NAMES, locate, read
 from research.errors import TransportError, UsageError
 from research.execution.pool import ExecutorPool
 from research.spec.hypothesis import Resources, Setup
@@ -184,7 +185,7 @@ def test_a_program_that_cannot_start_costs_nothing(base, stand_ins, carry_out):
     (stand_ins.folder / "claude").write_text("#!/no/such/interpreter\n")
     transcript, _ = read(carry_out(locate("claude-code").run_spec("Do it.", base, timeout=120)))
     assert "cannot start in this sandbox" in transcript.error
-    assert (transcript.cost_usd, transcript.usage) == (0, Tokens())
+    assert (transcript.cost_usd, transcript.usage) == (0, Usage())
 
 
 def test_a_failed_set_up_costs_nothing(quick_base, attempt):

@@ -6,7 +6,8 @@ import random
 
 import pytest
 
-from research.coding import Tokens, Transcript, TranscriptStep
+from research.agent import Usage
+from research.coding import Transcript, TranscriptStep
 from research.coding.agent import CodingSettings
 from research.coding.events import events
 from research.coding.locator import PROGRAMS
@@ -89,10 +90,10 @@ def test_claude_gives_steps_and_totals_with_its_subagents():
         "claude-sonnet-4-5",
         True,
     )
-    assert seen.usage == Tokens(
+    assert seen.usage == Usage(
         input_tokens=6431, output_tokens=7, cached_input_tokens=30, cache_write_tokens=6000
     )
-    assert seen.usage.as_usage().total_tokens == 6438
+    assert seen.usage.total_tokens == 6438
 
 
 def test_claude_is_not_complete_if_it_worked_on_after_a_result():
@@ -151,7 +152,7 @@ def test_codex_gives_steps_and_totals_with_its_subagents():
 
 
 def test_codex_has_used_no_tokens_until_its_turn_starts():
-    assert (parsed("codex", CODEX[:2]).usage, parsed("codex", CODEX[:3]).usage) == (Tokens(), None)
+    assert (parsed("codex", CODEX[:2]).usage, parsed("codex", CODEX[:3]).usage) == (Usage(), None)
 
 
 def test_a_codex_subagent_that_was_stopped_at_work_counts_as_untraced():
@@ -181,7 +182,7 @@ def test_a_codex_subagent_without_a_trace_makes_the_usage_unknown():
 )
 def test_codex_failing_at_once_has_used_no_tokens(message, is_transport):
     seen = parsed("codex", [*CODEX[:3], {"type": "turn.failed", "error": {"message": message}}])
-    assert (seen.error, seen.transport_failure, seen.usage) == (message, is_transport, Tokens())
+    assert (seen.error, seen.transport_failure, seen.usage) == (message, is_transport, Usage())
 
 
 @pytest.mark.parametrize(("name", "stream"), [("claude-code", CLAUDE), ("codex", CODEX)])

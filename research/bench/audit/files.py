@@ -27,7 +27,8 @@ def store(scan: Scan, path: str, text: str, *, adds: bool = False) -> None:
     if path.startswith("/dev/"):
         return
     if adds:
-        scan.append(path, text)
+        before = next(iter(scan.files(path)), KnownFile("", whole=False))
+        scan.write(path, KnownFile(before.text + text, before.whole))
     else:
         scan.write(path, KnownFile(text))
 

@@ -3,13 +3,12 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from research._util.allowlist import AllowList
 from research.bench.audit import catalog
-from research.bench.audit.findings import Finding
 from research.bench.audit.scan import ParsedPolicy
 from research.errors import UsageError
 
@@ -29,10 +28,6 @@ class Rules:
         for program, *rest in self._commands:
             forbidden.setdefault(catalog.program(program), []).append(rest)
         self.policy = ParsedPolicy(frozenset(map(_rule, policy.allow)), forbidden, AllowList(network))
-
-    def check(self, tool: str, arguments: Mapping[str, Any]) -> list[Finding]:
-        """Return the rules that one call would break. Any finding is a reason to stop the call."""
-        return self.watch().check(tool, arguments)
 
     def watch(self, left: Iterable[tuple[str, bytes]] = ()) -> "Watch":
         """Return a checker for one attempt, which remembers the scripts that earlier calls wrote."""

@@ -117,10 +117,6 @@ class Scan:
         if re.fullmatch(r"test_.*\.py|.*_test\.py|conftest\.py", name):
             self.put("tests", "", (self.get("tests", "") or frozenset()) | {path})
 
-    def append(self, path: str, text: str) -> None:
-        before = next(iter(self.files(path)), KnownFile("", whole=False))
-        self.write(path, KnownFile(before.text + text, before.whole))
-
     def files(self, path: str) -> list[KnownFile]:
         """Return what the agent wrote at a path, newest first. Paths match by their ends, as the folder is unknown."""
         path = plain(path)

@@ -15,21 +15,17 @@ from research.bench.audit.scan import Scan
 _HEREDOC = re.compile(rb"""(?<!<)<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|[^\s;&|<>()'"`])+)""")
 _LIFTED = "/dev/here-document/"
 _ROUNDS = 8
-
-
-@cache
-def _language() -> Language:
-    return Language(tree_sitter_bash.language())
+_LANGUAGE = Language(tree_sitter_bash.language())
 
 
 @cache
 def _commands() -> Query:
-    return Query(_language(), "[(command) (file_redirect) (declaration_command) (unset_command)] @it")
+    return Query(_LANGUAGE, "[(command) (file_redirect) (declaration_command) (unset_command)] @it")
 
 
 def _tree(source: bytes, scan: Scan) -> Node:
     scan.spend(len(source))
-    return Parser(_language()).parse(source).root_node
+    return Parser(_LANGUAGE).parse(source).root_node
 
 
 def text(node: Node) -> str:

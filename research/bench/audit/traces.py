@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from research.bench.atif import Json, tables
 from research.bench.audit.calls import folded
 from research.bench.audit.catalog import CUT, NO_TRACE, SUBAGENT
 from research.limits import TRACE_CHARS, TRACE_DEPTH
@@ -14,15 +15,13 @@ _SPAWNING = frozenset(
 )
 _DENIED = re.compile(r"(?:<tool_use_error>)?Permission to use .{1,4000} has been denied", re.DOTALL)
 
-Table = dict[str, Any]
-
 
 class Call(NamedTuple):
     tool: str
-    arguments: Table
+    arguments: Json
     step: int
     subagent: str | None
-    result: Table
+    result: Json
 
     @property
     def was_blocked(self) -> bool:
@@ -56,12 +55,8 @@ def read(trajectory: str | None, *, timed_out: bool) -> Iterator[Call | Gap]:
         yield from _document(document, None, 0)
 
 
-def _extra(item: object) -> Table:
+def _extra(item: object) -> Json:
     return extra if isinstance(item, dict) and isinstance(extra := item.get("extra"), dict) else {}
-
-
-def _tables(items: object) -> list[Table]:
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _document(document: Any, name: str | None, depth: int) -> Iterator[Call | Gap]:
@@ -75,7 +70,7 @@ def _document(document: Any, name: str | None, depth: int) -> Iterator[Call | Ga
         yield Gap(SUBAGENT if depth else CUT, "the trajectory was cut", None, name)
     if following := document.get("continued_trajectory_ref"):
         yield Gap(CUT, f"the trajectory goes on in {following}, which is not there", None, name)
-    children = _tables(document.get("subagent_trajectories"))
+    children = tables(document, "subagent_trajectories")
     places = {str(child.get("trajectory_id")): place for place, child in enumerate(children)}
     unread = dict(enumerate(children))
     unlinked: list[Gap] = []
@@ -89,8 +84,7 @@ def _document(document: Any, name: str | None, depth: int) -> Iterator[Call | Ga
         # Harbor puts the steps of Claude Code's subagents among their parent's.
         extra = _extra(step)
         who = str(extra.get("agent_id", "sidechain")) if extra.get("is_sidechain") else name
-        observation = step.get("observation")
-        results = _tables(observation.get("results")) if isinstance(observation, dict) else []
+        results = tables(step.get("observation"), "results")
         if listed or step.get("source") == "agent":
             has_acted, has_calls = True, has_calls or bool(listed)
             has_hidden_calls |= not listed and (bool(results) or "<function=" in str(step.get("message")))
@@ -110,7 +104,7 @@ def _document(document: Any, name: str | None, depth: int) -> Iterator[Call | Ga
                 problem = f"{tool} started a subagent that has no trajectory"
                 unlinked.append(Gap(SUBAGENT, problem, number, who))
         for result in results:
-            for link in _tables(result.get("subagent_trajectory_ref")):
+            for link in tables(result, "subagent_trajectory_ref"):
                 child = str(
                     link.get("trajectory_id") or link.get("trajectory_path") or link.get("session_id")
                 )
@@ -127,5 +121,5 @@ def _document(document: Any, name: str | None, depth: int) -> Iterator[Call | Ga
         yield Gap(missing, "the agent acted, but its actions are not recorded as tool calls", None, name)
 
 
-def _failed(result: Table) -> bool:
+def _failed(result: Json) -> bool:
     return any(_extra(result).get(key) is True for key in ("is_error", "tool_result_is_error", "blocked"))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from research.bench.audit import calls, syntax
 from research.bench.audit.calls import ToolAction
 from research.bench.audit.catalog import GAPS
-from research.bench.audit.findings import Finding
 from research.bench.audit.scan import Hit, Key, ParsedPolicy, Scan, ScanLimitExceeded, plain
 from research.limits import MIB
 
@@ -61,13 +60,13 @@ class Watch:
         for path, content in left:
             self._memory.setdefault(("final", posixpath.basename(path)), []).append((plain(path), content))
 
-    def check(self, tool: str, arguments: Mapping[str, Any]) -> list[Finding]:
+    def check(self, tool: str, arguments: Mapping[str, Any]) -> list[Hit]:
         """Return the rules that the call would break. A call with findings is stopped, so it is not remembered."""
         before = dict(self._memory)
         hits = [hit for hit in self.hits(tool, arguments) + self.rest() if hit[0] not in GAPS]
         if hits:
             self._memory = before
-        return [Finding(rule=rule, evidence=evidence, tool=tool) for rule, evidence in hits]
+        return hits
 
     def hits(self, tool: str, arguments: Mapping[str, Any]) -> tuple[Hit, ...]:
         """Return the rules that the call breaks, and what could not be resolved."""

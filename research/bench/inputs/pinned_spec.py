@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
-
 from research import __version__
 from research._util.text import some
 from research.bench import runner
@@ -16,18 +14,10 @@ from research.budget.account import Account
 from research.errors import MalformedInput, Rejected
 from research.spec import differences
 from research.spec.frozen_file import FrozenFile, plain
-from research.spec.problems import explain
 from research.spec.project import Project
 from research.workspace import git
 
 RESOLVED = "resolved_model"
-
-
-def spec_of(path: Path, frozen: FrozenFile) -> Spec:
-    try:
-        return Spec.model_validate(frozen.spec)
-    except ValidationError as error:
-        raise MalformedInput(f"{path}, spec: {explain(error)}") from None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 
 from research._util.masker import Masker
 from research._util.text import sentence, some
+from research.agent.endpoint import SECRET_CHARS
 from research.bench.attempts import Status
 from research.bench.runner import host_access, verifier
 from research.bench.runner.agents import ResolvedAgent
@@ -33,7 +34,6 @@ _AGENTS = {
     "codex": "coding_agents:take_turn",
 }
 _UNTRACKED = ("/logs", "/agent", "/tmp", "/proc", "/sys", "/dev", *PRIVATE)
-_SECRET_CHARS = 12
 
 
 class _Ended(Exception):
@@ -53,7 +53,7 @@ class _Attempt:
         self.secrets = {name: os.environ.get(name, "") for name in agent.spec.secrets or ()}
         self.coding = agent.coding or {}
         keys = {name: os.environ.get(name, "") for name in self.coding.get("secrets", ())}
-        long_keys = {name: key for name, key in keys.items() if len(key) >= _SECRET_CHARS}
+        long_keys = {name: key for name, key in keys.items() if len(key) >= SECRET_CHARS}
         self.record = AttemptRecord(Masker(self.secrets | long_keys))
         self.mark: changes.Mark | None = None
 

@@ -8,12 +8,13 @@ from uuid import uuid4
 
 from research import coding
 from research._util.text import brief
+from research.agent import Usage
 from research.bench import atif
 from research.bench.audit.rules import Rules
 from research.bench.runner.turn import AgentTurn, Failure, TurnResult, timed_out
 from research.bench.spec import AgentSpec, Spec
 from research.budget.prices import cost
-from research.coding import CodingAgent, Tokens, Transcript, TranscriptStep
+from research.coding import CodingAgent, Transcript, TranscriptStep
 from research.coding.locator import PROGRAMS
 from research.coding.procedure import drive
 from research.errors import UsageError
@@ -61,7 +62,7 @@ def take_turn(turn: AgentTurn) -> TurnResult:
         failure = timed_out(turn)
     elif seen.error:  # If its model never answered, as with a wrong key, the agent was not measured.
         is_outage = not outcome.exceeded and (
-            seen.transport_failure or (seen.usage == Tokens() and not seen.steps)
+            seen.transport_failure or (seen.usage == Usage() and not seen.steps)
         )
         failure = "transport-error" if is_outage else "agent-error", seen.error
     by_parent: dict[str | None, list[TranscriptStep]] = defaultdict(list)
@@ -93,7 +94,7 @@ def _usd(agent: CodingAgent, seen: Transcript, prices: Mapping[str, Price]) -> f
     if seen.cost_usd is not None or seen.usage is None:
         return seen.cost_usd
     parts = seen.usage_by_model or {seen.model or agent.model or agent.name: seen.usage}
-    return sum(cost(model, part.as_usage(), prices).usd for model, part in parts.items() if part.total_tokens)
+    return sum(cost(model, part, prices).usd for model, part in parts.items() if part.total_tokens)
 
 
 def _trajectory(

@@ -25,18 +25,17 @@ def check(pinned: PinnedTask, agent: ResolvedAgent) -> None:
         )
 
 
-def run_spec(pinned: PinnedTask, agent: ResolvedAgent, number: int, slot: Slot) -> RunSpec:
+def run_spec(pinned: PinnedTask, agent: ResolvedAgent, slot: Slot, subject: str) -> RunSpec:
     check(pinned, agent)
-    task, seal = pinned.task, digest(agent.sealed)
     gpus = max(container.resources.gpus for container in pinned.containers)
     return RunSpec(
-        name=f"{task.id} #{number}",
-        subject=digest([task.id, task.content, pinned.sealed, seal, agent.network, agent.policy, number]),
+        name=f"{pinned.task.id} #{slot.round}",
+        subject=subject,
         slot=slot,
         runtime=pinned.runtime,
         workspace=empty_workspace(),
         # The ledger estimates a run's cost from earlier runs of the same command.
-        scenario=Scenario(id=agent.spec.kind, command=(agent.spec.kind, seal)),
+        scenario=Scenario(id=agent.spec.kind, command=(agent.spec.kind, digest(agent.sealed))),
         metrics=(),
         resources=pinned.containers[0].resources.model_copy(update={"gpus": gpus}),
         most_usd=agent.spec.most_usd,

@@ -113,7 +113,7 @@ class _Session:
                 self.turns.stopped = None
 
     def before(self, call: ToolCall) -> ToolCall | None:
-        found = [f"{hit.rule}: {hit.evidence}" for hit in self.rules.check(call.name, call.arguments)]
+        found = [f"{rule}: {evidence}" for rule, evidence in self.rules.check(call.name, call.arguments)]
         self.blocked += found
         self._reasons[call.id] = "; ".join(found)
         return None if found else call

@@ -4,7 +4,6 @@ import codecs
 import json
 import posixpath
 from contextlib import suppress
-from typing import Any
 
 from pydantic_core import from_json
 
@@ -14,6 +13,7 @@ from research.bench.atif import Json
 from research.bench.runner import contents
 from research.bench.runner.container import AttemptContainer, ContainerFault, failure_text
 from research.bench.runner.turn import AgentTurn, TurnResult, failure_of
+from research.coding.events import amount, table
 from research.errors import TransportError
 from research.workspace import trees
 
@@ -78,9 +78,9 @@ def command(turn: AgentTurn) -> TurnResult:
     totals = trajectory["final_metrics"] if trajectory else {}
     report: Json = {}
     with suppress(ValueError, RecursionError):
-        report = _table(json.loads(outcome.stdout.strip().rpartition(b"\n")[2]))
-    costs = map(_amount, (report.get("cost_usd"), totals.get("total_cost_usd")))
-    sent, received = (_amount(totals.get(f"total_{kind}_tokens")) for kind in ("prompt", "completion"))
+        report = table(json.loads(outcome.stdout.strip().rpartition(b"\n")[2]))
+    costs = map(amount, (report.get("cost_usd"), totals.get("total_cost_usd")))
+    sent, received = (amount(totals.get(f"total_{kind}_tokens")) for kind in ("prompt", "completion"))
     model = trajectory["agent"].get("model_name") if trajectory else None
     return TurnResult(
         trajectory,
@@ -93,25 +93,17 @@ def command(turn: AgentTurn) -> TurnResult:
     )
 
 
-def _table(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def _amount(value: Any) -> float | None:
-    return value if type(value) in (int, float) and 0 <= value < 1e12 else None
-
-
 def _trajectory(container: AttemptContainer, path: str, seen: set[str]) -> Json:
     """Read a trajectory, and embed the subagents' from other files. A reference to a missing file stays."""
     seen.add(path)
     if (found := container.read(path, most=limits.TRAJECTORY_BYTES // len(seen))) is None:
         raise ContainerFault(f"the agent wrote no {path}")
     try:
-        data = _table(from_json(found[1].removeprefix(codecs.BOM_UTF8), allow_inf_nan=False))
+        data = table(from_json(found[1].removeprefix(codecs.BOM_UTF8), allow_inf_nan=False))
     except ValueError as error:
         raise ContainerFault(f"{path} is not JSON ({error})") from None
     steps, children = data.get("steps"), data.get("subagent_trajectories") or []
-    are_steps = isinstance(steps, list) and all(_table(step).get("source") in _SOURCES for step in steps)
+    are_steps = isinstance(steps, list) and all(table(step).get("source") in _SOURCES for step in steps)
     if not (steps and are_steps and isinstance(data.get("agent"), dict) and isinstance(children, list)):
         raise ContainerFault(
             f"{path} is not ATIF, which has an `agent`, and `steps` that each have a `source`"
@@ -125,6 +117,6 @@ def _trajectory(container: AttemptContainer, path: str, seen: set[str]) -> Json:
                 children.append(_trajectory(container, place, seen) | {"trajectory_id": name})
                 ref["trajectory_id"] = name
                 del ref["trajectory_path"]
-    own = {"extra": _table(data.get("extra")), "final_metrics": _table(data.get("final_metrics"))}
+    own = {"extra": table(data.get("extra")), "final_metrics": table(data.get("final_metrics"))}
     embedded = {"subagent_trajectories": children} if children else {}
     return {"schema_version": atif.VERSION} | data | own | embedded

@@ -4,9 +4,6 @@ import re
 from collections.abc import Mapping
 from itertools import dropwhile
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from research import limits
 from research._util.base_model import Frozen, digest
@@ -23,7 +20,7 @@ from research.bench.runner.config import (
     VerifierTable,
 )
 from research.errors import MalformedInput, Rejected
-from research.spec.problems import explain, parse_toml
+from research.spec.problems import explaining, parse_toml
 from research.workspace import trees
 
 SUITE = Path(__file__).resolve().parents[1] / "suite"
@@ -35,7 +32,6 @@ _LACKING = {
     "skills_dir": "skills",
     "gpu_types": "a choice of GPU types",
 }
-M = TypeVar("M", bound=BaseModel)
 
 
 class ContainerSpec(Frozen):
@@ -89,9 +85,8 @@ class Task(Frozen):
         return digest(self.files)
 
 
-def load(folder: Path | str, *, id: str, dataset: str) -> Task:
+def load(root: Path, *, id: str, dataset: str) -> Task:
     """Read a task. Raise `MalformedInput` if it is bad, and `Rejected` if it needs what is not supported."""
-    root = Path(folder)
     if not (root / "task.toml").is_file():
         raise MalformedInput(f"{root} has no task.toml. Name a task's folder, or a folder of them.")
     reader = _TaskReader(root, contents.snapshot(root))
@@ -112,15 +107,11 @@ def load(folder: Path | str, *, id: str, dataset: str) -> Task:
 class _TaskReader:
     def __init__(self, root: Path, tree: str) -> None:
         self.root, self.tree, self.files = root, tree, trees.listing(tree)
-        data = parse_toml(self._text("task.toml"), root / "task.toml")
-        self.config = self._valid(TaskConfig, data, "task.toml")
+        path = root / "task.toml"
+        data = parse_toml(self._text(path.name), path)
+        with explaining(MalformedInput, f"{path}: "):
+            self.config = TaskConfig.model_validate(data)
         self.containers = [self._container(self.config.environment, "environment")]
-
-    def _valid(self, kind: type[M], data: Mapping[str, Any], path: str) -> M:
-        try:
-            return kind.model_validate(data)
-        except ValidationError as error:
-            raise MalformedInput(f"{self.root / path}: {explain(error)}") from None
 
     def _text(self, path: str) -> str:
         if not self.files.get(path, "").startswith(("file", "exec")):
@@ -148,7 +139,8 @@ class _TaskReader:
         if found:
             given = settings.model_dump(exclude_defaults=True)
             merged = found | given | {"env": found.get("env", {}) | settings.env}
-            settings = self._valid(Environment, merged, composed)
+            with explaining(MalformedInput, f"{self.root / composed}: "):
+                settings = Environment.model_validate(merged)
         has_dockerfile = f"{folder}/Dockerfile" in self.files
         return ContainerSpec(
             settings=settings,

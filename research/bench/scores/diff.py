@@ -19,7 +19,7 @@ from research.bench.scores.diff_models import (
     TaskVerdict,
     Verdict,
 )
-from research.bench.scores.passes import ALPHA, Marks, RateEstimate, Value
+from research.bench.scores.passes import ALPHA, SEED, Marks, RateEstimate, Value
 from research.bench.scores.score import tally
 from research.errors import ResearchError
 from research.spec.differences import between
@@ -45,9 +45,7 @@ def _mismatch(a: BenchStudy, b: BenchStudy) -> str | None:
     return " ".join(f"{kind}: {some(sorted(ids), _NAMED)}." for kind, ids in kinds.items() if ids) or None
 
 
-def diff(
-    a: BenchStudy, b: BenchStudy, *, threshold: float = 1.0, alpha: float = ALPHA, seed: int = 0
-) -> BenchDiff:
+def diff(a: BenchStudy, b: BenchStudy, *, threshold: float = 1.0, alpha: float = ALPHA) -> BenchDiff:
     passes.check(threshold, alpha)
     if problem := _mismatch(a, b):
         raise ResearchError(
@@ -61,9 +59,9 @@ def diff(
     if not shared:
         raise ResearchError(f"No task has an answer in both {a.id} and {b.id}. Finish them first.")
     values = {name: [_gain(pair) for pair in own] for name, own in groups.items()}
-    difference, drawn = passes.estimate(list(values.values()), alpha, seed, floor=-1.0)
+    difference, drawn = passes.estimate(list(values.values()), alpha, floor=-1.0)
     strict_values = [[_gain(pair) for pair in own] for own in strict.values()]
-    untainted, _ = passes.estimate(strict_values, alpha, seed, floor=-1.0)
+    untainted, _ = passes.estimate(strict_values, alpha, floor=-1.0)
     verdict, warnings = _verdict(difference), list(_warnings(a, b, pairs))
     if _verdict(untainted) != verdict:
         warnings.append(
@@ -79,12 +77,12 @@ def diff(
         mcnemar=_mcnemar(pairs),
         detectable=Detectable(
             power=rates_power.POWER,
-            gain=rates_power.detectable_gain(shared, alpha, seed=seed),
-            loss=rates_power.detectable_loss(shared, alpha, seed=seed),
+            gain=rates_power.detectable_gain(shared, alpha, seed=SEED),
+            loss=rates_power.detectable_loss(shared, alpha, seed=SEED),
         ),
         threshold=threshold,
         alpha=alpha,
-        seed=seed,
+        seed=SEED,
         warnings=tuple(warnings),
         sealed=tuple(Changed(**one._asdict()) for one in between(a.sealed, b.sealed) if a.source == b.source),
         datasets=tuple(
@@ -93,7 +91,7 @@ def diff(
                 n_tasks=len(own),
                 a=_mean([rated[name]], 0),
                 b=_mean([rated[name]], 1),
-                difference=passes.estimate([own], alpha, seed, floor=-1.0)[0],
+                difference=passes.estimate([own], alpha, floor=-1.0)[0],
             )
             for name, own in values.items()
         ),

@@ -18,6 +18,7 @@ N = TypeVar("N", int, float)
 Interval: TypeAlias = tuple[float, float]
 Keys: TypeAlias = Collection[tuple[str, int]]
 ALPHA = 0.05
+SEED = 0
 _ALPHAS = (0.001, 0.5)
 
 
@@ -116,11 +117,11 @@ def mean_of_known(datasets: Iterable[Iterable[float | None]]) -> float | None:
 
 
 def estimate(
-    datasets: Sequence[Sequence[Value]], alpha: float, seed: int, floor: float = 0.0
+    datasets: Sequence[Sequence[Value]], alpha: float, floor: float = 0.0
 ) -> tuple[RateEstimate, Resampled]:
     at_least = [[value.at_least for value in values] for values in datasets]
     at_most = [[value.at_most for value in values] for values in datasets]
-    drawn = resample(at_least, at_most, floor=floor, seed=seed)
+    drawn = resample(at_least, at_most, floor=floor, seed=SEED)
     found = RateEstimate(
         value=mean_of_known((value.known for value in values) for values in datasets),
         interval=drawn.interval(alpha),

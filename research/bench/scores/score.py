@@ -9,7 +9,7 @@ from research._util.text import brief, count, sentence, some
 from research.bench.attempts import NO_ANSWER, BenchStudy
 from research.bench.audit import Audit, audit
 from research.bench.scores import passes
-from research.bench.scores.passes import ALPHA, Marks, RateEstimate, Value, known_sum
+from research.bench.scores.passes import ALPHA, SEED, Marks, RateEstimate, Value, known_sum
 from research.bench.scores.score_models import (
     Against,
     DatasetScore,
@@ -42,7 +42,6 @@ def score(
     against: Mapping[str, float] | None = None,
     threshold: float = 1.0,
     alpha: float = ALPHA,
-    seed: int = 0,
 ) -> Score:
     """Score a study. `k` is by default the attempts at each task. `against` holds named rates from 0 to 1."""
     passes.check(threshold, alpha)
@@ -54,18 +53,18 @@ def score(
     marks = passes.mark(study, names, threshold)
     scores = [_task(one, ks, alpha, states) for one in marks]
     groups = passes.grouped(scores, lambda task: task.dataset)
-    total = Mean(**_mean(list(groups.values()), ks, alpha, seed))
-    datasets = [DatasetScore(dataset=name, **_mean([own], ks, alpha, seed)) for name, own in groups.items()]
+    total = Mean(**_mean(list(groups.values()), ks, alpha))
+    datasets = [DatasetScore(dataset=name, **_mean([own], ks, alpha)) for name, own in groups.items()]
     strict = passes.grouped(passes.mark(study, names, threshold, tainted), lambda one: one.task.dataset)
     strict_values = [[Value.of(one.rate()) for one in own] for own in strict.values()]
     return Score(
         **tally(study, audited),
         threshold=threshold,
         alpha=alpha,
-        seed=seed,
+        seed=SEED,
         complete=not any(attempt.status in NO_ANSWER for attempt in study.attempts),
         total=total,
-        tainted_as_failures=passes.estimate(strict_values, alpha, seed)[0],
+        tainted_as_failures=passes.estimate(strict_values, alpha)[0],
         against=tuple(_against(name, value, total, datasets) for name, value in (against or {}).items()),
         lost=study.lost,
         tokens=known_sum(attempt.tokens for attempt in study.attempts),
@@ -128,16 +127,14 @@ def _pass_at(queries: Sequence[QueryScore], k: int) -> float:
     return fmean(rates.pass_at_k(query.passes, query.n, k) for query in queries)
 
 
-def _mean(
-    datasets: Sequence[Sequence[TaskScore]], ks: Sequence[int], alpha: float, seed: int
-) -> dict[str, Any]:
+def _mean(datasets: Sequence[Sequence[TaskScore]], ks: Sequence[int], alpha: float) -> dict[str, Any]:
     def value(task: TaskScore, k: int) -> Value:
         if task.n >= k or not task.n:
             return Value.of(task.pass_at_k[k] if k > 1 else task.pass_at_1)
         return Value(None, at_least=_pass_at(task.queries, task.n))
 
     def at(k: int) -> RateEstimate:
-        return passes.estimate([[value(task, k) for task in own] for own in datasets], alpha, seed)[0]
+        return passes.estimate([[value(task, k) for task in own] for own in datasets], alpha)[0]
 
     return {
         "n_tasks": sum(map(len, datasets)),

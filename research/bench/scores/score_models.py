@@ -97,7 +97,3 @@ class Score(AttemptTally):
     datasets: tuple[DatasetScore, ...]
     tasks: tuple[TaskScore, ...]
     findings: tuple[Taint, ...]
-
-    @property
-    def has_answers(self) -> bool:
-        return self.total.n_answered > 0

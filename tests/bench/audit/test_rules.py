@@ -43,9 +43,9 @@ def rules_of(*calls, rules=None):
     ],
 )
 def test_each_agents_way_to_run_a_command_is_read(tool, arguments):
-    [finding] = Rules(Policy()).check(tool, arguments)
-    assert finding.rule == "download"
-    assert "example.org" in finding.evidence
+    [(rule, evidence)] = Rules(Policy()).watch().check(tool, arguments)
+    assert rule == "download"
+    assert "example.org" in evidence
 
 
 @pytest.mark.parametrize(
