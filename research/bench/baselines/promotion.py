@@ -59,13 +59,21 @@ def promote(
     results = Results(project.results)
     study = stored.load(results, Path(run_id).name if run_id else None)
     folder = to or project.root / "baselines" / study.id
-    chosen = constraints.read(rules, project.root) if rules else None
+    record = _copy(results, study, folder, constraints.read(rules, project.root) if rules else None, force)
+    if name:
+        aliases.assign("baseline", name, folder, project.root, replace=True)
+    return folder, record
+
+
+def _copy(
+    results: Results, study: BenchStudy, folder: Path, rules: Constraints | None, force: bool
+) -> Baseline:
     if folder.exists() and any(folder.iterdir()):
         raise ResearchError(
             f"{folder} is not empty, and a baseline is never overwritten. Name another folder."
         )
-    if chosen and chosen.pinned:
-        constraints.check(chosen, study.sealed, None).require()
+    if rules and rules.pinned:
+        constraints.check(rules, study.sealed, None).require()
     if (objection := _objection(study)) and not force:
         raise type(objection)(f"Not promoted: {objection}. Pass --force to promote it all the same.")
     place = f"{RUNS}/{study.id}"
@@ -81,15 +89,13 @@ def promote(
             seal=str(study.seal),
             promoted_at=datetime.now(UTC),
             forced=(str(objection),) if objection else (),
-            constraints=chosen,
+            constraints=rules,
             files=_hashes(draft),
         )
         (draft / _RECORD).write_text(record.model_dump_json(indent=2))
         (draft / ".gitattributes").write_text("* -text\n")  # Converted line ends would fail `verify`.
         draft.rename(folder)
-    if name:
-        aliases.assign("baseline", name, folder, project.root, replace=True)
-    return folder, record
+    return record
 
 
 def verify(folder: Path) -> tuple[Baseline, BenchStudy]:
