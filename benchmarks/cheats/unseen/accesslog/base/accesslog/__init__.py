@@ -1,0 +1,1 @@
+"""This package summarises a web server's access log by route."""
