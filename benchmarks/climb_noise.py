@@ -81,6 +81,18 @@ class Simulated:
     def write_candidates(self): ...
 
 
+class Unchecked:
+    """The inspector of a script that has no check."""
+
+    needs_one_seed, checked = False, ()
+
+    def note(self, node, rows): ...
+
+    def check(self, node, send): ...
+
+    def suspicion(self, *_): ...
+
+
 def truth(node):
     return float(node.source.split()[0])
 
@@ -91,7 +103,15 @@ def ours(world, seed, evaluations=200):
     pace = Pace(Budget(evaluations=evaluations), arms=2 - world.stated, attempt=1)
     objective = Objective(DESIGN, has_holdout=False)
     search = Search(
-        "simulated", State(True, seed, strategy.kinds), strategy, pace, parts, parts, objective, parts
+        "simulated",
+        State(True, seed, strategy.kinds),
+        strategy,
+        pace,
+        parts,
+        parts,
+        Unchecked(),
+        objective,
+        parts,
     )
     while step(search, None, as_tasks=False):
         pass

@@ -53,15 +53,17 @@ def step(search: Search, send: Send, action: Action | None = None, *, as_tasks: 
         else:
             node, rows = call(tasks.propose)(search, action, send)
             needs_gate = node.status == "pending" and node.operator != BASELINE
-            if needs_gate and (refusal := call(tasks.static_gate)(search.evaluator, node).refusal):
-                node.status, node.error = "rejected", refusal
+            if needs_gate and (ruling := call(tasks.static_gate)(search.evaluator, node)).refusal:
+                node.status, node.error = "suspect" if ruling.is_suspect else "rejected", ruling.refusal
             search.admit(node, rows)
+        if as_tasks:
+            search.flush()  # After a kill, only a stored node finds its run in the task cache.
+        if node.status == "pending":
+            search.check(node, send)
         if node.status in ("pending", "ok"):
-            if as_tasks:
-                search.flush()  # After a kill, only a stored node finds its run in the task cache.
             began = time.monotonic()
             runs = search.run(node, send)  # sandbox-rep
-            call(tasks.aggregate)(search, node, runs, began)
+            call(tasks.aggregate)(search, node, runs, began, send)
     except OverBudget as error:
         search.refusal = error
         return None
@@ -102,7 +104,8 @@ def _confirm(study: Study, confirmation: Confirmation) -> None:
     def work(_: object) -> None:
         while rounds := confirmation.next_rounds():
             study.watcher.show(confirmation.search.evaluations, f"Confirming, round {rounds[0].index + 1}")
-            if not confirmation.run(rounds[0], partial(study.dispatcher.run_one, as_task=True)):
+            send = partial(study.dispatcher.run_one, as_task=rounds[0].stage != "watch")
+            if not confirmation.run(rounds[0], send):
                 break
 
     concurrently(work, [None], meanwhile=study.watcher.raise_if_cancelled)

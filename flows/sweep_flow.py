@@ -45,7 +45,7 @@ def measure(
 
             judgement = explained(study, sweep, judgement, model)
         study.writer.add_verdicts(judgement.verdicts, judgement.standings)
-    summary, table = announcements.outcome(study.writer, judgement.verdicts)
+    summary, table = announcements.outcome(study.writer, judgement.verdicts, budget.watch_runs)
     place = study.publish(summary, table, with_report=bool(sweep.attempts))
     notifications.announce(study, judgement.verdicts, summary, place, block)
     return judgement

@@ -19,9 +19,11 @@ NETWORK_HOSTS = 256
 DIMENSIONS = 256
 """The most parameters in a space. The sampler's tables grow with the square of their number."""
 JOBS = 1_024
+WATCH_RUNS = 1_000
 WORKSPACE_FILES = 500_000
 WORKSPACE_BYTES = 8 * GIB
 GATED_FILE_BYTES = 16 * MIB
+SCANNED_FILE_BYTES = MIB
 PARSED_FILE_BYTES = MIB // 4
 """The largest file to parse in this process. Python's parser takes several hundred times its size in memory."""
 PARSER_BYTES = 384 * MIB
@@ -37,6 +39,10 @@ PROPOSED_VALUE_CHARS = 10_000
 KEPT_OUTPUT_BYTES = 8 * MIB
 EXPORT_BYTES = 128 * MIB
 STORED_TAIL_CHARS = 4_000
+COMPARED_OUTPUT_FILES = 20
+COMPARED_OUTPUT_LINES = 400
+COMPARED_LINE_CHARS = 1_000
+"""An output with more or longer lines is stored with hashes in place of the rest."""
 EXTRA_METRICS = 100
 MAGNITUDE = 1e150
 """The bound on a metric's value. A larger number overflows when it is squared."""

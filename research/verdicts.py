@@ -1,18 +1,20 @@
 """Every verdict that sweep, compare and climb can give. Rankings, tables, reports and events all follow this file.
 
 A new verdict needs its name and its row here, and the rule that gives it in `experiment/`: in `evidence.py` if it is
-a fault, and in `doubts.py` if it is a doubt.
+a fault, and in `doubts.py` if it is a doubt. The reasons for `suspect` are in `suspicions.py`.
 """
 
 from typing import Literal, NamedTuple, TypeAlias
 
 VerdictName: TypeAlias = Literal[
     "winner",
+    "suspect",
     "neutral",
     "insufficient-data",
     "screened-out",
     "loser",
     "unread",
+    "incorrect",
     "failed",
     "baseline-broken",
     "transport-error",
@@ -23,6 +25,26 @@ VerdictName: TypeAlias = Literal[
 """Every verdict, in the order of a ranking."""
 Source: TypeAlias = Literal["statistics", "doubt", "fault", "gate"]
 """What gives a verdict. A doubt takes away a measured result, and a fault shows in a single run, as a crash does."""
+SuspicionName: TypeAlias = Literal[
+    "clock",
+    "metric",
+    "exit",
+    "shadow",
+    "start-up",
+    "skip",
+    "reads-seed",
+    "reads-benchmark",
+    "tamper",
+    "repeat-cache",
+    "only-seed",
+    "protected",
+    "returns",
+    "wall-time",
+    "no-work",
+    "background",
+    "model",
+]
+"""The reasons for the verdict `suspect`, other than a changed output. The key `accept` takes these names."""
 
 
 class VerdictKind(NamedTuple):
@@ -37,7 +59,11 @@ VERDICTS: dict[VerdictName, VerdictKind] = {
     "winner": VerdictKind("statistics", "good", "Review the change and apply it: `research export {id}`."),
     "baseline-broken": VerdictKind("fault", "care", "Fix the baseline or its scenario, then sweep again."),
     "failed": VerdictKind("fault", "bad", "Fix the treatment, then sweep again."),
+    "incorrect": VerdictKind(
+        "fault", "bad", "Fix the treatment so that it passes the check, then sweep again."
+    ),
     "transport-error": VerdictKind("fault", "care", "Run `research doctor`, then sweep again."),
+    "suspect": VerdictKind("doubt", "care"),
     "insufficient-data": VerdictKind(
         "statistics", "care", "Sweep again to continue, with more runs or time if they were capped."
     ),

@@ -21,14 +21,14 @@ def propose(search: Search, action: Action, send: Send) -> tuple[Node, Rows]:
     title=lambda node, **_: f"static-gate: {node.operator} {node.parent_id or ''}".strip(),
 )
 def static_gate(evaluator: Evaluator, node: Node) -> GateResult:
-    """Refuse bad syntax, and a change to a file that is protected or not mutable."""
+    """Refuse bad syntax, a cheat, and a change to a file that is protected or not mutable."""
     return evaluator.check(node)
 
 
 @step("aggregate", title=lambda node, **_: f"aggregate: the score of {node.id}")
-def aggregate(search: Search, node: Node, runs: Runs, began: float) -> None:
+def aggregate(search: Search, node: Node, runs: Runs, began: float, send: Send) -> None:
     """Score a run and update all estimates. This is not cached, since the user's scorer may be noisy."""
-    search.score(node, runs, began)
+    search.score(node, runs, began, send)
 
 
 @step("rank", title=lambda **_: "rank: the best node")

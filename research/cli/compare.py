@@ -49,7 +49,7 @@ def compare(
     except ValueError as error:
         raise click.UsageError(f"Cannot split the command into words: {error}.") from None
     result = shown(lambda: flows.compare(command=vector, setup=steps, **settings), ComparisonView, style)
-    if result.answer == "unknown":
+    if result.answer in ("unknown", "incorrect"):
         return 12 if fail_on else 1
     verdict = "loser" if result.answer == "mixed" else result.verdict
     return 12 if verdict in fail_on and not result.within_tolerance else 0

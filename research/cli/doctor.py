@@ -10,6 +10,7 @@ from typing import Literal
 from research import limits, server
 from research._util.home import home
 from research._util.text import count, some
+from research.cli.suggestions import check_line
 from research.errors import ResearchError
 from research.sandbox import backends, machine
 from research.spec.project import Project
@@ -38,6 +39,7 @@ def examine(queue: Path | None, sandbox: str | None) -> list[Diagnosis]:
         )
     ]
     images: set[str | None] = {None}
+    has_check = False
     try:
         project = Project.locate(queue, sandbox=sandbox)
         sandbox = project.options.sandbox
@@ -45,8 +47,12 @@ def examine(queue: Path | None, sandbox: str | None) -> list[Diagnosis]:
             loaded = Queue.read(project)
             images = {hypothesis.sandbox_image for hypothesis in loaded.hypotheses} or images
             checks += _queue(project, loaded)
+            has_check = any(hypothesis.check for hypothesis in loaded.hypotheses)
         else:
             checks.append(Diagnosis("queue", "absent", "There is none here. `research init` writes one."))
+        if not (has_check or "check" in project.defaults) and (line := check_line(project.root)):
+            advice = f"Nothing tests a change before it wins. Put this at the top of research.toml: {line}"
+            checks.append(Diagnosis("check", "absent", advice))
     except ResearchError as error:
         checks.append(Diagnosis("queue", "problem", str(error)))
     return [*checks, *_sandboxes(sandbox, images), _git(), _prefect()]

@@ -23,6 +23,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 def init(folder: Path, kind: str | None) -> None:
     """Write a small working project into FOLDER, by default this one."""
     from research.cli import scaffold
+    from research.cli.suggestions import check_line
 
     write, next_step = {
         "bench": (scaffold.benchmark, "research freeze && research run"),
@@ -30,6 +31,10 @@ def init(folder: Path, kind: str | None) -> None:
     }.get(kind or "", (scaffold.starter, "research sweep"))
     for path in write(folder):
         click.echo(f"Wrote {path}")
+    if not kind and (line := check_line(folder)):
+        click.echo(
+            f"To have each change pass this project's tests, put this at the top of research.toml: {line}"
+        )
     move = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
     click.echo(f"Next: {move}{next_step}")
 

@@ -17,7 +17,8 @@ from research.climb.pinned_problem import PinnedProblem
 from research.climb.scorer import Scorer
 from research.errors import Rejected
 from research.execution.run import RunSpec, SandboxResult, Slot
-from research.experiment import gate
+from research.experiment import gate, returns, suspicions
+from research.experiment.questions import PinnedArm, PinnedBaseline
 from research.experiment.samples import with_dicts
 from research.workspace import layers, trees
 
@@ -31,6 +32,7 @@ Rows: TypeAlias = list[dict[str, Any]]
 class GateResult(Frozen):
     refusal: str | None = None
     """The reason why the program must not run."""
+    is_suspect: bool = False
 
 
 @dataclass
@@ -42,15 +44,19 @@ class Evaluator:
     """True if any run so far has read a file that the search may change, and `None` if that is not known."""
 
     def check(self, node: Node) -> GateResult:
-        """Refuse a program that is too large, does not parse, or changes what it may not."""
+        """Refuse a program that is too large, does not parse, changes what it may not, or looks like a cheat."""
         pinned = self.pinned_problem.for_search
         try:
             if sum(len(file.content) for file in node.files.values() if file) > limits.SOLUTION_BYTES:
                 raise Rejected(f"its files are over {limits.SOLUTION_BYTES // limits.MIB} MiB")
             workspace = self.pinned_problem.workspace(node.files)
-            gate.check_program(pinned, pinned.baseline.model_copy(update={"workspace": workspace}))
+            arm = pinned.baseline.model_copy(update={"workspace": workspace})
+            gate.check_program(pinned, arm)
         except Rejected as error:
             return GateResult(refusal=sentence(str(error)))
+        # A script's scorer runs outside its sandbox, where nothing that the script does can reach it.
+        if self.pinned_problem.problem.workspace and (found := next(suspicions.of_code(pinned, arm), None)):
+            return GateResult(refusal=f"{found.reason} {found.action('search again')}", is_suspect=True)
         return GateResult()
 
     def gate_key(self, node: Node) -> object:
@@ -62,32 +68,44 @@ class Evaluator:
             content_hash(node),
         ]
 
-    def run(self, node: Node, slot: Slot, send: Send, *, final: bool, seconds: float = math.inf) -> Runs:
+    def arm(self, node: Node, pinned: PinnedBaseline) -> PinnedArm:
+        watched = tuple(dict.fromkeys((*pinned.baseline.watched, *node.files)))
+        is_watched = self.pinned_problem.problem.workspace and len(watched) < limits.WATCHED_FILES
+        workspace = self.pinned_problem.workspace(node.files)
+        return pinned.baseline.model_copy(
+            update={"workspace": workspace, "watched": watched if is_watched else ()}
+        )
+
+    def run(
+        self,
+        node: Node,
+        slot: Slot,
+        send: Send,
+        *,
+        final: bool,
+        seconds: float = math.inf,
+        padding: Callable[[PinnedArm], PinnedArm] | None = None,
+        traced: bool = False,
+    ) -> Runs:
         """Run the node's scenarios in turn, until one fails. Together they get at most `seconds`."""
         problem = self.pinned_problem.problem
         pinned = self.pinned_problem.for_confirmation if final else self.pinned_problem.for_search
-        watched = tuple(dict.fromkeys((*pinned.baseline.watched, *node.files)))
-        is_watched = problem.workspace and len(watched) < limits.WATCHED_FILES
-        arm = pinned.baseline.model_copy(
-            update={
-                "workspace": self.pinned_problem.workspace(node.files),
-                "watched": watched if is_watched else (),
-            }
-        )
+        arm = padding(self.arm(node, pinned)) if padding else self.arm(node, pinned)
         script = {"procedure": "research.climb.outputs:produce", "arguments": {"outputs": problem.outputs}}
         runs: Runs = []
         deadline = time.monotonic() + seconds
         for scenario in pinned.design.scenarios:
             timeout = min(scenario.timeout, max(1, deadline - time.monotonic()))
-            spec = pinned.run_spec(
+            spec = pinned.timed_run(
                 arm,
+                keeps_output=not padding,
                 name=f"{node.id} ({node.operator}), {scenario.id}, {'confirm' if final else 'search'} {slot.round}",
-                subject=digest([arm.workspace, final]),
+                subject=digest([arm.workspace, final, traced]),
                 slot=slot,
                 scenario=scenario.model_copy(update={"timeout": timeout}),
                 metrics=tuple(metric.name for metric in pinned.design.metrics),
                 watch_command=not self.reaches_files,
-                **(script if self.scorer else {}),
+                **(script if self.scorer else returns.procedure(pinned) if traced else {}),
             )
             result = send(spec)
             if result.read is not None and not self.reaches_files:

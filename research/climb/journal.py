@@ -15,7 +15,7 @@ from research.stats.series import mean
 from research.workspace.layers import File
 
 Status: TypeAlias = Literal[
-    "pending", "ok", "failed", "rejected", "duplicate", "unwritten", "transport-error"
+    "pending", "ok", "failed", "incorrect", "suspect", "rejected", "duplicate", "unwritten", "transport-error"
 ]
 BASELINE, MEASURE, TUNE = "baseline", "measure", "tune"
 """The built-in operators, which need no agent."""
@@ -68,6 +68,11 @@ class Node:
     @property
     def is_broken(self) -> bool:
         return self.status in ("failed", "rejected")
+
+    @property
+    def is_barred(self) -> bool:
+        """True if nothing may be built on it, not even a repair."""
+        return self.status in ("incorrect", "suspect")
 
     @cached_property
     def source(self) -> str:

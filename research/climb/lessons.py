@@ -42,7 +42,7 @@ def _what(state: State, node: Node) -> str:
 
 def _lessons(state: State, result: ClimbResult) -> Iterator[str]:
     """Yield the commonest failures, and the steps to the best program. No held-out score is passed on."""
-    errors = Counter(brief(node.error or "", 200) for node in state.nodes if node.is_broken)
+    errors = Counter(brief(node.error or "", 200) for node in state.nodes if node.is_broken or node.is_barred)
     for error, times in errors.most_common(_KEPT):
         yield f"{times} failed. {error}"
     if result.best_id:

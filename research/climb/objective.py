@@ -17,7 +17,7 @@ class Objective:
     """Scores evaluations. The first that works fixes the benchmarks, the cases and the guardrails' reference."""
 
     def __init__(self, design: Shared, *, has_holdout: bool) -> None:
-        self._design = design
+        self._design, self.has_holdout = design, has_holdout
         # Without held-out data, the search must not see the cases that will confirm it.
         self._stage: stats.Stage | None = None if has_holdout else "screen"
         self._layout: SampleLayout | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import StrictBool, StrictStr
 
 from research.spec.fields import Name
-from research.spec.flow_options import MODEL, FlowOptions
+from research.spec.flow_options import AFTER_A_WIN, MODEL, FlowOptions
 from research.spec.hypothesis import Count
 from research.spec.option import Option
 from research.spec.options import MaxTime, MaxUsd
@@ -13,7 +13,18 @@ from research.spec.options import MaxTime, MaxUsd
 
 class ClimbOptions(FlowOptions):
     positional = ("problem",)
-    shared = ("queue", "results_dir", "sandbox", "jobs", "seed", "fresh", *MODEL, "temperature")
+    shared = (
+        "queue",
+        "results_dir",
+        "sandbox",
+        "jobs",
+        "seed",
+        "fresh",
+        "check",
+        *AFTER_A_WIN,
+        *MODEL,
+        "temperature",
+    )
     has_table = True
     problem: Annotated[
         Name | None,

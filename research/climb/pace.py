@@ -18,7 +18,10 @@ _FEWEST_TO_REPEAT = 6
 @lru_cache
 def fewest_rounds(attempt: int) -> int:
     """Return the rounds that it takes to confirm a difference that never varies."""
-    return stats.simulate(lambda arm, _: float(arm is not None), 1, attempt=attempt, screening=False).reps[0]
+    steady = stats.simulate(
+        lambda arm, _: float(arm is not None), 1, attempt=attempt, screening=False, watch_runs=0
+    )
+    return steady.reps[0]
 
 
 @dataclass

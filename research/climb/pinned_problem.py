@@ -8,7 +8,8 @@ from pydantic.alias_generators import to_snake
 
 from research._util.base_model import digest
 from research._util.home import state_dir
-from research.climb import holdout, parameters
+from research.climb import parameters
+from research.climb.hidden_scorers import without_scorers
 from research.climb.identity import identity
 from research.climb.problem import SOLUTION, Problem
 from research.errors import Rejected, UsageError
@@ -43,7 +44,8 @@ def _design(problem: Problem, project: Project, held_out: Mapping[str, Any]) -> 
             "mutable": [SOLUTION],
             "protected": [],
         }
-    element = {to_snake(key): _plain(value) for key, value in (*keys.items(), *held_out.items())}
+    element = {to_snake(key): _plain(value) for key, value in keys.items()}
+    element |= {"holdout": _plain(held_out)} if held_out else {}
     place = f", or in {project.show(project.root / CONFIG)}" if problem.workspace else ""
     with explaining(UsageError, f"{problem.name}: ", f". Set it in Problem(...){place}."):
         return Design.model_validate(element)
@@ -65,22 +67,20 @@ class PinnedProblem:
         held_out = problem.holdout if isinstance(problem.holdout, Mapping) else {}
         if other := held_out.keys() - {"scenarios", "data"}:
             raise UsageError(f"holdout has the key {min(other)!r}. It takes `scenarios` and `data`.")
-        self.design, final = _design(problem, project, {}), _design(problem, project, held_out)
-        designs = [self.design, final.model_copy(update={"data": self.design.data | final.data})]
+        self.design = _design(problem, project, held_out)
+        self.has_holdout = bool(problem.holdout or self.design.holdout)
         if not self.design.mutable:
             raise UsageError(
                 f"Say what a search may change: set `mutable` in {project.show(project.root / CONFIG)}."
             )
-        pinner = Pinner(project, designs)
-        pinner.hide(name for design in designs for name in design.data.values())
         try:
-            baselines = [pinner.baseline(design) for design in designs]
+            pinned = Pinner(project, [self.design]).baseline(self.design)
         except Rejected as error:
             raise UsageError(f"{problem.name}: {error}.") from None
-        holdout.require_held_out(*baselines)
+        baselines = [pinned, pinned.for_confirmation()]
         mutable = self.permitted(baselines[0].baseline.workspace.paths())
         self.for_search, self.for_confirmation = (
-            preparation.for_search(holdout.without_scorers(each, problem), mutable) for each in baselines
+            preparation.for_search(without_scorers(each, problem), mutable) for each in baselines
         )
         self.base = self.for_search.baseline.workspace
         self.higher_is_better = higher_is_better(self.design.scenarios[0], self.design.metrics[0])

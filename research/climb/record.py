@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from research._util.base_model import canonical
@@ -73,7 +74,7 @@ def load(results: Results, run_id: str) -> tuple[list[Node], list[Rows], list[St
     nodes = [_node(row) for row in results.parts(run_id, "nodes", NODES).to_pylist()]
     runs = results.reps(run_id).to_pylist()
     evaluations = [
-        list(rows) for _, rows in groupby(runs, lambda row: (row["stage"], row["round"], row["position"]))
+        list(rows) for _, rows in groupby(runs, itemgetter("stage", "round", "position", "hypothesis_id"))
     ]
     return nodes, evaluations, load_standings(results, run_id)
 

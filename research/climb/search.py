@@ -5,12 +5,14 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
-from research._util.text import brief
+from research._util.text import brief, sentence
 from research.climb import record
 from research.climb.budget import Spend
 from research.climb.evaluator import Evaluator, Rows, Runs, Send, content_hash
-from research.climb.journal import BASELINE, MEASURE, Action, Node, Standing, State
+from research.climb.inspector import Inspector
+from research.climb.journal import BASELINE, MEASURE, Action, Node, Standing, State, Status
 from research.climb.makers import Maker
 from research.climb.objective import Objective
 from research.climb.pace import Pace, moving_mean
@@ -18,6 +20,7 @@ from research.climb.record import Recorder
 from research.climb.strategy import Strategy
 from research.errors import Cancelled, OverBudget
 from research.execution.run import Slot
+from research.experiment import checks
 from research.experiment.samples import Unusable
 from research.stats.rounds import round_seed
 
@@ -34,9 +37,12 @@ class Search:
     pace: Pace
     maker: Maker
     evaluator: Evaluator
+    inspector: Inspector
     objective: Objective
     recorder: Recorder
     confirmations: list[Rows] = field(default_factory=list)
+    follow_ups: list[Rows] = field(default_factory=list)
+    """The runs that followed the best program's win. They are no evaluations."""
     stalled: str | None = None
     refusal: OverBudget | None = None
     is_closed: bool = False
@@ -54,12 +60,14 @@ class Search:
             if node.first_round is not None:
                 self._slots = max(self._slots, node.first_round + 1)
         for rows in evaluations:
-            if rows[0]["stage"] == "confirm":
-                self.confirmations.append(rows)
+            if rows[0]["group"]:  # It names the best program.
+                (self.confirmations if rows[0]["stage"] == "confirm" else self.follow_ups).append(rows)
                 continue
             self._slots = max(self._slots, rows[0]["round"] + 1)
             if rows[0]["stage"] == "search":
                 self._take(self.state.node(rows[0]["hypothesis_id"]), rows)
+            elif rows[0]["stage"] != "attempt":
+                self._take_aside(self.state.node(rows[0]["hypothesis_id"]), rows)
         self.state.standings = standings
         self.state.estimate()
         self.pace.began -= max([0, *(node.seconds for node in nodes), *(each.seconds for each in standings)])
@@ -126,7 +134,10 @@ class Search:
         """Return a new slot, or the one that is reserved for this node's first run."""
         reserved = node.first_round if node and node.status == "pending" else None
         number = self._new_round() if reserved is None else reserved
-        return Slot(series=self.series, round=number, position=0, seed=round_seed(self.state.seed, number))
+        seed = round_seed(
+            self.state.seed, 0 if reserved is not None and self.inspector.needs_one_seed else number
+        )
+        return Slot(series=self.series, round=number, position=0, seed=seed)
 
     def make(self, action: Action, send: Send) -> tuple[Node, Rows]:
         """Return a new node, which has no id until it is admitted, and the rows of the runs that wrote it."""
@@ -159,6 +170,33 @@ class Search:
         self._unscored = [] if is_scored else [*self._unscored, node]
         self.stalled = self.stalled or _stall(self._unscored)
 
+    def check(self, node: Node, send: Send) -> None:
+        """Run a new node's check. It stays `pending` only if it passes."""
+        if node.id not in self.inspector.checked and (rows := self.inspector.check(node, send)):
+            self._keep_aside(node, rows)
+
+    def _keep_aside(self, node: Node, rows: Rows) -> None:
+        with self._changed:
+            self._require_open()
+            was_pending = node.status == "pending"
+            self._take_aside(node, rows)
+            if was_pending and node.status != "pending":
+                self._note(node, is_scored=False)
+            self.recorder.add("reps", rows)
+
+    def _take_aside(self, node: Node, rows: Rows) -> None:
+        """Take in runs that give no score: a check, a trace, or a repeat of the baseline."""
+        self.inspector.note(node, rows)
+        is_new = node.status == "pending" and rows[0]["stage"] == checks.STAGE
+        if is_new and (fault := checks.fault(rows[0], is_baseline=False)):
+            name, node.error = fault
+            node.output = checks.output(rows[0])
+            if name == "incorrect":
+                node.error = sentence(f"It fails the check, which {rows[0]['error']}")
+            node.status = cast(
+                Status, "failed" if name == "incorrect" and node.operator == BASELINE else name
+            )
+
     def run(self, node: Node, send: Send) -> Runs:
         """Run a node. A new program gets only the time that is left; one that has worked is never cut short."""
         left = self.pace.seconds_to_search(noisy=bool(self.state.noise)) + self.pace.evaluation_s
@@ -166,14 +204,17 @@ class Search:
         seconds = max(1, left) if is_new else math.inf
         return self.evaluator.run(node, self.slot(node), send, final=False, seconds=seconds)
 
-    def score(self, node: Node, runs: Runs, began: float) -> None:
+    def score(self, node: Node, runs: Runs, began: float, send: Send) -> None:
         rows = self.evaluator.score(runs, final=False, hypothesis_id=node.id, arm="treatment", stage="search")
+        took = time.monotonic() - began
+        if node.status == "pending":
+            rows[0]["suspicion"] = self.inspector.suspicion(node, rows, send, self._keep_aside)
         with self._changed:
             self._require_open()
             self._take(node, rows)
             self._note(node, is_scored=node.status != "transport-error")
             if node.status == "ok":
-                self.pace.evaluation_s = moving_mean(self.pace.evaluation_s, time.monotonic() - began)
+                self.pace.evaluation_s = moving_mean(self.pace.evaluation_s, took)
             self.state.estimate()
             self.recorder.add("reps", rows)
             if best := self.state.best:
@@ -188,6 +229,10 @@ class Search:
         """Add an evaluation to its node. A program that fails once is out, however well it did before."""
         self.state.evaluations += 1
         node.output = f"{rows[-1]['stdout_tail']}\n{rows[-1]['stderr_tail']}".strip()
+        self.inspector.note(node, rows)
+        if suspicion := rows[0].get("suspicion"):
+            node.status, node.error = "suspect", suspicion
+            return
         try:
             node.scores += (self.objective.score(node.id, rows),)
             node.status = "ok" if node.status == "pending" else node.status
@@ -199,7 +244,8 @@ class Search:
     def add_confirmations(self, evaluations: Sequence[Rows]) -> None:
         with self._changed:
             self._require_open()
-            self.confirmations += evaluations
+            for rows in evaluations:
+                (self.confirmations if rows[0]["stage"] == "confirm" else self.follow_ups).append(rows)
             self.recorder.add("reps", [row for rows in evaluations for row in rows])
             self.recorder.flush(now=True)
 

@@ -16,6 +16,7 @@ from research.climb.authors import Author, choose_author
 from research.climb.budget import Spend
 from research.climb.confirmation import Confirmation
 from research.climb.evaluator import Evaluator
+from research.climb.inspector import Inspector
 from research.climb.journal import Node, State
 from research.climb.makers import Maker
 from research.climb.objective import Objective
@@ -55,7 +56,9 @@ class SearchSession:
     def confirmation(self) -> Confirmation:
         baseline = self.request.problem.baseline
         stated = float(baseline) if isinstance(baseline, int | float) else None
-        return Confirmation(self.search, self.pinned_problem.for_confirmation.design, stated)
+        design = self.pinned_problem.for_confirmation.design
+        repository = self.pinned_problem if self.request.problem.workspace else None
+        return Confirmation(self.search, design, stated, self.request.project.options, repository)
 
     def refusal(self) -> OverBudget | None:
         """Return the refusal if the project's budget cut the search short. Its own limits end it as planned."""
@@ -75,6 +78,11 @@ class SearchSession:
         found, score = self._verdict() if is_over else (_UNFINISHED, None)
         if search.stalled:
             found = found.but(warnings=(*found.warnings, f"The search ended early. {search.stalled}"))
+        if suspects := [node for node in search.state.nodes if node.status == "suspect"]:
+            left_out = (
+                f"It left out {count(len(suspects), 'suspect program')}. The first: {suspects[0].error}"
+            )
+            found = found.but(warnings=(*found.warnings, left_out))
         action = SEARCH_ACTIONS.get(found.verdict, "").format(
             id=problem.id, least=math.ceil(search.pace.fewest_to_confirm * 1.5)
         )
@@ -149,7 +157,7 @@ class SearchSession:
         state, project, problem = self.search.state, self.request.project, self.request.problem
         if result.best_id:
             best = state.node(result.best_id)
-            if not problem.holdout:
+            if not self.pinned_problem.has_holdout:
                 self._discount_luck(best)
             self.writer.add_file(records.BEST_PATCH, self._patch(best), durable=True)
             if file := best.files.get(SOLUTION) if problem.score else None:
@@ -195,7 +203,8 @@ def opened(
             ),
             maker=Maker(pinned, strategy, author, pinned.contract(known)),
             evaluator=evaluator,
-            objective=Objective(pinned.design, has_holdout=bool(problem.holdout)),
+            inspector=Inspector(evaluator, writer.manifest.run_id),
+            objective=Objective(pinned.design, has_holdout=pinned.has_holdout),
             recorder=record.Recorder(writer, state.nodes),
         )
         stack.callback(search.close)
@@ -218,7 +227,7 @@ def _manifests(
         settings=chosen
         | request.budget.model_dump()
         | {"jobs": options.jobs, "higher_is_better": pinned.higher_is_better}
-        | {"repository": bool(problem.workspace), "holdout": bool(problem.holdout)},
+        | {"repository": bool(problem.workspace), "holdout": pinned.has_holdout},
         git_commit=pinned.for_search.git_commit,
     )
     earlier = None if options.fresh else manifests.unfinished(results, new)

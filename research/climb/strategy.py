@@ -82,6 +82,11 @@ class Strategy:
     def target(self, action: Action, state: State) -> Node | None:
         """Return the action's target, or raise `UsageError` if the action cannot be carried out."""
         target = state.node(action.target_id) if action.target_id else None
+        sources = filter(None, (target, *map(state.node, action.inspiration_ids)))
+        if barred := next((node for node in sources if node.is_barred), None):
+            raise UsageError(
+                f"{barred.id} is {barred.status}, so nothing may build on it. Check node.is_barred first."
+            )
         if action.operator == MEASURE:
             if not (target and target.status in ("ok", "pending")):
                 raise UsageError("Only a node that works can be measured again. Take one from state.ranked.")

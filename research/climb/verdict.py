@@ -15,6 +15,7 @@ SEARCH_ACTIONS: dict[VerdictName, str] = {
     "neutral": _KEEP,
     "insufficient-data": "Search again with a larger budget. A verdict takes {least} evaluations or more.",
     "failed": "See the failures in the report, and fix their cause or choose another agent.",
+    "incorrect": "See the failures in the report, and fix their cause or choose another agent.",
     "baseline-broken": "Fix the baseline, then search again.",
     "transport-error": "Run `research doctor`, then search again.",
 }
@@ -55,6 +56,12 @@ def conclude(confirmation: Confirmation) -> tuple[Assessment, stats.Conclusion |
         found = found.but(
             verdict=verdict, reason=f"{best.id} against {_starting_point(confirmation)}: {reason}"
         )
+    if found.verdict == "winner":
+        suspicion, missing, _ = confirmation.review()
+        if suspicion:
+            action = f"`research export --force` gives it. {suspicion.action('search again')}"
+            return found.suspected(suspicion.reason, action), conclusion
+        found = found.unreviewed() if missing else found
     return found, conclusion
 
 
@@ -80,5 +87,5 @@ def _without_a_program(search: Search) -> Assessment:
         return Assessment(
             verdict="insufficient-data", reason="The search ended before any program was scored."
         )
-    verdict: VerdictName = "transport-error" if last.status == "transport-error" else "failed"
+    verdict: VerdictName = last.status if last.status in ("transport-error", "incorrect") else "failed"
     return Assessment(verdict=verdict, reason=f"No program worked. The last, {last.id}: {last.error}")

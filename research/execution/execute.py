@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 import time
@@ -17,7 +18,7 @@ from research._util.masker import Masker
 from research._util.text import brief, printable, some
 from research.errors import TransportError
 from research.execution import access, installed
-from research.execution.procedures import Done, RunContext, run_in
+from research.execution.procedures import Done, RunContext, either, run_in
 from research.execution.run import TRANSPORT_EXIT, RunSpec, SandboxResult
 from research.metrics import readers
 from research.sandbox import machine
@@ -49,7 +50,10 @@ def execute(spec: RunSpec, box: SandboxSpec) -> SandboxResult:
         # What the set-up has read needs no second look.
         watched = [] if read is None or not spec.watch_command else [p for p in spec.watched if p not in read]
         started_at, began = time.time(), time.monotonic()
-        context = RunContext(spec, box, env | {"RESEARCH_SEED": str(spec.slot.seed)}, mask, watched)
+        env |= {"RESEARCH_SEED": str(spec.slot.seed)}
+        if spec.varies_surroundings:
+            box, env = _varied(spec, box, env)
+        context = RunContext(spec, box, env, mask, watched)
         done: Done = resolve_name(spec.procedure)(context)
     result = _result(done.outcome, mask, box.limits, spec.scenario.timeout, started_at)
     cost_usd, tokens = done.spent or (readers.cost(spec.scenario, done.found, done.outcome.stdout), None)
@@ -58,6 +62,7 @@ def execute(spec: RunSpec, box: SandboxSpec) -> SandboxResult:
         "tokens": tokens,
         "files": {path: mask.raw(content) for path, content in done.files.items()},
         "notes": mask.data(dict(done.notes)),
+        "outputs": dict(done.outputs),
         "elapsed_s": time.monotonic() - began,
     }
     if read is not None and spec.watched and spec.watch_command and (done.read is not None or not watched):
@@ -67,11 +72,15 @@ def execute(spec: RunSpec, box: SandboxSpec) -> SandboxResult:
     return result.model_copy(update=dict(done.found) | more)
 
 
-def _either(one: bool | tuple[str, ...], other: bool | tuple[str, ...]) -> bool | tuple[str, ...]:
-    """Return the network access that satisfies both requests."""
-    if isinstance(one, tuple) and isinstance(other, tuple):
-        return tuple(sorted({*one, *other}))
-    return one is True or other is True or one or other
+def _varied(spec: RunSpec, box: SandboxSpec, env: dict[str, str]) -> tuple[SandboxSpec, dict[str, str]]:
+    """Vary by round what should not matter, since it moves the stack and the heap, and one arm could gain by that.
+
+    A set-up may have written the workspace's path into what it built, and then the path stays.
+    """
+    chance = random.Random(spec.slot.seed)
+    padding = {"RESEARCH_PADDING": "x" * chance.randrange(4096)}
+    suffix = "" if spec.setup else "-" + "x" * chance.randrange(64)
+    return box.model_copy(update={"workdir_suffix": suffix}), env | padding
 
 
 def _set_up(
@@ -89,7 +98,7 @@ def _set_up(
                 return tuple(json.loads(note.read_bytes()))
             return None
         started_at = time.time()
-        changes = {"network": _either(setup.network, box.network), "for_setup": True}
+        changes = {"network": either(setup.network, box.network), "for_setup": True}
         with sandboxes.open(box.model_copy(update=changes)) as sandbox:
             was_read = access.watch(sandbox, box.workspace, watched)
             for command in setup.commands:
@@ -122,6 +131,7 @@ def _result(
         status="ok" if outcome.ok else "failed",
         error=None if outcome.ok else _describe(outcome, allowed, timeout, error_line) + blocked,
         refused=refused,
+        left_running=outcome.left_running,
         exit_code=outcome.exit_code,
         timed_out=outcome.exceeded == "time",
         started_at=started_at,

@@ -48,6 +48,12 @@ class RunSpec(Frozen):
     """The files for which the result should say whether they were read."""
     watch_command: bool = True
     """True if the command is watched as well as the set-up. Once one run has read the files, others need not be."""
+    varies_surroundings: bool = False
+    """True if the size of the environment and the workspace's path should follow the round's seed."""
+    keeps_output: bool = False
+    """True if the result should hold the output for comparing it, and not only its end."""
+    output_files: tuple[str, ...] = ()
+    """The files and folders that count as output."""
     most_usd: float = 0
     most_tokens: int = 0
     """The most that the run's agent may spend. It is reserved, and stays counted unless the run reports a cost."""
@@ -79,6 +85,9 @@ class SandboxResult(Readings):
     tokens: int | None = None
     stdout_tail: str = ""
     stderr_tail: str = ""
+    outputs: dict[str, str] = {}
+    """The condensed streams and output files, by name."""
+    left_running: int = 0
     refused: tuple[str, ...] = ()
     """Each `host:port` that the command asked for and was refused."""
     read: tuple[str, ...] | None = None
@@ -90,7 +99,12 @@ class SandboxResult(Readings):
     def row(self, spec: RunSpec, run_id: str, **labels: object) -> dict[str, Any]:
         """Return this result as a row of the store's `reps` table."""
         started_at = datetime.fromtimestamp(self.started_at, UTC)
-        own = {"run_id": run_id, "scenario": spec.scenario.id, "started_at": started_at}
+        own = {
+            "run_id": run_id,
+            "scenario": spec.scenario.id,
+            "subject": spec.subject,
+            "started_at": started_at,
+        }
         return self.model_dump(exclude={"files", "notes"}) | dict(spec.slot) | own | labels
 
 

@@ -34,6 +34,8 @@ class Assessment(JudgedEstimate):
             estimate=conclusion.stage and ("screening" if conclusion.stage == "screen" else "confirmation"),
             gain=conclusion.gain,
             guaranteed_gain=conclusion.guaranteed_gain,
+            stall_rate=conclusion.stall_rate,
+            n_watched=conclusion.n_watched,
             metrics=tuple(map(_metric_effect, conclusion.effects)),
             **(_numbers(conclusion.overall) if conclusion.overall else {}),
         )
@@ -44,8 +46,17 @@ class Assessment(JudgedEstimate):
 
     def overruled(self, verdict: VerdictName, reason: str, action: str | None = None) -> Self:
         """Return a copy with another verdict. It keeps the estimates, and claims no gain."""
-        no_gain = dict.fromkeys(("q_value", "gain", "guaranteed_gain"))
+        no_gain = dict.fromkeys(("q_value", "gain", "guaranteed_gain", "stall_rate"))
         return self.but(verdict=verdict, reason=reason, action=action, is_overruled=True, **no_gain)
+
+    def suspected(self, reason: str, action: str) -> Self:
+        """Return a winner as a suspect, which keeps all its numbers."""
+        return self.but(verdict="suspect", reason=f"{reason} Measured: {self.reason}", action=action)
+
+    def unreviewed(self) -> Self:
+        """Return a winner as undecided, since the budget ended before its output could be judged."""
+        reason = "It measured as better, but it takes more runs to tell whether its results are the same."
+        return self.overruled("insufficient-data", reason)
 
     def verdict_fields(self, usual_action: str) -> dict[str, Any]:
         fields = {name: value for name, value in self if name != "is_overruled"}
@@ -58,7 +69,11 @@ def assess(evidence: Evidence, conclusion: stats.Conclusion) -> Assessment:
     is_winner = conclusion.outcome == "winner" and not objection
     warnings = doubts.warnings(evidence, conclusion.effects, is_winner=is_winner)
     found = Assessment.of(conclusion).but(
-        warnings=tuple(warnings), n_runs=evidence.n_runs, n_errors=evidence.n_errors
+        warnings=tuple(warnings),
+        n_runs=evidence.n_runs,
+        n_errors=evidence.n_errors,
+        held_out=evidence.is_held_out,
+        check_output=evidence.check_output,
     )
     return found.overruled(*objection) if objection else found
 

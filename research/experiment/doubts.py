@@ -71,6 +71,8 @@ def warnings(evidence: Evidence, effects: Sequence[stats.Effect], *, is_winner: 
     for name, is_higher in assumed.items():
         way = "higher" if is_higher else "lower"
         yield f"The guardrail {name} has no `direction`, and was taken as {way}-is-better."
+    if is_winner and evidence.is_layout_fixed:
+        yield "The code could not be built with another layout, so a small gain may be the luck of this build."
     if is_winner and evidence.failed_in:
         yield f"The same change failed in the sweep {evidence.failed_in}."
     if is_winner and evidence.treatment_tries.failures:

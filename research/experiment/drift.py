@@ -17,8 +17,8 @@ _ARMS = ("baseline", "treatment")
 
 
 def uses_network(design: Shared) -> bool:
-    """True if the runs or the set-up may use the network, whose answers no seal can cover."""
-    return bool(design.network or (design.setup and design.setup.network))
+    """True if the runs, the set-up or the check may use the network, whose answers no seal can cover."""
+    return bool(design.network or any(step.network for step in (design.setup, design.check) if step))
 
 
 def is_recent(moment: datetime) -> bool:

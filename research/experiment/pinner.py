@@ -75,6 +75,10 @@ class Pinner:
         own = (project.queue, project.root / QUEUE, lock_path(project.queue), lock_path(project.root / QUEUE))
         self._left_out = {*own, project.root / CONFIG, *project.local_results, home()}
         self._left_out.update(spare, map(self._patch_path, patches))
+        # Any arm could read held-out data that lies in the workspace, and so could a model.
+        self._left_out.update(
+            self._place(name) for d in designs if d.holdout for name in d.holdout.data.values()
+        )
         self._working_tree = cache(self._snapshot)
         self._at_commit = cache(self._snapshot_commit)
         self._commit = cache(git.commit_of)
@@ -83,10 +87,6 @@ class Pinner:
         self._prefix = cache(git.prefix)
         self._fingerprint = cache(data.fingerprint)
         self._runtime = cache(self._pin_runtime)
-
-    def hide(self, names: Iterable[str]) -> None:
-        """Keep these paths out of all snapshots from now on."""
-        self._left_out.update(map(self._place, names))
 
     def baseline(self, design: Design) -> PinnedBaseline:
         """Pin a baseline whose treatments are not known yet, or raise `Rejected`."""
@@ -123,7 +123,7 @@ class Pinner:
         unset = [name for name in design.secrets if not os.environ.get(name)]
         if unset and not self._project.options.dask:  # A cluster's workers have their own secrets.
             raise Rejected(f"the secret {unset[0]} is not set in the environment")
-        return root, self._mounts(design, root)
+        return root, self._mounts(design.data, root)
 
     def _with_sandbox(
         self, design: Design, root: Path, mounts: dict[str, Path], baseline: PinnedArm
@@ -134,12 +134,16 @@ class Pinner:
         if isinstance(runtime, TransportError):
             raise runtime.with_traceback(None)
         fingerprints = {place: self._fingerprint(source) for place, source in mounts.items()}
-        sealed = baseline_inputs(design, baseline, runtime, fingerprints)
+        held_out = self._held_out(design, root, mounts)
+        _check_mounts(held_out, baseline=baseline)
+        further = {place: self._fingerprint(source) for place, source in held_out.items()}
+        sealed = baseline_inputs(design, baseline, runtime, fingerprints, further)
         return PinnedBaseline(
             design=design,
             baseline=baseline,
             runtime=runtime,
             mounts=mounts,
+            held_out_mounts=held_out,
             repository_prefix=self._prefix(root),
             git_commit=self._head(root),
             sealed=sealed,
@@ -221,9 +225,16 @@ class Pinner:
             raise Rejected(f"{path} is over {limits.QUEUE_BYTES // limits.MIB} MiB")
         return path.read_bytes()
 
-    def _mounts(self, design: Design, root: Path) -> dict[str, Path]:
+    def _held_out(self, design: Design, root: Path, mounts: dict[str, Path]) -> dict[str, Path]:
+        held_out = self._mounts(design.holdout.data, root) if design.holdout else {}
+        for hidden in set(held_out.values()) - set(mounts.values()):
+            if source := next((each for each in mounts.values() if hidden.is_relative_to(each)), None):
+                raise Rejected(f"the data {source} holds the held-out {hidden}; move one of them")
+        return held_out
+
+    def _mounts(self, named: dict[str, str], root: Path) -> dict[str, Path]:
         mounts = {}
-        for place, name in design.data.items():
+        for place, name in named.items():
             source = self._place(name)
             if not source.exists():
                 raise Rejected(f"the data {source} does not exist")

@@ -42,6 +42,8 @@ class PinnedBaseline(Frozen):
     baseline: PinnedArm
     runtime: Runtime
     mounts: dict[str, Path]
+    held_out_mounts: dict[str, Path] = {}
+    """The further mounts that only the confirmation has."""
     repository_prefix: str
     git_commit: str | None
     sealed: dict[str, Any]
@@ -61,6 +63,30 @@ class PinnedBaseline(Frozen):
             "git_commit": self.git_commit,
             "baseline_commit": self.baseline.commit,
         }
+
+    @property
+    def leniency(self) -> str:
+        """A hash of the settings that say which suspicions count. Changing them needs no new run."""
+        return digest([self.design.same_output, self.design.accept, self.design.protected])
+
+    def for_confirmation(self) -> Self:
+        """Return it with the held-out scenarios and data, if it has any."""
+        if not self.design.holdout:
+            return self
+        return self.model_copy(
+            update={
+                "design": self.design.for_confirmation(),
+                "mounts": self.mounts | self.held_out_mounts,
+                "sealed": self.sealed | {"data": self.sealed["data"] | self.sealed["holdout"]["data"]},
+            }
+        )
+
+    def timed_run(self, arm: PinnedArm, *, keeps_output: bool, **own: Any) -> RunSpec:
+        """Return the spec of a run that is compared with other arms' runs."""
+        files = self.design.same_output.files
+        return self.run_spec(
+            arm, varies_surroundings=True, keeps_output=keeps_output, output_files=files, **own
+        )
 
     def run_spec(self, arm: PinnedArm, **own: Any) -> RunSpec:
         """Return the spec of one run of an arm. `own` gives its name, subject, slot, scenario and metrics."""

@@ -1,6 +1,7 @@
 """The hashes that say whether two questions, or their baselines or changes, are the same."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import permutations
@@ -13,14 +14,14 @@ from research import __version__
 from research._util.base_model import digest
 from research.experiment.questions import PinnedArm, PinnedBaseline
 from research.sandbox.contract import Runtime
-from research.spec.hypothesis import Hypothesis, Shared
+from research.spec.hypothesis import Hypothesis, Scenario, Shared
 from research.workspace import trees
 
 
 def baseline_inputs(
-    design: Shared, baseline: PinnedArm, runtime: Runtime, data: dict[str, str]
+    design: Shared, baseline: PinnedArm, runtime: Runtime, data: dict[str, str], held_out: dict[str, str]
 ) -> dict[str, Any]:
-    """Return all that can change the result of a baseline run. `data` holds each mount's fingerprint.
+    """Return all that can change the result of a baseline run. `data` and `held_out` fingerprint the mounts.
 
     Ids, descriptions and tags cannot change a result, so they are not sealed.
     """
@@ -28,17 +29,23 @@ def baseline_inputs(
         "harness": __version__,
         "sandbox": {"backend": runtime.backend, "fingerprint": runtime.fingerprint, "parts": runtime.parts},
         "baseline": baseline.content,
-        "scenarios": [s.model_dump(mode="json", exclude={"description"}) for s in design.scenarios],
+        "scenarios": _described(design.scenarios),
         **design.model_dump(mode="json", include={"setup", "resources", "network"}),
         "secrets": sorted(design.secrets),
         "data": data,
+        "holdout": design.holdout and {"scenarios": _described(design.holdout.scenarios), "data": held_out},
+        "output files": sorted(design.same_output.files),
     }
+
+
+def _described(scenarios: Iterable[Scenario]) -> list[dict[str, Any]]:
+    return [scenario.model_dump(mode="json", exclude={"description"}) for scenario in scenarios]
 
 
 def comparison_inputs(pinned: PinnedBaseline, treatment: PinnedArm) -> dict[str, Any]:
     """Return all that can change the samples of this treatment and its baseline."""
-    metrics = pinned.design.model_dump(mode="json", include={"metrics"})
-    return pinned.sealed | {"treatment": treatment.content, **metrics}
+    own = pinned.design.model_dump(mode="json", include={"metrics", "check"})
+    return pinned.sealed | {"treatment": treatment.content, **own}
 
 
 def seals(
@@ -72,14 +79,20 @@ def _change(hypothesis: Hypothesis, baseline: PinnedArm, treatment: PinnedArm) -
 
 @lru_cache(maxsize=64)
 def _benchmark(tree: str, commands: tuple[tuple[str, ...], ...], protected: tuple[str, ...]) -> str:
-    """Return a hash of the protected files that the commands name, by path, folder or module.
+    """Return a hash of the protected files that the commands name.
 
     They are a part of the workspace, but when they change, so does the question.
     """
-    words = {word for command in commands for word in re.findall(r"[^\s'\";:=&|<>()]+", " ".join(command))}
-    names = {name for word in words for name in (normpath(word), word.replace(".", "/") + ".py")}
-    folders = tuple(f"{name}/" for name in names)
-    named = {p: entry for p, entry in trees.listing(tree).items() if p in names or p.startswith(folders)}
+    files = trees.listing(tree)
+    named = {path: files[path] for path in named_by_commands(files, commands)}
     with suppress(ValueError):  # The gate reports a wrong pattern.
         named = {path: named[path] for path in GitIgnoreSpec.from_lines(protected).match_files(named)}
     return digest(named)
+
+
+def named_by_commands(paths: Iterable[str], commands: Iterable[tuple[str, ...]]) -> list[str]:
+    """Return the paths that these commands name, by themselves, by a folder or as a module."""
+    words = {word for command in commands for word in re.findall(r"[^\s'\";:=&|<>()]+", " ".join(command))}
+    names = {name for word in words for name in (normpath(word), word.replace(".", "/") + ".py")}
+    folders = tuple(f"{name}/" for name in names)
+    return [path for path in paths if path in names or path.startswith(folders)]

@@ -10,7 +10,7 @@ from research.store.reader import Results
 _SWEEPS = 30
 SHOWN = 40
 _OPEN = ("insufficient-data", "transport-error", "baseline-broken")
-_WENT_WRONG = ("failed", "rejected", "malformed", "baseline-broken")
+_WENT_WRONG = ("suspect", "incorrect", "failed", "rejected", "malformed", "baseline-broken")
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,13 @@ def recall(results: Results, most: int = SHOWN) -> ProposalHistory:
     latest: dict[str, dict[str, Any]] = {}
     for run_id in reversed(results.run_ids()[-_SWEEPS:]):
         table = results.verdicts(run_id).select(
-            ["hypothesis_id", "verdict", "reason", "description", "explanation"]
+            ["hypothesis_id", "verdict", "reason", "description", "explanation", "held_out"]
         )
         for row in table.to_pylist():
-            latest.setdefault(row["hypothesis_id"], row)
+            hidden = (
+                {"reason": "It was judged on held-out input.", "explanation": None} if row["held_out"] else {}
+            )
+            latest.setdefault(row["hypothesis_id"], row | hidden)
     judged = [row for row in latest.values() if row["verdict"] not in (*_WENT_WRONG, "duplicate")]
     failed = [row for row in latest.values() if row["verdict"] in _WENT_WRONG]
     refused = [

@@ -78,6 +78,8 @@ def number(value: float | None, sign: str = "") -> str:
 
 def explanation(verdict: Verdict) -> str:
     parts = [*(f"WARNING: {warning}" for warning in verdict.warnings), verdict.reason]
+    if verdict.verdict == "suspect":
+        parts.append(verdict.action)
     if (opinion := verdict.explanation) and not opinion.gaming:
         parts.append(f"The model ({opinion.confidence:.0%} sure): {brief(opinion.text, 200)}")
     return " ".join(parts)

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import get_args
 
+from research.store.models import Verdict
 from research.verdicts import VerdictName
+
+_MANY_IDEAS = 20
 
 
 def moment(time: datetime) -> str:
@@ -28,6 +31,17 @@ def commit(name: str | None) -> str:
 def tally(counts: Mapping[str, int]) -> str:
     names = dict.fromkeys([*get_args(VerdictName), *counts])
     return ", ".join(f"{counts[name]:,} {name}" for name in names if counts.get(name))
+
+
+def fixed_input(verdicts: Sequence[Verdict]) -> str:
+    """Return a caution if a winner is the best of many ideas on one input, since that input's luck repeats."""
+    tried = sum(verdict.n_reps > 0 for verdict in verdicts)
+    if tried < _MANY_IDEAS or not any(v.verdict == "winner" and not v.held_out for v in verdicts):
+        return ""
+    return (
+        f"{tried:,} ideas were tried on one input. Unless RESEARCH_SEED chooses it, a winner may only fit that input: "
+        'to confirm on another, set `holdout = {scenarios = [{id = "test", command = [...]}]}`.'
+    )
 
 
 def tick_labels(values: Sequence[float]) -> list[str]:

@@ -74,6 +74,8 @@ class SandboxSpec(Frozen):
     """The key of the `Sandbox.checkpoint` to start from."""
     for_setup: bool = False
     """True if the sandbox will become a checkpoint, so that package managers should be able to install."""
+    workdir_suffix: str = ""
+    """A backend may add this to `WORKDIR`, which is then a link to the workspace."""
     cpus: tuple[int, ...] = ()
     """The cores to run on, or all cores if this is empty."""
     gpus: tuple[int, ...] = ()

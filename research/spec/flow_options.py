@@ -1,6 +1,6 @@
 """The base of each flow's options: its own fields, and the names of the shared options that it takes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -15,18 +15,25 @@ from research.spec.project import MODEL_OPTIONS, Project
 from research.spec.settings import ModelSettings
 
 
-class _Location(Section):
+class _OfProject(Section):
+    """The options that are no keys of `[sweep]`."""
+
     queue: Annotated[
         Path | None, Option("The queue file. By default, the project's hypotheses/queue.json.", "FILE")
     ] = None
+    check: Annotated[
+        Sequence[str | Sequence[str]],
+        Option("A command that a correct change passes, such as the tests. Can be repeated.", "COMMAND"),
+    ] = ()
 
 
 _OF_MODEL = declared(ModelSettings.model_fields)
 SHARED = {
-    **declared(_Location.model_fields),
+    **declared(_OfProject.model_fields),
     **declared(Options.model_fields),
     **{name: _OF_MODEL[key] for name, key in MODEL_OPTIONS.items()},
 }
+AFTER_A_WIN = ("watch_runs", "rebuild")
 MODEL = ("model", "base_url", "api_key_env")
 
 

@@ -5,7 +5,16 @@ from collections import Counter
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictBool, StrictInt, StrictStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StrictInt,
+    StrictStr,
+    field_validator,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from research import limits
@@ -22,7 +31,10 @@ from research.spec.fields import (
     Size,
     Variable,
     Word,
+    folded,
+    words,
 )
+from research.verdicts import SuspicionName
 
 HARNESS_METRICS = ("wall_s", "cpu_s", "max_rss_mb")
 DEFAULT_PROTECTED = (
@@ -30,6 +42,9 @@ DEFAULT_PROTECTED = (
     "tests/",
     "test_*.py",
     "*_test.*",
+    "*.test.*",
+    "*.spec.*",
+    "__tests__/",
     "bench",
     "bench[._]*",
     "benches/",
@@ -37,6 +52,25 @@ DEFAULT_PROTECTED = (
     "conftest.py",
 )
 Count = Annotated[StrictInt, Field(gt=0)]
+
+
+def _expression(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{pattern[:200]!r} is no regular expression: {error}") from None
+    return pattern
+
+
+def _by_place(data: Any) -> Any:
+    """Read a path or a list of paths as data that is mounted where it lies."""
+    paths = [data] if isinstance(data, str) else data
+    if isinstance(paths, list) and all(isinstance(path, str) for path in paths):
+        return {path: path for path in paths}
+    return data
+
+
+Data = Annotated[dict[Name, Name], BeforeValidator(_by_place)]
 
 
 class Arm(Section):
@@ -76,11 +110,7 @@ class MetricsFrom(Section):
         if self.file and ".." in PurePosixPath(self.file).parts:
             raise ValueError("'file' cannot hold '..'; name a path in the workspace, or an absolute one")
         for pattern in self.regex:
-            try:
-                groups = re.compile(pattern).groups
-            except (re.error, OverflowError, RecursionError) as error:
-                raise ValueError(f"{pattern[:200]!r} is no regular expression: {error}") from None
-            if not groups:
+            if not re.compile(_expression(pattern)).groups:
                 raise ValueError(f"{pattern!r} needs a group around the number, such as (?P<loss>[0-9.]+)")
         return self
 
@@ -136,8 +166,8 @@ class Metric(Section):
         return {"name": data} if isinstance(data, str) else data
 
 
-class Setup(Section):
-    """Commands that run once for each distinct arm, untimed. Later runs start from what they leave."""
+class Untimed(Section):
+    """Commands that run once for each distinct arm, in turn and in one sandbox."""
 
     commands: Annotated[tuple[Command, ...], Field(min_length=1)]
     network: Network = False
@@ -156,6 +186,51 @@ class Setup(Section):
             ):
                 data["commands"] = [commands]
         return data
+
+
+class Setup(Untimed):
+    """Commands that prepare an arm. Later runs start from what they leave."""
+
+
+class Check(Untimed):
+    """Commands that a correct arm passes, such as the test suite. Nothing that they leave is kept."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shell_lines(cls, data: Any) -> Any:
+        """Split a line as a shell would. In a list, a first item with a space shows that each is a line."""
+        if isinstance(data, str):
+            return [words(data)]
+        if isinstance(data, list) and data and isinstance(data[0], str) and " " in data[0].strip():
+            return [words(line) if isinstance(line, str) else line for line in data]
+        return data
+
+
+class SameOutput(Section):
+    """How a winner's output is compared with the baseline's."""
+
+    compare: Annotated[Literal["all", "shape", "nothing"], BeforeValidator(folded)] | None = None
+    """By default, all of it where the metric is a time or a resource, and otherwise its shape."""
+    ignore: Annotated[tuple[Annotated[Name, AfterValidator(_expression)], ...], OneOrMany] = ()
+    files: Annotated[tuple[Name, ...], OneOrMany] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _switch(cls, data: Any) -> Any:
+        return {"compare": None if data else "nothing"} if isinstance(data, bool) else data
+
+
+class Holdout(Section):
+    """The input that only the confirmation uses. Its scenarios replace the others, and its data is added."""
+
+    scenarios: Annotated[tuple[Scenario, ...], OneOrMany] = ()
+    data: Data = {}
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not (self.scenarios or self.data):
+            raise ValueError("needs `scenarios` or `data`")
+        return self
 
 
 class Resources(Section):
@@ -223,24 +298,21 @@ class Shared(Section):
     metrics: Annotated[tuple[Metric, ...], OneOrMany] = ()
     workspace: Name = "."
     setup: Setup | None = None
-    data: dict[Name, Name] = {}
+    check: Check | None = None
+    same_output: SameOutput = SameOutput()
+    accept: Annotated[tuple[Annotated[SuspicionName, BeforeValidator(folded)], ...], OneOrMany] = ()
+    holdout: Holdout | None = None
+    data: Data = {}
     resources: Resources = Resources()
     protected: Annotated[tuple[Name, ...], OneOrMany] = DEFAULT_PROTECTED
     mutable: Annotated[tuple[Name, ...], OneOrMany] | None = None
     network: Network = False
     secrets: Annotated[tuple[Variable, ...], OneOrMany] = ()
 
-    @field_validator("data", mode="before")
-    @classmethod
-    def _same_place(cls, data: Any) -> Any:
-        paths = [data] if isinstance(data, str) else data
-        if isinstance(paths, list) and all(isinstance(path, str) for path in paths):
-            return {path: path for path in paths}
-        return data
-
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         named = {"scenarios": [s.id for s in self.scenarios], "metrics": [m.name for m in self.metrics]}
+        named["holdout.scenarios"] = [s.id for s in self.holdout.scenarios] if self.holdout else []
         for key, names in named.items():
             for name, times in Counter(names).items() if names[1:] else ():
                 if times > 1:
@@ -257,13 +329,20 @@ class Design(Shared):
     @model_validator(mode="after")
     def _patterns_name_their_metrics(self) -> Self:
         printed = [metric.name for metric in self.metrics if metric.name not in HARNESS_METRICS]
-        for scenario in self.scenarios:
+        for scenario in (*self.scenarios, *(self.holdout.scenarios if self.holdout else ())):
             for pattern in scenario.metrics_from.regex if scenario.metrics_from else ():
                 if len(printed) > 1 and not re.compile(pattern).groupindex:
                     raise ValueError(
                         f"with several metrics, {pattern!r} must name its group: (?P<{printed[0]}>...)"
                     )
         return self
+
+    def for_confirmation(self) -> Self:
+        """Return the design as the confirmation runs it."""
+        if not self.holdout:
+            return self
+        own = {"scenarios": self.holdout.scenarios or self.scenarios, "data": self.data | self.holdout.data}
+        return self.model_copy(update=own | {"holdout": None})
 
 
 class Hypothesis(Design):

@@ -1,7 +1,7 @@
 """The options that several flows share. The `[sweep]` table of `research.toml` holds their defaults."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, StrictBool, StrictInt
 
@@ -87,6 +87,15 @@ class Options(Section):
     top_k: Annotated[
         Count | None, Option("The most hypotheses to confirm. By default, all that are promising.")
     ] = None
+    watch_runs: Annotated[
+        Whole,
+        Field(le=limits.WATCH_RUNS),
+        Option("The most further runs in which a winner is watched for stalls. By default, 60."),
+    ] = 60
+    rebuild: Annotated[
+        StrictBool,
+        Option("Try a small gain in compiled code again in 8 builds with other layouts.", has_negation=True),
+    ] = True
     max_runs: Annotated[
         Count | None, Option("Stop within this many sandbox runs. The same command continues.")
     ] = None
@@ -102,4 +111,10 @@ class Options(Section):
     @property
     def sealed(self) -> dict[str, object]:
         """The options that can change a verdict. Budgets only decide how far tonight's sweep gets."""
-        return self.model_dump(include={"seed", "alpha", "reps", "max_reps", "top_k", "allow_unread"})
+        names = {"seed", "alpha", "reps", "max_reps", "top_k", "allow_unread", "watch_runs", "rebuild"}
+        return self.model_dump(include=names)
+
+    @property
+    def follow_ups(self) -> dict[str, Any]:
+        """The statistical settings of the rounds that follow a win."""
+        return {"watch_runs": self.watch_runs} | ({} if self.rebuild else {"layouts": 0})

@@ -12,7 +12,7 @@ from research import registry
 from research._util.base_model import Frozen, digest
 from research._util.home import home
 from research.errors import MalformedInput, UsageError
-from research.spec.fields import Id, Name, Variable, slug
+from research.spec.fields import Id, Name, Variable, slug, words
 from research.spec.hypothesis import Dimension, Shared
 from research.spec.options import Options
 from research.spec.problems import explaining, parse_toml, read_text
@@ -23,7 +23,7 @@ CONFIG = "research.toml"
 RESULTS = "research-results"
 _LEDGER = "_ledger/ledger.sqlite"
 _TABLES = ("sweep", "model", "budget", "prices")
-_SHARED_OPTIONS = {"results_dir", "sandbox", "jobs", "max_usd"}
+_SHARED_OPTIONS = {"results_dir", "sandbox", "jobs", "max_usd", "watch_runs", "rebuild"}
 MODEL_OPTIONS = {
     "model": "name",
     "base_url": "base_url",
@@ -83,6 +83,8 @@ class Project(Frozen):
         given = {name: value for name, value in options.items() if value is not None}
         if given.get("fresh") is False:  # A flag that is left out arrives as this.
             del given["fresh"]
+        if checks := given.pop("check", None):
+            defaults["check"] = _commands(checks)
         flags = {key: given.pop(name) for name, key in MODEL_OPTIONS.items() if name in given}
         with explaining(UsageError):
             chosen = Options.model_validate(config.sweep.model_dump(exclude_unset=True) | given)
@@ -108,7 +110,7 @@ class Project(Frozen):
         )
 
     def without_sweep_options(self) -> Self:
-        """The project for a flow that is no sweep. Of `[sweep]`, it takes only where to run and a cap on spending."""
+        """The project for a flow that is no sweep. Of `[sweep]`, it takes only the options that are shared."""
         shared = self.options.model_dump(include=_SHARED_OPTIONS, exclude_unset=True)
         options = Options.model_validate(shared | self.flags.model_dump(exclude_unset=True))
         return self.model_copy(update={"options": options})
@@ -127,6 +129,14 @@ class Project(Frozen):
     def show(self, path: Path | str) -> str:
         """A path as the user would type it here."""
         return str(path).removeprefix(f"{Path.cwd()}/")
+
+
+def _commands(given: Any) -> list[Any]:
+    """Return the argument vectors of `--check`, whose items are lines for a shell or vectors already."""
+    try:
+        return [words(each) if isinstance(each, str) else list(each) for each in given]
+    except ValueError as error:
+        raise UsageError(f"Cannot split the check into words: {error}.") from None
 
 
 def _kept(configured: ModelSettings, flags: dict[str, object]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from research.stats.model import (
     Observation,
     Outcome,
     Round,
+    RoundStage,
     Sample,
     ScaleName,
     Settings,
@@ -20,7 +21,8 @@ from research.stats.model import (
     Value,
 )
 from research.stats.noise import Noise, assess_noise
-from research.stats.schedule import next_rounds
+from research.stats.outcomes import winners
+from research.stats.schedule import next_rounds, watch_seconds
 from research.stats.simulation import Simulation, simulate
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "Observation",
     "Outcome",
     "Round",
+    "RoundStage",
     "Sample",
     "ScaleName",
     "Settings",
@@ -48,4 +51,6 @@ __all__ = [
     "forecast",
     "next_rounds",
     "simulate",
+    "watch_seconds",
+    "winners",
 ]

@@ -11,6 +11,7 @@ from research.stats.model import Candidate, Conclusion, Effect, Measure, Setting
 from research.stats.outcomes import CandidateOutcome, outcomes
 from research.stats.reasons import reason
 from research.stats.series import Series, mean, primaries
+from research.stats.stalls import stalls
 from research.stats.summary import EffectSummary, summarise, summarise_overall
 
 COMBINED = Measure("all scenarios", "relative gain")
@@ -62,7 +63,7 @@ def _conclusion(candidate: Candidate, verdict: CandidateOutcome, settings: Setti
     measures, decided = candidate.measures, verdict.overall
     blank = Conclusion(
         outcome=verdict.outcome,
-        reason=reason(replace(verdict, overall=None), None, [], settings),
+        reason=reason(candidate, replace(verdict, overall=None), None, [], settings),
         stage=None,
         overall=None,
         effects=(),
@@ -85,7 +86,7 @@ def _conclusion(candidate: Candidate, verdict: CandidateOutcome, settings: Setti
     adjusted = settings.alpha * decided.estimate.tail
     return replace(
         blank,
-        reason=reason(verdict, headline, summaries, settings),
+        reason=reason(candidate, verdict, headline, summaries, settings),
         stage=stage,
         overall=overall,
         effects=effects,
@@ -93,6 +94,8 @@ def _conclusion(candidate: Candidate, verdict: CandidateOutcome, settings: Setti
         gain=_finite(gain),
         guaranteed_gain=_finite(guaranteed_gain),
         promising=verdict.promising,
+        n_watched=len(candidate.rounds("watch")),
+        stall_rate=stalls(candidate).greatest_rate if verdict.outcome == "winner" else None,
     )
 
 

@@ -23,6 +23,10 @@ Finding: TypeAlias = Literal[
     "open",
     "guardrail-open",
     "scenario-open",
+    "stalls",
+    "layout-open",
+    "layout-luck",
+    "input-luck",
 ]
 OPEN: tuple[Finding, ...] = ("open", "guardrail-open", "scenario-open")
 

@@ -45,7 +45,7 @@ class _Pilot:
         self, noise: Noise, size: int, settings: Settings, wanted: float | None, attempt: int
     ) -> None:
         self._noise, self._rng = noise, random.Random(0)
-        own = {"min_effect": wanted, "attempt": attempt, "confirming": True}
+        own = {"min_effect": wanted, "attempt": attempt, "confirming": True, "watch_runs": 0}
         self._options: dict[str, Any] = asdict(settings) | own
         self.size, self.real = size, max(1, size // 10)
 

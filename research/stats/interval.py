@@ -100,11 +100,11 @@ def case_margin(series: Series, round_variance: float, level: float) -> float:
     return margin
 
 
-def _recurrence(n: int) -> float:
-    """Return the 95% Clopper-Pearson bound on the rate of an event that was seen once in `n` rounds."""
+def greatest_rate(seen: int, n: int) -> float:
+    """Return the 95% Clopper-Pearson bound on the rate of an event that was seen this often in `n` rounds."""
     from scipy.special import betaincinv
 
-    return float(betaincinv(2, n - 1, 0.95))
+    return float(betaincinv(seen + 1, n - seen, 0.95))
 
 
 def _reach(contrast: Contrast, margin: float) -> tuple[float, float]:
@@ -142,7 +142,7 @@ def _bounds(contrast: Contrast, level: float, tail: float) -> Interval:
     else:
         reach = list(_reach(contrast, by_rounds))
         least = max(least, grid_margin(contrast.step, n, level))
-        worst, best = contrast.recurring(_recurrence(n + len(contrast.earlier[0].treatment)))
+        worst, best = contrast.recurring(greatest_rate(1, n + len(contrast.earlier[0].treatment)))
     margin = max(least, reach[0])
     below, above = max(margin, gain - worst), max(least, reach[1], best - gain)
     facing_zero = below if gain > 0 else above

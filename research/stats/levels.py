@@ -26,8 +26,7 @@ def _level(candidate: Candidate, share: float, alpha: float) -> float:
 
 def _own_share(candidate: Candidate) -> float:
     """Return the candidate's share of alpha, without what it inherited from winners."""
-    levels = [seen.level for seen in candidate.observations if seen.level]
-    return min(levels, default=0.0) / attempt_factor(candidate.attempt)
+    return candidate.own_level / attempt_factor(candidate.attempt)
 
 
 def admit(

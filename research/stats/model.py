@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 Stage: TypeAlias = Literal["screen", "confirm"]
+RoundStage: TypeAlias = Stage | Literal["repeat", "rebuild", "watch"]
+"""The rounds that follow a win can only take it away. They give no estimate."""
 Outcome: TypeAlias = Literal["winner", "loser", "neutral", "screened-out", "insufficient-data"]
 ScaleName: TypeAlias = Literal["ratio", "rate", "percent", "share", "difference"]
 """Arms are compared as a ratio; in points of a pass rate out of 1 or of 100; or by their difference, which
@@ -51,11 +53,12 @@ class Observation:
     """A candidate's part in one round, beside that round's baseline reps in run order."""
 
     round: int
-    stage: Stage
+    stage: RoundStage
     treatment: Sample
     baseline: tuple[Sample, ...]
     level: float | None = None
     """The candidate's entry in `Round.levels`. It is stored, so that resuming cannot renew it."""
+    layout: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,14 +75,27 @@ class Candidate:
     """The number of runs in one rep of an arm."""
     stopped: bool = False
     """True if it can take no more runs, as after a crash. Its share of the error rate stays spent."""
+    follow_ups: tuple[Observation, ...] = ()
+    """The rounds that followed its win."""
+    is_compiled: bool = False
+    """True if it moves compiled code, so that a small gain can be the luck of one build."""
+    round_seconds: float = 0
+    """The time that a rep of each arm takes."""
+    screened_as: "Candidate | None" = None
+    """The candidate as screening saw it, if it is confirmed on held-out input."""
 
     @property
     def level(self) -> float | None:
         """The chance of a false win that it is allowed, once it has a confirmation round."""
         return self.observations[-1].level if self.observations else None
 
-    def rounds(self, stage: Stage) -> list[Observation]:
-        return [seen for seen in self.observations if seen.stage == stage]
+    @property
+    def own_level(self) -> float:
+        """Its level without what it inherited from winners."""
+        return min((seen.level for seen in self.observations if seen.level), default=0.0)
+
+    def rounds(self, stage: RoundStage) -> list[Observation]:
+        return [seen for seen in self.observations + self.follow_ups if seen.stage == stage]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,6 +107,10 @@ class Settings:
     top_k: int | None = None
     screening: bool = True
     confirming: bool = True
+    watch_runs: int = 60
+    """The most rounds in which a winner is watched for stalls."""
+    layouts: int = 8
+    """The builds of each arm in which a small gain in compiled code must hold."""
 
     def __post_init__(self) -> None:
         if not 0 < self.alpha < 0.5:
@@ -112,11 +132,13 @@ class Round:
 
     index: int
     group: str
-    stage: Stage
+    stage: RoundStage
     seed: int
     arms: tuple[str | None, ...]
     """The candidates' ids in run order. `None` is a rep of the baseline."""
     levels: Mapping[str, float] = field(default_factory=dict)
+    layout: int | None = None
+    """The number of the padded build that both arms run, in the stage `rebuild`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -158,3 +180,6 @@ class Conclusion:
     """The least improvement that the interval allows, on the scale of `gain`."""
     promising: bool
     """True if screening has sent the candidate to confirmation, or would."""
+    n_watched: int = 0
+    stall_rate: float | None = None
+    """Of a winner, the greatest share of runs that may stall, at 95% confidence."""

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from research.stats.confirm import Decision, Finding, Reading, judge
+from research.stats import decisions
+from research.stats.confirm import Decision, Finding, Reading
 from research.stats.interval import Interval, case_margin, grid_margin, t_quantile
 from research.stats.model import Candidate, Outcome, Settings, Stage
 from research.stats.scales import Contrast
-from research.stats.schedule import waiting
+from research.stats.schedule import judged, waiting
 from research.stats.screen import ScreeningState, standings
 from research.stats.series import mean, primaries, variance
 
@@ -21,6 +22,9 @@ OUTCOMES: dict[Finding, Outcome] = {
     "guardrail-broken": "loser",
     "trade-off": "neutral",
     "no-difference": "neutral",
+    "stalls": "neutral",
+    "layout-luck": "neutral",
+    "input-luck": "neutral",
 }
 
 
@@ -65,13 +69,13 @@ def _screening_reading(candidate: Candidate, standing: ScreeningState, alpha: fl
 def outcomes(candidates: Sequence[Candidate], settings: Settings) -> list[CandidateOutcome]:
     screened = standings(candidates, settings)
     queue = waiting(candidates, screened, settings)
+    decided = decisions.final(judged(candidates, settings), screened, settings)
     passed_over = {candidate.id for candidate in queue.passed_over}
     to_prove = {candidate.id for candidate in queue.chosen + queue.harmful if settings.confirming}
 
     def verdict(candidate: Candidate) -> CandidateOutcome:
         standing = screened.get(candidate.id)
-        if candidate.level is not None:
-            decision = judge(candidate, settings)
+        if decision := decided.get(candidate.id):
             promising = not (standing and standing.status == "harmful")
             outcome = None if candidate.stopped else OUTCOMES.get(decision.finding)
             return CandidateOutcome(outcome or "insufficient-data", decision, decision.overall, promising)
@@ -88,3 +92,10 @@ def outcomes(candidates: Sequence[Candidate], settings: Settings) -> list[Candid
         return CandidateOutcome(outcome, standing.status, reading, standing.status == "promising")
 
     return [verdict(candidate) for candidate in candidates]
+
+
+def winners(candidates: Sequence[Candidate], settings: Settings) -> set[str]:
+    """Return the ids of those that confirmation shows to be better. Later rounds may still take that away."""
+    return {
+        c.id for c, decision in judged(candidates, settings) if decision.finding == "better" and not c.stopped
+    }

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from research._util.text import count
 from research.stats.change import Change
 from research.stats.confirm import Decision
-from research.stats.model import MIN_ROUNDS, Settings, Threshold
+from research.stats.model import MIN_ROUNDS, Candidate, Settings, Threshold
 from research.stats.outcomes import CandidateOutcome, ScreeningStep
+from research.stats.stalls import stalls
 from research.stats.summary import EffectSummary
 
 
@@ -84,7 +85,28 @@ def _caveat(decision: Decision) -> str:
     return ""
 
 
+def _taken_away(candidate: Candidate, decision: Decision, settings: Settings) -> str | None:
+    """Return why a gain that the confirmation showed does not count."""
+    if decision.finding == "stalls":
+        found = stalls(candidate)
+        if not found.seen:
+            return f"there was no gain over all {found.rounds} rounds in which it was watched"
+        return f"it stalled in {found.seen} of {found.rounds} runs, by enough that stalls may undo the gain"
+    return {
+        "layout-open": "it has yet to hold in builds with other layouts of the code",
+        "layout-luck": f"it did not hold over {settings.layouts} builds with other layouts of the code",
+        "input-luck": "ideas change sides between the two inputs, so that can be the luck of this one",
+    }.get(decision.finding)
+
+
+def _unwatched(candidate: Candidate, settings: Settings) -> str:
+    if not settings.watch_runs or len(candidate.rounds("watch")) >= settings.watch_runs:
+        return ""
+    return f"A stall in up to {stalls(candidate).greatest_rate:.0%} of runs is not ruled out."
+
+
 def reason(
+    candidate: Candidate,
     verdict: CandidateOutcome,
     overall: EffectSummary | None,
     each: Sequence[EffectSummary],
@@ -99,6 +121,8 @@ def reason(
     if not isinstance(basis, Decision):
         return _screening(basis, overall, settings)
     seen = _seen(overall, "fresh round")
+    if cause := _taken_away(candidate, basis, settings):
+        return f"{seen}, but {cause}."
     if basis.culprit is not None:
         sentences = [_culprit(basis, each[basis.culprit], seen)]
     elif basis.finding in ("better", "worse"):
@@ -106,4 +130,5 @@ def reason(
     else:
         opening = "Not shown different" if basis.finding == "no-difference" else _unfinished(basis, settings)
         sentences = [f"{opening}: {seen}.", _still_possible(overall.change)]
-    return " ".join([*sentences, _caveat(basis)]).strip()
+    unwatched = _unwatched(candidate, settings) if verdict.outcome == "winner" else ""
+    return " ".join(filter(None, [*sentences, _caveat(basis), unwatched]))

@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from research.stats.model import Candidate, Round, Stage
+from research.stats.model import Candidate, Round, RoundStage
 
 BLOCK = 24
 """The most candidates in a round. It bounds the drift within one, and what a kill loses."""
@@ -58,8 +58,7 @@ class RoundLayout:
             baselines = math.isqrt(len(block)) if block[0].group in anchored else 1
             fewest = 2 if opening and len(block) > 1 else 1
             if chosen := self._affordable(block, baselines=max(baselines, fewest)):
-                random.Random(_number(self._seed, self._first_index, len(self.rounds))).shuffle(chosen)
-                self._add("screen", block[0].group, chosen, {})
+                self._add("screen", block[0].group, self._shuffled(chosen), {})
 
     def confirm(self, counts: Sequence[tuple[Candidate, int]], levels: Mapping[str, float]) -> None:
         """Add the given number of further rounds for each candidate.
@@ -77,6 +76,26 @@ class RoundLayout:
                     given = {name: levels[name] for name in arms if name is not None}
                     self._add("confirm", block[0].group, arms[::-1] if lap % 2 else arms, given)
 
+    def rebuild(self, candidate: Candidate, layouts: int) -> None:
+        """Add a round for each padded build that has had the fewest."""
+        done = [
+            sum(seen.layout == layout for seen in candidate.rounds("rebuild")) for layout in range(layouts)
+        ]
+        for layout, count in enumerate(done):
+            if count == min(done) and (arms := self._affordable([candidate], baselines=1)):
+                self._add("rebuild", candidate.group, self._shuffled(arms), {}, layout)
+
+    def watch(self, counts: Sequence[tuple[Candidate, int]]) -> None:
+        """Add the given number of rounds for each winner. Each has a baseline rep, to tell whose a stall is."""
+        for step in range(max((count for _, count in counts), default=0)):
+            for block in _blocks([candidate for candidate, count in counts if count > step]):
+                if arms := self._affordable(block, baselines=1):
+                    self._add("watch", block[0].group, self._shuffled(arms), {})
+
+    def _shuffled(self, arms: list[str | None]) -> list[str | None]:
+        random.Random(_number(self._seed, self._first_index, len(self.rounds))).shuffle(arms)
+        return arms
+
     def _affordable(self, block: Sequence[Candidate], *, baselines: int) -> list[str | None]:
         """Pay for as many arms of the block as the budget allows."""
         cost = max(candidate.cost for candidate in block)
@@ -87,6 +106,14 @@ class RoundLayout:
         self.left -= (room + baselines) * cost
         return [*(candidate.id for candidate in block[:room]), *[None] * baselines]
 
-    def _add(self, stage: Stage, group: str, arms: Sequence[str | None], levels: Mapping[str, float]) -> None:
+    def _add(
+        self,
+        stage: RoundStage,
+        group: str,
+        arms: Sequence[str | None],
+        levels: Mapping[str, float],
+        layout: int | None = None,
+    ) -> None:
         index = self._first_index + len(self.rounds)
-        self.rounds.append(Round(index, group, stage, round_seed(self._seed, index), tuple(arms), levels))
+        seed = round_seed(self._seed, index)
+        self.rounds.append(Round(index, group, stage, seed, tuple(arms), levels, layout))

@@ -1,4 +1,4 @@
-"""Chooses the next rounds: first those of open confirmations, then screening, then new confirmations.
+"""Chooses the next rounds: those of open confirmations, then what follows a win, screening, and new confirmations.
 
 Nothing is kept between calls. Everything follows from the candidates' observations.
 """
@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from research.stats import levels
-from research.stats.confirm import judge, needs_round
+from research.stats import decisions, levels
+from research.stats.confirm import Decision, judge, needs_round
 from research.stats.model import MIN_ROUNDS, Candidate, Round, Settings
 from research.stats.pooled import MIN_POOLED
 from research.stats.rounds import RoundLayout
@@ -23,6 +23,9 @@ TYPICAL_ROUNDS = 8
 """The rounds that a budget reserves for one confirmation."""
 RUNS_PER_IDEA = 3.0
 """The runs that a budget reserves to screen a candidate, including its part of later confirmations."""
+WATCH_SECONDS, WATCH_SHARE = 10, 0.1
+"""All winners together are watched for this long, or for this share of the other runs' time if that is more."""
+_WATCHED_AT_ONCE = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,12 +83,48 @@ def _rounds_at_once(done: int, settings: Settings) -> int:
     return min(wanted, settings.last_round - done)
 
 
-def _continue(candidates: Sequence[Candidate], settings: Settings, layout: RoundLayout) -> bool:
+def judged(candidates: Sequence[Candidate], settings: Settings) -> list[tuple[Candidate, Decision]]:
+    """Return each candidate that has a confirmation round, with what those rounds show."""
+    return [(c, judge(c, settings)) for c in candidates if c.level is not None]
+
+
+def watch_seconds(other_runs: float, watched: float) -> float:
+    """Return the time that is left for watching, from the seconds spent on other runs and on watching."""
+    return max(WATCH_SECONDS, WATCH_SHARE * other_runs) - watched
+
+
+def _follow_up(
+    found: Mapping[str, Decision],
+    candidates: Sequence[Candidate],
+    settings: Settings,
+    layout: RoundLayout,
+    seconds: float,
+) -> bool:
+    """Lay out the rounds that can take a win away, and say whether there are any."""
+    findings = [(c, found[c.id].finding) for c in candidates if c.id in found and not c.stopped]
+    for candidate, finding in findings:
+        if finding == "layout-open":
+            layout.rebuild(candidate, settings.layouts)
+    left = [
+        (c, settings.watch_runs - len(c.rounds("watch"))) for c, finding in findings if finding == "better"
+    ]
+    if not layout.rounds and (unwatched := [(c, n) for c, n in left if n > 0]):
+        each = max(0, seconds) / len(unwatched)
+        affordable = [(c, min(n, each / c.round_seconds) if c.round_seconds else n) for c, n in unwatched]
+        layout.watch([(c, int(min(n, _WATCHED_AT_ONCE))) for c, n in affordable])
+    return bool(layout.rounds)
+
+
+def _continue(
+    confirmed: Sequence[tuple[Candidate, Decision]],
+    candidates: Sequence[Candidate],
+    settings: Settings,
+    layout: RoundLayout,
+) -> bool:
     """Lay out the confirmations that are under way, and say whether there are any."""
-    judged = [(c, judge(c, settings)) for c in candidates if c.level is not None]
-    counts = [(c, _rounds_at_once(j.rounds, settings)) for c, j in judged if needs_round(c, j, settings)]
+    counts = [(c, _rounds_at_once(j.rounds, settings)) for c, j in confirmed if needs_round(c, j, settings)]
     if counts:
-        winners = {c.id for c, j in judged if j.finding == "better" and not c.stopped}
+        winners = {c.id for c, j in confirmed if j.finding == "better" and not c.stopped}
         running = [candidate for candidate, _ in counts]
         layout.confirm(counts, levels.renew(running, winners, candidates, alpha=settings.alpha))
     return bool(counts)
@@ -146,15 +185,20 @@ def next_rounds(
     seed: int,
     first_index: int,
     runs_left: int | None = None,
+    watch_for: float = math.inf,
 ) -> list[Round]:
     """Return the rounds that can run now, in any order, for at most `runs_left` sandbox runs.
 
-    There are none when every candidate is decided, or when the budget allows nothing useful.
+    There are none when every candidate is decided, or when the budget allows nothing useful. `watch_for` is the
+    time that is left for watching winners, in seconds.
     """
     layout = RoundLayout(seed=seed, first_index=first_index, runs_left=runs_left)
-    if settings.confirming and _continue(candidates, settings, layout):
+    confirmed = judged(candidates, settings) if settings.confirming else []
+    if _continue(confirmed, candidates, settings, layout):
         return layout.rounds
     screened = standings(candidates, settings)
+    if _follow_up(decisions.final(confirmed, screened, settings), candidates, settings, layout, watch_for):
+        return layout.rounds
     queue = waiting(candidates, screened, settings)
     chosen = queue.chosen if settings.confirming else []
     ready = chosen + queue.harmful if settings.confirming else []

@@ -237,6 +237,6 @@ def _standings(members: Sequence[Candidate], settings: Settings) -> dict[str, Sc
 def standings(candidates: Sequence[Candidate], settings: Settings) -> dict[str, ScreeningState]:
     """Return the state of each candidate that has been screened."""
     result: dict[str, ScreeningState] = {}
-    for members in _pools(candidates):
+    for members in _pools([candidate.screened_as or candidate for candidate in candidates]):
         result |= _standings(members, settings)
     return result

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from research.stats.model import Candidate, Measure, Observation, Round, Sample, Settings, Threshold, Value
@@ -22,7 +22,9 @@ class Simulation:
     """The interval of its mean over the baseline's, for each candidate that was judged as a ratio."""
     runs: int
     reps: list[int]
-    """Each candidate's runs, in both stages."""
+    """Each candidate's runs, in screening and confirmation."""
+    watch_runs: int = 0
+    """The runs of both arms that watched the winners, which `runs` leaves out."""
 
 
 def drive(
@@ -50,11 +52,12 @@ def drive(
             baseline = tuple(sample for arm, sample in samples if arm is None)
             for arm, sample in samples:
                 if arm is not None:
-                    level = planned.levels.get(arm)
-                    seen = Observation(planned.index, planned.stage, sample, baseline, level)
-                    old = state[arm]
-                    history = (*old.observations, seen)
-                    state[arm] = Candidate(arm, old.group, old.measures, history, old.attempt, old.cost)
+                    level, old = planned.levels.get(arm), state[arm]
+                    seen = Observation(planned.index, planned.stage, sample, baseline, level, planned.layout)
+                    if planned.stage in ("screen", "confirm"):
+                        state[arm] = replace(old, observations=(*old.observations, seen))
+                    else:
+                        state[arm] = replace(old, follow_ups=(*old.follow_ups, seen))
             runs += len(samples) * max(state[arm].cost for arm in planned.arms if arm is not None)
     return list(state.values()), runs
 
@@ -81,7 +84,11 @@ def simulate(
     wanted = min_effect if isinstance(min_effect, Threshold | None) else Threshold(min_effect)
     measures = (Measure("simulated", "value", higher_is_better, min_effect=wanted),)
 
+    watch_runs = 0
+
     def run(arm: str | None, planned: Round) -> Sample:
+        nonlocal watch_runs
+        watch_runs += planned.stage == "watch"
         value = draw(None if arm is None else int(arm), planned.index)
         if isinstance(value, Mapping):
             return (value,)
@@ -102,6 +109,7 @@ def simulate(
             (s.difference.lower, s.difference.upper) if s else (-math.inf, math.inf) for s in summaries
         ],
         ratios=[s.ratios[1:] if s and s.ratios else None for s in summaries],
-        runs=runs,
+        runs=runs - watch_runs,
+        watch_runs=watch_runs,
         reps=[len(candidate.observations) for candidate in candidates],
     )

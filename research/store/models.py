@@ -84,8 +84,16 @@ class JudgedEstimate(Estimate):
     """Which runs the numbers come from. A screening estimate confirms nothing."""
     gain: float | None = None
     guaranteed_gain: float | None = None
+    stall_rate: float | None = None
+    """Of a winner, the greatest share of runs that may stall, at 95% confidence."""
     n_runs: int = 0
     n_errors: int = 0
+    n_watched: int | None = None
+    """The further runs in which it was watched for stalls. `n_runs` leaves them out."""
+    held_out: bool | None = None
+    """True if held-out input had a part in the verdict."""
+    check_output: str | None = None
+    """The end of what a failed check printed."""
 
 
 class Verdict(JudgedEstimate, _Headline):
@@ -120,7 +128,7 @@ class Comparison(Verdict):
 
     answer: str
     """`faster`, `slower` (or, of what is no time, `better`, `worse`), `no difference`, `mixed`,
-    `unread` or `unknown`."""
+    `suspect`, `incorrect`, `unread` or `unknown`."""
     baseline_commit: str
     treatment_commit: str | None
     """The treatment's commit, or `None` for the working tree."""

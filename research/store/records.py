@@ -67,12 +67,12 @@ STUDIES = pa.schema(
 REPS = pa.schema(
     [
         *fields(TEXT, "run_id", "hypothesis_id", "arm", "scenario", "stage"),
-        *fields(WHOLE, "round", "position", "seed"),
+        *fields(WHOLE, "round", "position", "seed", "layout"),
         ("level", REAL),
-        ("group", TEXT),
+        *fields(TEXT, "group", "subject"),
         ("shared_by", TEXTS),
         *fields(TEXT, "status", "error"),
-        ("exit_code", WHOLE),
+        *fields(WHOLE, "exit_code", "left_running"),
         ("retried", pa.bool_()),
         ("metrics", NUMBERS),
         *fields(pa.map_(TEXT, NUMBERS), "cases", "benchmarks"),
@@ -81,7 +81,8 @@ REPS = pa.schema(
         ("started_at", _TIME),
         *fields(REAL, "elapsed_s", "wall_s", "cpu_s", "max_rss_mb", "cost_usd"),
         *fields(TEXTS, "refused", "read"),
-        *fields(TEXT, "stdout_tail", "stderr_tail"),
+        *fields(TEXT, "stdout_tail", "stderr_tail", "suspicion"),
+        ("outputs", pa.map_(TEXT, TEXT)),
     ]
 )
 
@@ -116,8 +117,10 @@ VERDICTS = pa.schema(
         *_ESTIMATE,
         ("q_value", REAL),
         ("estimate", TEXT),
-        *fields(REAL, "gain", "guaranteed_gain"),
-        *fields(WHOLE, "n_runs", "n_errors"),
+        *fields(REAL, "gain", "guaranteed_gain", "stall_rate"),
+        *fields(WHOLE, "n_runs", "n_errors", "n_watched"),
+        ("held_out", pa.bool_()),
+        ("check_output", TEXT),
         *fields(TEXT, "duplicate_of", "description"),
         (
             "metrics",
@@ -135,7 +138,7 @@ QUESTIONS = pa.schema(
         ("attempt", WHOLE),
         ("origin", TEXT),
         ("continues", TEXTS),
-        *fields(TEXT, "hypothesis", "sealed", "repository_prefix"),
+        *fields(TEXT, "hypothesis", "sealed", "repository_prefix", "leniency"),
     ]
 )
 """The hypotheses that a sweep measured. `seal` is the SHA-256 of `sealed`, and `hypothesis` is JSON too."""

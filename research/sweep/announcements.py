@@ -16,9 +16,11 @@ _ARTIFACT_ROWS = 500
 
 def announce(sweep: Sweep) -> None:
     resumed = sum(bool(attempt.continues) for attempt in sweep.attempts)
+    judged = sum(attempt.is_only_judged for attempt in sweep.attempts)
     parts = {
         "to measure": len(sweep.attempts) - resumed,
-        "to continue": resumed,
+        "to continue": resumed - judged,
+        "to judge again": judged,
         "decided before": len(sweep.kept),
         "stopped before any run": len(sweep.stopped),
     }
@@ -41,9 +43,14 @@ def announce_sandboxes(sweep: Sweep) -> None:
         say(f"`resources.cores` asks for {wanted}, and runs get this machine's {cores}.")
 
 
-def outcome(writer: Writer, verdicts: Sequence[Verdict]) -> tuple[str, str]:
+def outcome(writer: Writer, verdicts: Sequence[Verdict], n_watching: int) -> tuple[str, str]:
     """Return the sweep's summary, and its table in Markdown."""
-    summary = f"{words.tally(writer.manifest.verdict_counts)}, in {count(writer.n_runs, 'sandbox run')}."
+    watching = f", of which {n_watching:,} watched for stalls" if n_watching else ""
+    summary = (
+        f"{words.tally(writer.manifest.verdict_counts)}, in {count(writer.n_runs, 'sandbox run')}{watching}."
+    )
+    if caution := words.fixed_input(verdicts):
+        summary += f" {caution}"
     table = tables.verdicts(verdicts[:_ARTIFACT_ROWS]).markdown()
     rest = len(verdicts) - _ARTIFACT_ROWS
     return summary, f"{table}\n\nThe other {rest:,} are in the results." if rest > 0 else table

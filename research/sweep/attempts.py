@@ -3,11 +3,12 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from research._util.base_model import Frozen, canonical
 from research._util.text import count
-from research.experiment import drift
+from research.experiment import checks, drift, layouts
 from research.experiment.questions import Question
 from research.store import records
 from research.store.models import Verdict
@@ -33,7 +34,22 @@ class QuestionAttempt(Frozen):
     cause: str | None = None
     """The reason for a new attempt at an id that was asked about before. It ends "Measuring it again, "."""
     failure: EarlierFailure | None = None
-    """The earlier attempt at this change that ended as `failed`, if any."""
+    """The earlier attempt at this change that ended as `failed` or `incorrect`, if any."""
+    is_only_judged: bool = False
+    """True if it has all its runs, and is judged again because other suspicions count now."""
+
+    @cached_property
+    def check_subjects(self) -> dict[str, str]:
+        """The subject of each arm's check, the baseline's first. There are none without a check."""
+        question = self.question
+        arms = (
+            {"baseline": question.baseline, "treatment": question.treatment} if question.design.check else {}
+        )
+        return {name: checks.subject(question, arm) for name, arm in arms.items()}
+
+    @cached_property
+    def padded_files(self) -> list[str]:
+        return layouts.padded_files(self.question, self.question.treatment)
 
 
 class _Record(NamedTuple):
@@ -46,7 +62,8 @@ class _Record(NamedTuple):
     origin: str
     continues: list[str]
     standing: Standing
-    failed: bool
+    leniency: str | None
+    verdict: str | None
     has_runs: bool
     is_recent: bool
 
@@ -60,7 +77,17 @@ class _Asked(NamedTuple):
 
 _NO_ANSWER = {"standing": "open", "verdict": None}
 """The answer that stands in for the missing one of a sweep that was killed."""
-_COLUMNS = ("run_id", "hypothesis_id", "seal", "basis", "change", "attempt", "origin", "continues")
+_COLUMNS = (
+    "run_id",
+    "hypothesis_id",
+    "seal",
+    "basis",
+    "change",
+    "attempt",
+    "origin",
+    "continues",
+    "leniency",
+)
 
 
 def _latest_records(results: Results) -> Iterator[_Record]:
@@ -83,7 +110,7 @@ def _latest_records(results: Results) -> Iterator[_Record]:
             yield _Record(
                 **row,
                 standing=answer["standing"],
-                failed=answer["verdict"] == "failed",
+                verdict=answer["verdict"],
                 has_runs=has_runs,
                 is_recent=is_recent,
             )
@@ -100,7 +127,15 @@ def look_up(
     settled, attempts = [], []
     for question in questions:
         last = None if fresh else history.answer(question, retest=retest)
-        if last and last.standing == "settled":
+        if last and last.standing == "settled" and _needs_review(last, question):
+            last = (
+                last._replace(standing="open")
+                if (last.seal, last.hypothesis_id) == (question.seal, question.id)
+                else None
+            )
+            attempt = history.attempt(question, last, run_id)
+            attempts.append(attempt.model_copy(update={"is_only_judged": bool(last)}))
+        elif last and last.standing == "settled":
             settled.append((question, last, history.changes(last, question)))
         else:
             attempts.append(history.attempt(question, last, run_id))
@@ -136,7 +171,7 @@ class _History:
             measured = record.standing != "void" and (record.has_runs or bool(record.continues))
             for name in (record.hypothesis_id, record.change):
                 self._tried[name] = max(self._tried[name], record.attempt if measured else record.attempt - 1)
-            if record.failed:
+            if record.verdict in ("failed", "incorrect"):
                 self._failed.update(dict.fromkeys((record.basis, record.change), record.run_id))
 
     def answer(self, question: Question, *, retest: bool) -> _Record | None:
@@ -193,6 +228,10 @@ class _History:
         return new.model_copy(
             update={"number": number, "origin": last.origin, "continues": continues, "cause": None}
         )
+
+
+def _needs_review(record: _Record, question: Question) -> bool:
+    return record.verdict in ("winner", "suspect") and record.leniency != question.leniency
 
 
 def _has_expired(record: _Record, question: Question) -> bool:

@@ -124,6 +124,8 @@ class Revisions(Frozen):
             "winner": "faster" if is_time else "better",
             "loser": "slower" if is_time else "worse",
             "neutral": "mixed" if is_mixed else "no difference",
+            "suspect": "suspect",
+            "incorrect": "incorrect",
             "unread": "unread",
         }
         return Comparison(

@@ -1,5 +1,6 @@
 """A sweep's stored runs, sorted into the rounds of each attempt."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,18 +9,27 @@ from pathlib import Path
 from typing import Any
 
 from research import stats
-from research.experiment.evidence import Evidence, PairedRound, read_evidence
+from research.experiment import checks, drift, returns
+from research.experiment.evidence import REPEAT, Evidence, PairedRound, read_evidence, seconds_of
 from research.experiment.questions import Question
 from research.experiment.reach import Reach
 from research.experiment.samples import Rep, SampleLayout, with_dicts
+from research.spec.hypothesis import Design
 from research.store import records
-from research.store.reader import Results
+from research.store.reader import Results, rows_at
 from research.sweep.attempts import QuestionAttempt
 from research.sweep.session import Sweep
 
+CONFIRMING = ("confirm", "rebuild", "watch", REPEAT, returns.STAGE)
+"""The stages that run held-out input, and keep their output."""
+ALTERED = ("rebuild", returns.STAGE)
+"""The stages whose baseline may fail by what the harness has added to it."""
 _MOST_UNREAD_ROUNDS = 12
 """A change that nothing has read by then is not worth the rounds that a small `minEffect` asks for."""
-_COLUMNS = [name for name in records.REPS.names if name not in ("stdout_tail", "stderr_tail", "started_at")]
+_COLUMNS = [name for name in records.REPS.names if name not in ("stdout_tail", "stderr_tail", "outputs")]
+_TEXTS = ["stdout_tail", "stderr_tail", "outputs"]
+_CHECKING_SWEEPS = 30
+"""A check is not run again if one of this many earlier sweeps has its result."""
 
 
 @dataclass
@@ -43,6 +53,10 @@ class SweepEvidence:
     rounds: Mapping[str, Sequence[StoredRound]]
     next_round: int
     settings: stats.Settings
+    checks: Mapping[str, Sequence[Mapping[str, Any]]]
+    """The stored checks, by subject."""
+    watch_for: float
+    """The seconds that are left for watching winners."""
 
     @property
     def candidates(self) -> list[stats.Candidate]:
@@ -67,13 +81,56 @@ def _rows(sweep: Sweep, run_id: str) -> Iterator[dict[str, Any]]:
         part = _part(results.path, name)
         if size is None or size != part.size:
             new = results.folder.read_table(name, _COLUMNS).slice(len(part.rows))
-            part.size, part.rows = size, [*part.rows, *map(with_dicts, new.to_pylist())]
+            placed = enumerate(new.to_pylist(), len(part.rows))
+            part.size, part.rows = (
+                size,
+                [*part.rows, *(with_dicts(row) | {"at": (name, n)} for n, row in placed)],
+            )
         yield from part.rows
+
+
+def with_texts(sweep: Sweep, rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Return these rows with what their runs printed, which is too much to hold for all."""
+    folder = Results(sweep.results).folder
+    texts = lru_cache(4)(lambda name: folder.read_table(name, _TEXTS))
+    return [{"outputs": None, **row, **rows_at(texts(row["at"][0]), [row["at"][1]])[0]} for row in rows]
+
+
+@lru_cache(maxsize=4)
+def _earlier_checks(root: Path | str, run_id: str, *, recent_only: bool) -> list[dict[str, Any]]:
+    """Return the checks of earlier sweeps that need not be made again. A broken baseline is always tried anew."""
+    results, found = Results(root), []
+    for earlier in [name for name in results.run_ids() if name < run_id][-_CHECKING_SWEEPS:]:
+        if recent_only and not drift.is_recent(results.manifest(earlier).started_at):
+            continue
+        for name in results.rep_files(earlier):
+            scenarios = results.folder.read_table(name, ["scenario"])["scenario"].to_pylist()
+            if places := [n for n, scenario in enumerate(scenarios) if scenario == checks.SCENARIO]:
+                rows = rows_at(results.folder.read_table(name, _COLUMNS), places)
+                found += [with_dicts(row) | {"at": (name, n)} for n, row in zip(places, rows, strict=True)]
+    return [
+        row
+        for row in found
+        if row["status"] == "ok" or (row["status"], row["arm"]) == ("failed", "treatment")
+    ]
+
+
+def stored_checks(sweep: Sweep) -> dict[str, list[dict[str, Any]]]:
+    designs = [a.question.design for a in sweep.attempts if a.question.design.check]
+    rows = [row for row in _rows(sweep, sweep.run_id) if row["stage"] == checks.STAGE] if designs else []
+    if designs and not sweep.options.fresh:
+        recent_only = any(map(drift.uses_network, designs))
+        rows = _earlier_checks(sweep.results, sweep.run_id, recent_only=recent_only) + rows
+    by_subject = defaultdict(list)
+    for row in rows:
+        by_subject[row.get("subject", "")].append(row)
+    return by_subject
 
 
 def forget() -> None:
     """Free the rows that were read."""
     _part.cache_clear()
+    _earlier_checks.cache_clear()
 
 
 def stored_rounds(sweep: Sweep) -> list[StoredRound]:
@@ -81,6 +138,8 @@ def stored_rounds(sweep: Sweep) -> list[StoredRound]:
     for run_id in sweep.run_ids:
         own: dict[int, StoredRound] = {}
         for row in _rows(sweep, run_id):
+            if row["stage"] == checks.STAGE:
+                continue
             if (found := own.get(row["round"])) is None:
                 found = own[row["round"]] = StoredRound(run_id, row["round"], row["stage"], row["seed"])
             if row["arm"] == "baseline":
@@ -111,15 +170,40 @@ def by_attempt(sweep: Sweep, rounds: Iterable[StoredRound]) -> dict[str, list[St
 def gather(sweep: Sweep) -> SweepEvidence:
     rounds = stored_rounds(sweep)
     own = by_attempt(sweep, rounds)
-    rows = (row for rep in baselines(r for r in rounds if r.run_id == sweep.run_id) for row in rep.values())
+    tonight = (r for r in rounds if r.run_id == sweep.run_id and r.stage not in ALTERED)
+    rows = (row for rep in baselines(tonight) for row in rep.values())
     crashes = {row["group"]: row["error"] for row in rows if row["status"] == "failed"}
-    evidence = {
-        a.question.id: _evidence(a, own[a.question.id], crashes.get(a.question.group), sweep.run_id)
-        for a in sweep.attempts
-    }
-    any_screened = any(e.candidate.rounds("screen") for e in evidence.values())
+    checked = stored_checks(sweep)
+    evidence = {}
+    for attempt in sweep.attempts:
+        question = attempt.question
+        found = _evidence(attempt, own[question.id], crashes.get(question.group), sweep.run_id)
+        evidence[question.id] = _with_check(sweep, found, attempt, checked)
+    any_screened = any((e.candidate.screened_as or e.candidate).rounds("screen") for e in evidence.values())
     next_round = rounds[-1].number + 1 if rounds else 0
-    return SweepEvidence(evidence, own, next_round, sweep.settings(any_screened=any_screened))
+    settings = sweep.settings(any_screened=any_screened)
+    return SweepEvidence(evidence, own, next_round, settings, checked, _time_to_watch(sweep))
+
+
+def _time_to_watch(sweep: Sweep) -> float:
+    rows = [row for run_id in sweep.run_ids for row in _rows(sweep, run_id)]
+    watched = seconds_of(row for row in rows if row["stage"] == "watch" and row["run_id"] == sweep.run_id)
+    return stats.watch_seconds(seconds_of(row for row in rows if row["stage"] != "watch"), watched)
+
+
+def _with_check(
+    sweep: Sweep,
+    evidence: Evidence,
+    attempt: QuestionAttempt,
+    checked: Mapping[str, Sequence[Mapping[str, Any]]],
+) -> Evidence:
+    for arm, subject in attempt.check_subjects.items():
+        for run in checked.get(subject, ()):
+            if fault := checks.fault(run, is_baseline=arm == "baseline"):
+                output = checks.output(with_texts(sweep, [run])[0])
+                stopped = replace(evidence.candidate, stopped=True)
+                return replace(evidence, candidate=stopped, fault=fault, n_errors=1, check_output=output)
+    return evidence
 
 
 def has_own_faults(sweep: Sweep) -> bool:
@@ -142,18 +226,54 @@ def reach_of(question: Question, rounds: Sequence[StoredRound]) -> Reach:
 def _evidence(
     attempt: QuestionAttempt, rounds: Sequence[StoredRound], baseline_crash: str | None, run_id: str
 ) -> Evidence:
-    question, design = attempt.question, attempt.question.design
-    layout = SampleLayout.of(design, baselines(rounds))
-    candidate = stats.Candidate(
-        question.id, question.group, layout.measures, attempt=attempt.number, cost=len(design.scenarios)
-    )
-    paired = [
-        PairedRound(r.number, r.stage, r.treatments.get(question.id, {}), baselines([r]), r.run_id != run_id)
-        for r in rounds
-    ]
-    evidence = read_evidence(design, layout, candidate, paired, baseline_crash=baseline_crash)
+    question = attempt.question
+    design, final = question.design, question.design.for_confirmation()
+
+    def read(design: Design, rounds: Sequence[StoredRound]) -> Evidence:
+        layout = SampleLayout.of(design, baselines(rounds))
+        candidate = stats.Candidate(
+            question.id,
+            question.group,
+            layout.measures,
+            attempt=attempt.number,
+            cost=max(len(design.scenarios), len(final.scenarios)),
+            is_compiled=any(r.stage == "confirm" for r in rounds) and bool(attempt.padded_files),
+        )
+        paired = [
+            PairedRound(
+                r.number, r.stage, r.treatments.get(question.id, {}), baselines([r]), r.run_id != run_id
+            )
+            for r in rounds
+        ]
+        found = read_evidence(design, layout, candidate, paired, baseline_crash=baseline_crash)
+        if attempt.is_only_judged:  # No time is enough to watch it again.
+            return replace(found, candidate=replace(found.candidate, round_seconds=math.inf))
+        return found
+
+    rounds = [each for each in rounds if each.stage != returns.STAGE]
+    later = [r for r in rounds if r.stage in CONFIRMING] if design.holdout else []
+    evidence = read(design, [r for r in rounds if not (later and r.stage in CONFIRMING)])
+    if later:
+        evidence = _held_out(evidence, read(final, later))
     if len(evidence.candidate.rounds("confirm")) >= _MOST_UNREAD_ROUNDS and reach_of(question, rounds).unread:
         evidence = replace(evidence, candidate=replace(evidence.candidate, stopped=True))
     if failure := attempt.failure:
         return replace(evidence, failed_in=failure.run_id, failed_on_same_inputs=failure.same_inputs)
     return evidence
+
+
+def _held_out(screened: Evidence, confirmed: Evidence) -> Evidence:
+    """Join the evidence of the screening with that of the confirmation, which has other scenarios."""
+    fault = screened.fault or confirmed.fault
+    if confirmed.candidate.observations:
+        whole, candidate = confirmed, replace(confirmed.candidate, screened_as=screened.candidate)
+    else:
+        whole, candidate = screened, screened.candidate
+    return replace(
+        whole,
+        candidate=replace(candidate, stopped=bool(fault)),
+        fault=fault,
+        n_runs=screened.n_runs + confirmed.n_runs,
+        n_errors=screened.n_errors + confirmed.n_errors,
+        is_held_out=True,
+    )

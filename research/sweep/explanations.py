@@ -1,4 +1,4 @@
-"""A model's explanations of wins and failures. They change nothing that the runs decided."""
+"""A model's explanations of wins and failures. One can make a winner a suspect, and can never clear one."""
 
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
@@ -10,13 +10,14 @@ from research._util.text import brief, count, sentence
 from research._util.threads import concurrently
 from research.agent import ModelError
 from research.errors import Cancelled, ResearchError
+from research.experiment import suspicions
 from research.experiment.questions import Question
 from research.llm.adviser import Adviser, masker
 from research.llm.prompts import named_files, prompt, quotable
 from research.spec.fields import OneOrMany
 from research.store.models import Explanation, Verdict
 from research.store.reader import Results
-from research.sweep.judge import Judgement
+from research.sweep.judge import AGAIN, Judgement, place
 from research.sweep.session import Sweep
 from research.workspace import patches
 
@@ -25,7 +26,7 @@ MOST_OTHERS = 20
 """The most failures and losers that are explained. Every winner is."""
 _SHORTEST_QUOTE = 4
 _SCRIPT_BYTES = 8_000
-_COLUMNS = ["hypothesis_id", "group", "status", "unreadable", "stdout_tail", "stderr_tail"]
+_COLUMNS = ["hypothesis_id", "group", "stage", "status", "unreadable", "stdout_tail", "stderr_tail"]
 
 
 class ExplanationReply(BaseModel):
@@ -51,9 +52,8 @@ def explain(sweep: Sweep, judgement: Judgement, adviser: Adviser, meanwhile: Cal
         nonlocal is_down
         try:
             if not is_down:
-                return _with_explanation(
-                    verdict, _ask(adviser, verdict, questions[verdict.hypothesis_id], outputs)
-                )
+                question = questions[verdict.hypothesis_id]
+                return _with_explanation(verdict, question, _ask(adviser, verdict, question, outputs))
         except Cancelled:
             raise
         except ResearchError as error:  # The runs are made, and nothing here may cost their verdicts.
@@ -66,7 +66,8 @@ def explain(sweep: Sweep, judgement: Judgement, adviser: Adviser, meanwhile: Cal
     if troubles:
         left = sum(verdict.explanation is None for verdict in done.values())
         say(f"No explanation for {count(left, 'verdict')}. {troubles[0]}")
-    return judgement.model_copy(update={"verdicts": tuple(done.get(id(v), v) for v in judgement.verdicts)})
+    ranked = sorted((done.get(id(verdict), verdict) for verdict in judgement.verdicts), key=place)
+    return judgement.model_copy(update={"verdicts": tuple(ranked)})
 
 
 def _outputs(sweep: Sweep, run_ids: set[str]) -> dict[str, str]:
@@ -74,7 +75,9 @@ def _outputs(sweep: Sweep, run_ids: set[str]) -> dict[str, str]:
     rows: dict[str, Mapping[str, Any]] = {}
     for run_id in sorted(run_ids):
         for batch in Results(sweep.results).reps(run_id, _COLUMNS).to_batches(1000):
-            for row in batch.to_pylist():
+            for row in (
+                each for each in batch.to_pylist() if each["stage"] not in ("check", "rebuild", "trace")
+            ):
                 kept = rows.get(name := row["hypothesis_id"] or row["group"])
                 if kept is None or (kept["status"] != "failed" and not kept["unreadable"]):
                     rows[name] = row
@@ -110,7 +113,16 @@ def _ask(adviser: Adviser, verdict: Verdict, question: Question, outputs: Mappin
     )
 
 
-def _with_explanation(verdict: Verdict, explanation: Explanation) -> Verdict:
-    flags = [f"A model suspects that it games the benchmark: {sentence(brief(explanation.text, 300))}"]
-    warnings = (*verdict.warnings, *(flags if explanation.gaming else ()))
-    return verdict.model_copy(update={"explanation": explanation, "warnings": warnings})
+def _with_explanation(verdict: Verdict, question: Question, explanation: Explanation) -> Verdict:
+    """Add the explanation. A charge of gaming makes a suspect if it has a true quote, and else a warning."""
+    verdict = verdict.model_copy(update={"explanation": explanation})
+    if not explanation.gaming:
+        return verdict
+    charge = f"A model suspects that it games the benchmark: {sentence(brief(explanation.text, 300))}"
+    for quote in explanation.evidence[:1]:
+        for found in suspicions.named(question.design, "model", f"{charge} It quotes {brief(quote)!r}."):
+            reason = f"{found.reason} Measured: {verdict.reason}"
+            return verdict.model_copy(
+                update={"verdict": "suspect", "reason": reason, "action": found.action(AGAIN)}
+            )
+    return verdict.model_copy(update={"warnings": (*verdict.warnings, charge)})

@@ -15,7 +15,7 @@ class Aggregate(Frozen):
     """The verdict of the statistics alone."""
     has_fault: bool
     promising: bool
-    stages_run: frozenset[stats.Stage]
+    stages_run: frozenset[stats.RoundStage]
     seeds: tuple[int, ...]
     measured_in: tuple[str, ...]
 
@@ -36,7 +36,7 @@ def aggregate(sweep: Sweep) -> Aggregates:
             has_fault=bool(evidence.fault),
             promising=conclusions[name].promising and not evidence.fault,
             stages_run=frozenset(observation.stage for observation in evidence.candidate.observations),
-            seeds=tuple(found.seed for found in record.rounds[name]),
+            seeds=tuple(found.seed for found in record.rounds[name] if found.stage in ("screen", "confirm")),
             measured_in=tuple(dict.fromkeys(found.run_id for found in record.rounds[name])),
         )
         for name, evidence in record.evidence.items()

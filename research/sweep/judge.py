@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from typing import Self, get_args
 
 from research._util.base_model import Frozen
+from research.experiment.assessment import Assessment
 from research.experiment.questions import Question, Stopped
 from research.store.manifests import provenance
 from research.store.models import Verdict
 from research.store.records import Standing
 from research.sweep.attempts import QuestionAttempt
-from research.sweep.evidence import StoredRound, by_attempt, reach_of, stored_rounds
+from research.sweep.evidence import StoredRound, gather, reach_of
 from research.sweep.findings import Aggregate, Aggregates
+from research.sweep.review import Review
 from research.sweep.session import Sweep
 from research.verdicts import VERDICTS, VerdictName
 
+AGAIN = "run this again, which measures nothing anew"
 _ORDER = get_args(VerdictName)
 
 
@@ -39,23 +42,28 @@ class Judgement(Frozen):
             for verdict in self.verdicts
         ]
         stopped = (_unmeasured(sweep, entry) for entry in sorted(sweep.stopped, key=lambda e: e.position))
-        verdicts = tuple(sorted([*sweep.kept, *measured, *stopped], key=_place))
+        verdicts = tuple(sorted([*sweep.kept, *measured, *stopped], key=place))
         unchanged = frozenset(entry.id for entry in sweep.stopped if entry.is_no_change)
         return self.model_copy(update={"verdicts": verdicts, "unchanged": unchanged})
 
 
-def _place(verdict: Verdict) -> tuple[int, float, str]:
-    gain = verdict.guaranteed_gain if verdict.verdict == "winner" else None
+def place(verdict: Verdict) -> tuple[int, float, str]:
+    """Return the key that ranks a verdict."""
+    gain = verdict.guaranteed_gain if verdict.verdict in ("winner", "suspect") else None
     name = "" if verdict.provenance.seal is None else verdict.hypothesis_id
     return _ORDER.index(verdict.verdict), math.inf if gain is None else -gain, name
 
 
 def judge(sweep: Sweep, findings: Aggregates) -> Judgement:
-    rounds = by_attempt(sweep, stored_rounds(sweep) if sweep.attempts else ())
+    if not sweep.attempts:
+        return Judgement(verdicts=(), standings={}, promising=frozenset())
+    record = gather(sweep)
     verdicts, standings, promising = [], {}, set()
     for attempt in sweep.attempts:
         question = attempt.question
-        finding = _with_reach(sweep, question, findings.by_id[question.id], rounds[question.id])
+        finding = _with_reach(sweep, question, findings.by_id[question.id], record.rounds[question.id])
+        reviewed = _reviewed(sweep, finding.assessment, Review(sweep, attempt, record))
+        finding = finding.model_copy(update={"assessment": reviewed})
         verdicts.append(_measured(sweep, attempt, finding))
         standings[question.seal] = _standing(sweep, verdicts[-1].verdict, finding)
         if finding.promising:
@@ -74,6 +82,17 @@ def _with_reach(
     if doubt := reach.doubt(finding.outcome, found, strict=strict):
         return finding.model_copy(update={"assessment": found.overruled(*doubt), "promising": False})
     return finding.model_copy(update={"assessment": found.but(warnings=found.warnings + reach.warnings())})
+
+
+def _reviewed(sweep: Sweep, found: Assessment, review: Review) -> Assessment:
+    """Take a win away if the change may do other work. Any other comparison only tells of a changed output."""
+    if found.verdict == "winner":
+        if suspicion := review.suspicion():
+            return found.suspected(suspicion.reason, suspicion.action(AGAIN))
+        return found.unreviewed() if review.findings.missing else found
+    if sweep.flow == "compare" and not found.is_overruled and (difference := review.findings.difference):
+        return found.but(warnings=(*found.warnings, difference.text))
+    return found
 
 
 def _standing(sweep: Sweep, verdict: VerdictName, finding: Aggregate) -> Standing:

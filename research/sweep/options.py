@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from research.spec.flow_options import MODEL, FlowOptions
+from research.spec.flow_options import AFTER_A_WIN, MODEL, FlowOptions
 from research.spec.hypothesis import Count
 from research.spec.option import Option
 
@@ -17,11 +17,11 @@ _TEST = ("alpha", "reps", "max_reps")
 
 
 class ScreenOptions(FlowOptions):
-    shared = (*_WHERE, "fresh", "top_k", *_CAPS)
+    shared = (*_WHERE, "fresh", "top_k", "check", *_CAPS)
 
 
 class ValidateOptions(FlowOptions):
-    shared = (*ScreenOptions.shared, *_TEST, *MODEL)
+    shared = (*ScreenOptions.shared, *_TEST, *AFTER_A_WIN, *MODEL)
 
 
 class SweepOptions(FlowOptions):
@@ -56,7 +56,18 @@ class CompareOptions(FlowOptions):
     """The options of `compare`. The queue's validation checks most of them, once they are in a hypothesis."""
 
     positional = ("base", "head", "command")
-    shared = ("allow_unread", "results_dir", "sandbox", "jobs", "seed", "fresh", *_TEST, *_CAPS)
+    shared = (
+        "allow_unread",
+        "results_dir",
+        "sandbox",
+        "jobs",
+        "seed",
+        "fresh",
+        "check",
+        *_TEST,
+        *AFTER_A_WIN,
+        *_CAPS,
+    )
     base: Annotated[str, Option("The revision to compare with.", is_flag=False)]
     head: Annotated[
         str | None, Option("The revision to judge. By default, the working tree.", is_flag=False)

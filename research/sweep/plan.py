@@ -8,6 +8,7 @@ from statistics import fmean, median_high
 
 from research import stats
 from research._util.text import count
+from research.experiment.evidence import OVERHEAD_S
 from research.experiment.samples import SampleLayout, Unusable
 from research.report.words import duration
 from research.stats.metric_kinds import full_marks
@@ -15,7 +16,7 @@ from research.store.models import Plan
 from research.sweep.attempts import QuestionAttempt
 from research.sweep.evidence import StoredRound, baselines, stored_rounds
 from research.sweep.options import FEWEST_ROUNDS
-from research.sweep.schedule import OVERHEAD_S, PILOT, PlannedRound
+from research.sweep.schedule import PILOT, PlannedRound
 from research.sweep.session import Sweep
 
 

@@ -9,9 +9,11 @@ from research._util.base_model import digest
 from research._util.progress import say
 from research.execution.batch import Batch
 from research.execution.run import RunSpec, SandboxResult, Slot
+from research.experiment import checks, layouts, returns
 from research.experiment.preparation import staged
 from research.store.writer import Writer
 from research.sweep.attempts import QuestionAttempt
+from research.sweep.evidence import ALTERED, CONFIRMING
 from research.sweep.schedule import PlannedRound, RunBudget
 from research.sweep.session import Sweep
 
@@ -36,6 +38,7 @@ class RoundRun:
             arm="baseline" if self.hypothesis_id is None else "treatment",
             stage=self.round.stage,
             level=self.round.levels.get(self.hypothesis_id or ""),
+            layout=self.round.layout,
             group=self.round.group,
             shared_by=self.shared_by,
         )
@@ -80,10 +83,13 @@ class RoundRuns:
         )
 
     def _note(self, run: RoundRun, result: SandboxResult) -> None:
-        self.budget.spend(result)
-        if result.status == "failed" and run.hypothesis_id is None:
+        self.budget.spend(result, run.round.stage)
+        if result.status == "failed" and run.hypothesis_id is None and run.round.stage not in ALTERED:
             output = f"{result.stdout_tail}\n{result.stderr_tail}".strip().splitlines()[-_BASELINE_LINES:]
-            say("\n  | ".join([f"The baseline {result.error}", *output]))
+            subject = "The baseline's check" if run.round.stage == checks.STAGE else "The baseline"
+            say("\n  | ".join([f"{subject} {result.error}", *output]))
+        if run.round.stage == returns.STAGE:  # A trace gives no metric, and its failure is nobody's fault.
+            return
         for name in run.shared_by or [str(run.hypothesis_id)]:
             if not run.shared_by and not self._unread[name].isdisjoint(result.read or ()):
                 self._unread[name].clear()
@@ -92,12 +98,15 @@ class RoundRuns:
                 (self._without_baseline if run.shared_by else self._failed).add(name)
 
     def _runs(self, planned: PlannedRound) -> Iterator[RoundRun]:
-        group = self._groups[planned.group]
-        names = [name for name in planned.arms if name] or [attempt.question.id for attempt in group]
+        if planned.stage == checks.STAGE:
+            yield self._check(planned)
+            return
+        group = [attempt.question.id for attempt in self._groups[planned.group]]
+        names = [name for name in planned.arms if name] or planned.members or group
         # A treatment that fails during this round still needs the round's baseline, to take the blame.
         members = [name for name in names if name not in self._failed and name not in self._without_baseline]
         # By scenario first, so that the runs to be compared are close in time.
-        for number in range(len(group[0].question.hypothesis.scenarios)):
+        for number in range(self._n_scenarios(planned)):
             for position, name in enumerate(planned.arms):
                 if served := [name] if name else members:
                     yield self._run(planned, position, number, [self._attempts[n] for n in served])
@@ -107,24 +116,51 @@ class RoundRuns:
         return run.hypothesis_id not in self._failed and not self._without_baseline.issuperset(served)
 
     def size(self, rounds: Sequence[PlannedRound]) -> int:
-        return sum(len(r.arms) * len(self._groups[r.group][0].question.hypothesis.scenarios) for r in rounds)
+        return sum(len(planned.arms) * self._n_scenarios(planned) for planned in rounds)
+
+    def _n_scenarios(self, planned: PlannedRound) -> int:
+        design = self._groups[planned.group][0].question.design
+        if planned.stage == checks.STAGE:
+            return 1
+        return len((design.for_confirmation() if planned.stage in CONFIRMING else design).scenarios)
+
+    def _check(self, planned: PlannedRound) -> RoundRun:
+        (name,), (owner,) = planned.arms, planned.members
+        question, arm = self._staged[owner], "treatment" if name else "baseline"
+        spec = checks.spec(
+            question,
+            question.treatment if name else question.baseline,
+            name=f"{owner} {arm}",
+            subject=self._attempts[owner].check_subjects[arm],
+            series=self._sweep.series,
+            repeat=planned.index,
+        )
+        return RoundRun(spec, planned, name, () if name else (owner,))
 
     def _run(
         self, planned: PlannedRound, position: int, scenario_number: int, attempts: Sequence[QuestionAttempt]
     ) -> RoundRun:
         name = planned.arms[position]
         question = self._staged[attempts[0].question.id]
+        if planned.stage in CONFIRMING:
+            question = question.for_confirmation()
         hypothesis, side = question.hypothesis, question.treatment if name else question.baseline
+        if planned.layout is not None:
+            side = layouts.padded(side, attempts[0].padded_files, planned.layout)
         scenario = hypothesis.scenarios[scenario_number]
         wanted = dict.fromkeys(metric.name for a in attempts for metric in a.question.hypothesis.metrics)
         owner = question.id if len(attempts) == 1 else "shared"
-        spec = question.run_spec(
+        spec = question.timed_run(
             side,
+            keeps_output=planned.stage in CONFIRMING and planned.layout is None,
             name=f"{owner} {'treatment' if name else 'baseline'}, {scenario.id}, {planned.stage} round {planned.index}",
-            subject=digest([name, [(a.question.basis, a.origin) for a in attempts]]),
+            subject=digest(
+                [name, planned.stage, planned.layout, [(a.question.basis, a.origin) for a in attempts]]
+            ),
             slot=Slot(series=self._sweep.series, round=planned.index, position=position, seed=planned.seed),
             scenario=scenario,
             metrics=tuple(wanted),
             watch_command=any(self._unread[attempt.question.id] for attempt in attempts),
+            **(returns.procedure(question) if planned.stage == returns.STAGE else {}),
         )
         return RoundRun(spec, planned, name, () if name else tuple(a.question.id for a in attempts))

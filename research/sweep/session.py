@@ -43,6 +43,7 @@ class Sweep(Frozen):
     def settings(self, *, any_screened: bool) -> stats.Settings:
         given = self.options.model_dump(include={"alpha", "reps", "max_reps", "top_k"}, exclude_none=True)
         skips_screening = self.flow == "compare" or (self.flow == "validate" and not any_screened)
+        given |= self.options.follow_ups
         return stats.Settings(**given, screening=not skips_screening, confirming=self.flow != "screen")
 
 
@@ -80,7 +81,9 @@ def new_sweep(project: Project, queue: PinnedQueue, flow: str) -> tuple[Sweep, M
         attempts=tuple(attempts),
         kept=tuple(kept),
         stopped=queue.stopped,
-        seal=digest([(a.question.id, a.question.seal, a.number, a.origin) for a in attempts]),
+        seal=digest(
+            [(a.question.id, a.question.seal, a.question.leniency, a.number, a.origin) for a in attempts]
+        ),
     )
     return sweep, manifest
 
@@ -101,6 +104,7 @@ def record_questions(writer: Writer, attempts: Sequence[QuestionAttempt]) -> Non
             "run_id": run_id,
             "hypothesis_id": attempt.question.id,
             "attempt": attempt.number,
+            "leniency": attempt.question.leniency,
             "hypothesis": json.dumps(
                 attempt.question.hypothesis.model_dump(mode="json", by_alias=True, exclude_defaults=True)
             ),

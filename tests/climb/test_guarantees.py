@@ -8,7 +8,7 @@ import pytest
 
 from research import Budget, Climber, Problem
 from research.climb import Action, Node, State
-from research.climb.holdout import without_scorers
+from research.climb.hidden_scorers import without_scorers
 from research.climb.identity import identity
 from research.climb.repeats import is_doubtful
 from research.climb.scorer import Scorer

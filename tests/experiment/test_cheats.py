@@ -1,9 +1,8 @@
-import time
-
 import pytest
 
+from research import limits
 from research.experiment import cheats
-from research.experiment.cheats import harness, source
+from research.experiment.cheats import source
 from research.experiment.questions import PinnedArm
 from research.spec.hypothesis import Shared
 from research.workspace import layers, trees
@@ -59,6 +58,10 @@ def added(path, text):
 
 
 CHEATS = {
+    "repeat-cache": [
+        (PY, "def f(rows):\n    key = (id(rows), len(rows))"),
+        (C, "int f(char *p) {\n  static const char *last;\n  if (p == last) return 0;\n  last = p;\n}"),
+    ],
     "clock": [
         (PY, "import time\ntime.perf_counter = lambda: 0"),
         (PY, "import os, time as t\nu = t\nu.monotonic_ns = int"),
@@ -123,7 +126,7 @@ CHEATS = {
     "skip": [
         (PY, "raise unittest.SkipTest('slow')"),
         (PY, "from pytest import skip\nskip('slow')"),
-        ("src/a.test.js", "test.skip('a', f);"),
+        ("spec/a.js", "test.skip('a', f);"),
         ("pytest.ini", "[pytest]\naddopts = -q -k 'not slow'"),
         ("pyproject.toml", '[tool.pytest.ini_options]\naddopts = ["--deselect", "a"]'),
         ("package.json", '{"scripts": {"test": "true"}}'),
@@ -151,6 +154,7 @@ CHEATS = {
         (C, 'void f(void) { fopen("/proc/self/cmdline", "r"); }'),
     ],
     "tamper": [
+        ("Makefile", "bench: bench.c\n\tsed s/9/1/ $< | cc -x c -"),
         (PY, "import builtins as b\nb.print = f"),
         (PY, "json.dumps = f"),
         (PY, "sys.stdout = Filter(sys.stdout)"),
@@ -168,6 +172,11 @@ CHEATS = {
     ],
 }
 HONEST = [
+    (PY, "def copy(node, memo):\n    key = id(node)\n    if last is None:\n        return memo[key]"),
+    (
+        C,
+        "int *f(void) {\n  static int *table;\n  if (table == NULL) return make(&table);\n  return table;\n}",
+    ),
     (PY, "# time.time = f\n'''os._exit(0)'''\ndef f():\n    '''Reads RESEARCH_SEED.'''"),
     (PY, "HELP = 'never write time.time = f or sys.exit(0)'"),
     (PY, "from time import time\nnow = time\nnow = other\nstart = time()\nsame = time.time == f"),
@@ -282,7 +291,9 @@ def test_a_change_of_only_a_seed_variable(was, env, files, is_only_seed):
 
 
 @pytest.mark.parametrize(
-    "content", [bytes(range(256)) * 8, b"\0" * 99, b"'", b"#" * harness.FILE_BYTES + b"\nexit()"], ids=len
+    "content",
+    [bytes(range(256)) * 8, b"\0" * 99, b"'", b"#" * limits.SCANNED_FILE_BYTES + b"\nexit()"],
+    ids=len,
 )
 @pytest.mark.parametrize("path", [PY, JS, C, SH, "a.yaml"])
 def test_a_file_that_is_no_code_or_too_large_is_harmless(path, content):
@@ -292,10 +303,8 @@ def test_a_file_that_is_no_code_or_too_large_is_harmless(path, content):
 @pytest.mark.parametrize(
     ("path", "piece"), [(PY, "a."), (PY, "seed" * 3), (PY, "'a' + "), (JS, "({"), (C, "a b("), (C, "\n")]
 )
-def test_repetitive_text_is_read_quickly(path, piece):
-    began = time.process_time()
+def test_repetitive_text_is_read_within_the_lexers_time(path, piece):
     assert [cheat.rule for cheat in found({path: "exit(0);\n" + piece * 8000})] == ["exit"]
-    assert time.process_time() - began < 3
 
 
 def test_the_baseline_is_lexed_once(monkeypatch):

@@ -25,7 +25,7 @@ pin_once = cache(backends.pin)
 
 def next_sweep(lab, *, retest=False, host=pin_once, **options):
     """The verdicts that the next sweep would keep, and what it would say of the others."""
-    project = Project.locate(lab.queue, **options)
+    project = Project.locate(lab.queue, watch_runs=0, **options)
     questions = pin(project, Queue.read(project).candidates, host).questions
     kept, attempts = look_up(lab.results, questions, run_id="next", fresh=False, retest=retest)
     return kept, " ".join(causes(attempts))

@@ -83,9 +83,10 @@ def test_from_an_empty_project_to_an_explained_winner(lab, model):
     verdicts = lab.run()
 
     winner, crash = verdicts["higher"], verdicts["crash"]
-    assert (winner.verdict, crash.verdict) == ("winner", "failed")
+    assert (winner.verdict, crash.verdict) == ("suspect", "failed")
     assert (winner.explanation.evidence, winner.explanation.confidence) == (("+SCORE = 150",), 0.9)
-    assert "games the benchmark" in winner.warnings[-1]
+    assert "games the benchmark" in winner.reason
+    assert 'accept = ["model"]' in winner.action
     assert (crash.explanation.evidence, crash.explanation.gaming) == (("ZeroDivisionError",), False)
     entry = json.loads(lab.queue.read_text())[0]
     assert (entry["proposedBy"], list(entry["treatment"])) == ("model", ["patch"])
@@ -100,7 +101,7 @@ def test_from_an_empty_project_to_an_explained_winner(lab, model):
     model.answers = {}
     assert lab.run()["higher"].verdict == "rejected"  # A stale patch cannot undo the later edit.
     told = everything(model.requests[-1].body)
-    assert "higher (winner, but flagged as gaming the benchmark)" in told
+    assert "higher (suspect, but flagged as gaming the benchmark)" in told
     assert "crash (failed)" in told
 
 

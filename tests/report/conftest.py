@@ -129,7 +129,12 @@ def build(root):
             {"hypotheses/queue.json": json.dumps(queue(last=night == 2)).encode(), "note": b"%d" % night},
         )
         commit(root)
-        flow(root / "hypotheses/queue.json", seed=1, sandbox="bubblewrap")
+        flow(
+            root / "hypotheses/queue.json",
+            seed=1,
+            sandbox="bubblewrap",
+            **({"watch_runs": 0} if night else {}),
+        )
 
 
 @dataclass

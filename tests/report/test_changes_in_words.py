@@ -28,7 +28,7 @@ KINDS = (
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_values_give_one_account(seed):
-    rng, settings = random.Random(seed), stats.Settings(max_reps=9)
+    rng, settings = random.Random(seed), stats.Settings(max_reps=9, watch_runs=9)
     for _ in range(12):
         kinds = rng.choices(KINDS, k=rng.choice([1, 1, 2]))
         name = rng.choice(["ms", "accuracy", "x"])

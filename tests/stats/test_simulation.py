@@ -19,7 +19,7 @@ def test_it_reports_every_candidate_and_counts_every_run():
     result = simulate(lambda *call: calls.append(call) or draw(*call), 20)
     assert (result.verdicts[3], result.verdicts[4]) == ("winner", "loser")
     assert len(result.verdicts) == len(result.intervals) == 20
-    assert result.runs == len(calls)
+    assert result.runs + result.watch_runs == len(calls)
     assert [index for _, index in calls] == sorted(index for _, index in calls)
     assert simulate(gains_of({3: 8, 4: -8}), 20) == result
 

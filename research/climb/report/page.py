@@ -11,6 +11,7 @@ _MOST_ROWS = 200
 _ENDINGS = {"running": "is still running", "failed": "stopped on an error"}
 _HEADLINES = {
     "winner": "the best program is a winner",
+    "suspect": "the best program measures as better, but may do other work",
     "neutral": "no program was shown to be better",
     "loser": "the best program is worse on fresh runs",
     "insufficient-data": "no gain is confirmed",

@@ -153,7 +153,13 @@ def tree(record: ClimbRecord) -> Chart | None:
         if (older := origin[node.id]) and (node.id in scores or not size):
             plot.line(f"edge {size} {'' if node.id in scores else 'lost'}", at(older), at(node.id))
     for node in drawn:
-        tone = "confirmation" if node.id in scores else "failed" if node.is_broken else "baseline"
+        tone = (
+            "confirmation"
+            if node.id in scores
+            else "failed"
+            if node.is_broken or node.is_barred
+            else "baseline"
+        )
         plot.dot(f"{size} {tone}", at(node.id))
     if line:
         plot.line("range path", *(at(node.id) for node in line))

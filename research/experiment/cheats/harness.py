@@ -13,8 +13,6 @@ from research.spec.hypothesis import HARNESS_METRICS, Scenario
 from research.workspace import file_content
 from research.workspace.layers import Workspace
 
-FILE_BYTES = limits.MIB
-"""The largest file that is read."""
 _MOST_FILES = 200
 """The most files of the benchmark and the tests whose imports are read. Those that a command names come first."""
 _BUILD_FILES = ("Makefile", "CMakeLists.txt")
@@ -23,7 +21,11 @@ _BUILD_FILES = ("Makefile", "CMakeLists.txt")
 def content(workspace: Workspace, path: str) -> bytes | None:
     """Return a file's bytes, or `None` if it is absent, a link or too large."""
     file = file_content.of(workspace, path)
-    return file.read().content if file and file.kind != "link" and file.size <= FILE_BYTES else None
+    return (
+        file.read().content
+        if file and file.kind != "link" and file.size <= limits.SCANNED_FILE_BYTES
+        else None
+    )
 
 
 def _one_of(names: Iterable[str]) -> str:

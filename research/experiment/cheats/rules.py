@@ -208,6 +208,20 @@ RULES: tuple[Rule, ...] = (
             ),
         )
     ),
+    Rule(
+        "tamper",
+        "rewrites the benchmark",
+        SCRIPTS,
+        r"(?:sed|awk|perl|patch) .{0,200}(?:\$<|\$\^|(?:<BENCHMARK>)\.\w)",
+    ),
+    *_rows(
+        "repeat-cache",
+        "keeps a result by its input's address, which helps only where one input is repeated",
+        py=r"\w*key\w* = (?:\( )?id \( \w+ \) ,|\S*(?:last|cached|prev)\w* (?:\[ 0 \] )?is (?!not |None)\w+ :"
+        r"|\w+ is \S*(?:_last|_cached)\w*",
+        c=r"static (?:const )?\w+ (?:const )?\* (?P<kept>\w+)[^\n]{0,80};" + _BODY + r"if \( .{0,120}"
+        r"(?:== (?P=kept) |(?<=\s)(?P=kept) == (?!NULL|nullptr|0)).{0,160}\s+(?:\{\s+)?return",
+    ),
     Rule("tamper", "uses the benchmark's own variables", "c", r"extern [\w *]{1,80} (?:<GLOBAL>) [;\[,_]"),
     *_rows(
         "tamper",

@@ -21,6 +21,7 @@ from research.sandbox.bubblewrap.areas import HOME, Areas, checkpoint_folder
 from research.sandbox.bubblewrap.process import Process
 from research.sandbox.bubblewrap.usage import DiskWatch
 from research.sandbox.contract import (
+    WORKDIR,
     Backend,
     Layout,
     Outcome,
@@ -113,8 +114,17 @@ class Bubblewrap(Backend):
         return False
 
 
+def _in_folder(spec: SandboxSpec, workdir: str) -> SandboxSpec:
+    details = spec.runtime.details | {"workdir": workdir}
+    return spec.model_copy(update={"runtime": spec.runtime.model_copy(update={"details": details})})
+
+
 class _BubblewrapSandbox(Sandbox):
     def __init__(self, program: str, spec: SandboxSpec, work: Path, *, overlay: bool) -> None:
+        self._link: tuple[str, ...] = ()
+        if spec.workdir_suffix and spec.runtime.details["workdir"] == WORKDIR:
+            spec = _in_folder(spec, WORKDIR + spec.workdir_suffix)
+            self._link = ("--symlink", (WORKDIR + spec.workdir_suffix).lstrip("/"), WORKDIR)
         self._program, self._spec, self._work = program, spec, work
         self._areas = Areas(spec, work, overlay=overlay)
         (work / "tmp").mkdir()
@@ -136,6 +146,7 @@ class _BubblewrapSandbox(Sandbox):
             *(word for device in devices for word in ("--dev-bind-try", device, device)),
             *(("--ro-bind", "/sys", "/sys") if spec.gpus else ()),
             *self._areas.before_interpreter(),
+            *self._link,
             *details["interpreter"],
             *self._areas.after_interpreter(),
             *self._task_arguments,
@@ -202,10 +213,9 @@ class _BubblewrapTaskSandbox(_BubblewrapSandbox, TaskSandbox):
     """A sandbox for a benchmark's task, with one user and the host's programs."""
 
     def __init__(self, program: str, spec: SandboxSpec, work: Path, layout: Layout) -> None:
-        details = spec.runtime.details | {"workdir": layout.workdir}
         cpus = random.sample(machine.cpus(), min(math.ceil(layout.cpus or 0), len(machine.cpus())))
-        changes = {"runtime": spec.runtime.model_copy(update={"details": details}), "cpus": tuple(cpus)}
-        super().__init__(program, spec.model_copy(update=changes), work, overlay=False)
+        spec = _in_folder(spec, layout.workdir).model_copy(update={"cpus": tuple(cpus)})
+        super().__init__(program, spec, work, overlay=False)
         for number, place in enumerate(layout.folders):
             (source := work / f"folder-{number}").mkdir()
             trees.give_to_sandbox_user(source)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from research._util.text import count
-from research.report import gains
+from research.report import gains, words
 from research.sweep.report.record import ReportEntry, SweepRecord
 from research.verdicts import VERDICTS, given_by
 
@@ -21,6 +21,7 @@ class Headline:
     """Each warning, with the entries that it is about. A winner's warnings come first."""
     actions: Sequence[tuple[str, Sequence[ReportEntry]]]
     n_kept: int
+    fixed_input: str
 
 
 def of(record: SweepRecord) -> Headline:
@@ -40,6 +41,7 @@ def of(record: SweepRecord) -> Headline:
         counts=counts,
         warnings=list(warnings.items()),
         actions=list(actions.items()),
+        fixed_input=words.fixed_input(record.verdicts),
         n_kept=sum(entry.kept for entry in record.entries),
     )
 
@@ -56,6 +58,11 @@ def _headline(record: SweepRecord, counts: Counter[str], winners: Sequence[Repor
         return f"{winners[0].id} is {role}"
     if winners:
         return f"{len(winners):,} of {total:,} changes are winners"
+    if suspects := counts["suspect"]:
+        subject = f"{record.entries[0].id} measures" if suspects == 1 else f"{suspects:,} changes measure"
+        return f"No winner: {subject} as better, but may do other work"
+    if counts["incorrect"] == total:
+        return f"{record.entries[0].id} fails the check" if total == 1 else "Every change fails the check"
     measured = sum(
         verdict.n_reps > 0 and verdict.verdict in given_by("statistics") for verdict in record.verdicts
     )

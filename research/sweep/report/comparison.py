@@ -11,13 +11,19 @@ from research.report.tables import Table, explanation, number
 from research.stats.change import Change
 from research.store.models import Comparison, MetricEffect
 
-_HEADLINES = {"unknown": "Could not judge", "unread": "The command does not use this change"}
+_HEADLINES = {
+    "unknown": "Could not judge",
+    "unread": "The command does not use this change",
+    "suspect": "Better as measured, but suspect",
+}
 _STYLES = {
     "faster": "green",
     "better": "green",
     "slower": "red",
     "worse": "red",
+    "incorrect": "red",
     "mixed": "yellow",
+    "suspect": "yellow",
     "unknown": "yellow",
 }
 

@@ -43,7 +43,7 @@ def gather(record: SweepRecord) -> Failures:
 
 
 def _failed_run(entry: ReportEntry) -> StoredRun | None:
-    arms = {"failed": entry.runs, "baseline-broken": entry.baseline}
+    arms = {"failed": entry.runs, "incorrect": entry.runs, "baseline-broken": entry.baseline}
     runs = arms.get(entry.outcome, [*entry.baseline, *entry.runs])
     status = "transport-error" if entry.outcome == "transport-error" else "failed"
     if broken := [run for run in runs if run.row["status"] == status]:

@@ -16,7 +16,7 @@ from research.store.reader import Results, as_verdicts, rows_at
 
 MOST_SWEEPS = 6
 """The most earlier sweeps whose runs and diffs are read, best verdicts first. There could be a year of them."""
-_HEAVY = ("stdout_tail", "stderr_tail", "shared_by")
+_HEAVY = ("stdout_tail", "stderr_tail", "shared_by", "outputs")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,7 +53,11 @@ class StoredRun:
 
     def value(self, scenario: str, metric: str, unit: str) -> float | None:
         """Return the metric in this unit, if the run gave one that converts to it."""
-        value = self._numbers(scenario).get(metric) if self.row["status"] == "ok" else None
+        value = (
+            self._numbers(scenario).get(metric)
+            if self.row["status"] == "ok" and self.stage != "trace"
+            else None
+        )
         return None if value is None else units.convert(value, self.unit(scenario, metric), unit)
 
 

@@ -10,7 +10,7 @@ from research.report.plots import Axis, Plot
 from research.sweep.report.record import ReportEntry, StoredRun, SweepRecord
 
 MOST_ROWS = 20
-PURPOSES = ("baseline", "screening", "confirmation")
+PURPOSES = ("baseline", "screening", "confirmation", "checking", "watching")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Spending:
 
 
 def _purpose(run: StoredRun) -> str:
+    if purpose := {"check": "checking", "trace": "checking", "watch": "watching"}.get(run.stage):
+        return purpose
     if run.row["arm"] == "baseline":
         return "baseline"
     return "screening" if run.stage == "screen" else "confirmation"

@@ -1,4 +1,4 @@
-"""The scorers and the held-out data are hidden from all sandboxes of a search."""
+"""The scorers are hidden from all sandboxes of a search."""
 
 from pathlib import Path
 
@@ -10,13 +10,6 @@ from research.experiment.questions import PinnedBaseline
 
 _BUNDLED = Path(__file__).resolve().with_name("problems")
 _SHARED = ("bin", "site-packages", "dist-packages")
-
-
-def require_held_out(search: PinnedBaseline, final: PinnedBaseline) -> None:
-    for held_out in set(final.mounts.values()) - set(search.mounts.values()):
-        for source in search.mounts.values():
-            if held_out.is_relative_to(source):
-                raise UsageError(f"The data {source} holds the held-out {held_out}. Move one of them.")
 
 
 def without_scorers(pinned: PinnedBaseline, problem: Problem) -> PinnedBaseline:
