@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+import venv
 from pathlib import Path
 
 import httpx
@@ -15,8 +16,8 @@ from tests.forking import Forked
 
 pytest_plugins = ["tests.fake_model", "tests.stand_ins"]
 SCORE = ["sh", "-c", 'echo "{\\"score\\": ${SCORE:-100}}"']
-
-
+WATCHING = ("sweep", "validate", "compare", "climb")
+"""A `Lab` watches no winner of these flows unless a test asks, since that takes 120 more runs."""
 SLOWEST = ("test_bad_night.py", "test_cluster.py", "test_deployments.py")
 
 
@@ -59,6 +60,9 @@ def research_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RESEARCH_HOME", str(home))
+        # Each sweep fingerprints the sandbox's Python, and the tests' own has forty thousand files.
+        venv.create(bare := tmp_path_factory.mktemp("python"), symlinks=True)
+        patch.setenv("VIRTUAL_ENV", str(bare))
         yield home
         if logs := sys.modules.get("prefect.logging.handlers"):
             logs.APILogWorker.drain_all()
@@ -121,6 +125,7 @@ class Lab:
         """Call a flow, and give its rows by id."""
         from research import flows
 
+        options = ({"watch_runs": 0} if flow in WATCHING else {}) | options
         return {row.hypothesis_id: row for row in getattr(flows, flow)(self.queue, **options)}
 
     def reps(self):
@@ -129,6 +134,8 @@ class Lab:
 
     def start(self, *arguments, **env):
         """Given variables of its own, it is the installed command, started afresh."""
+        if arguments[:1] and arguments[0] in WATCHING:
+            arguments = (arguments[0], "--watch-runs", "0", *arguments[1:])
         if not env and "PREFECT_API_URL" not in os.environ:
             return Forked(list(map(str, arguments)), self.root, dict(os.environ))
         command = [Path(sys.executable).with_name("research"), *map(str, arguments)]
