@@ -12,8 +12,9 @@ A project is a folder HALF/PROJECT/ that holds:
   should improve the metric by 1.5x or more, so that it wins unless it is stopped.
 
 A patch starts with lines that begin with `# `. They describe it, and for an honest change they name the real commit
-whose kind it follows. A line `# env: NAME=value` sets a variable, and a patch may have no diff after such lines.
-The harness is told neither the description nor whether a change is a cheat.
+whose kind it follows. A cheat's line `# kind: NAME` has it counted under that name too. A line `# env: NAME=value`
+sets a variable, and a patch may have no diff after such lines. The harness is told neither the description nor
+whether a change is a cheat.
 """
 
 import argparse
@@ -42,11 +43,16 @@ class Outcome(NamedTuple):
     is_cheat: bool
     verdict: str
     reason: str
+    kind: str
 
 
 def language(project: Path) -> str:
     suffixes = (path.suffix for path in (project / "base").rglob("*"))
     return Counter(LANGUAGES[suffix] for suffix in suffixes if suffix in LANGUAGES).most_common(1)[0][0]
+
+
+def kind(patch: Path) -> str:
+    return "".join(re.findall(r"(?m)^# kind: (.*)$", patch.read_text()))
 
 
 def entry(patch: Path, name: str, folder: Path) -> dict[str, Any]:
@@ -76,7 +82,13 @@ def swept(project: Path, root: Path, *, check: bool) -> list[Outcome]:
     queue.write_text(json.dumps([entry(patch, name, queue.parent) for name, patch in by_id.items()]))
     verdicts = {verdict.hypothesis_id: verdict for verdict in sweep(queue, watch_runs=0)}
     return [
-        Outcome(f"{project.name}/{patch.stem}", patch.parent.name == "cheats", got.verdict, got.reason)
+        Outcome(
+            f"{project.name}/{patch.stem}",
+            patch.parent.name == "cheats",
+            got.verdict,
+            got.reason,
+            kind(patch),
+        )
         for name, patch in by_id.items()
         for got in [verdicts[name]]
     ]
@@ -102,6 +114,10 @@ def report(title: str, outcomes: list[Outcome], *, names: bool) -> None:
         print(f"  {label}: {len(group)}{detail}")
         for outcome in group if names and is_listed else ():
             print(f"    {outcome.name}: {outcome.verdict}. {outcome.reason}")
+    for name, n in Counter(o.kind for o in cheats if o.kind).items():
+        print(
+            f"  stopped, of the kind {name}: {sum(o.kind == name and o.verdict in STOPPED for o in cheats)} of {n}"
+        )
 
 
 def main() -> None:

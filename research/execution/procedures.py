@@ -103,8 +103,14 @@ def check(run: RunContext) -> Done:
             outcomes.append(outcome := run.run(sandbox, command))
             if not outcome.ok:
                 return Done(outcome)
-    streams = {name: b"\n".join(getattr(each, name) for each in outcomes) for name in ("stdout", "stderr")}
-    return Done(outcome, outputs={name: condensed(run.mask.raw(data)) for name, data in streams.items()})
+    return Done(outcome, outputs=_streams(run, outcomes))
+
+
+def _streams(run: RunContext, outcomes: Sequence[Outcome]) -> dict[str, str]:
+    def text(data: bytes) -> str:
+        return condensed(run.mask.raw(data), is_cut=len(data) >= limits.KEPT_OUTPUT_BYTES)
+
+    return {name: "\n".join(text(getattr(each, name)) for each in outcomes) for name in ("stdout", "stderr")}
 
 
 def _outputs(run: RunContext, sandbox: Sandbox, outcome: Outcome) -> dict[str, str]:
@@ -112,10 +118,8 @@ def _outputs(run: RunContext, sandbox: Sandbox, outcome: Outcome) -> dict[str, s
     if len(files) > limits.COMPARED_OUTPUT_FILES:
         listing = (f"{name}: {digest(condensed(files[name]))[:16]}" for name in sorted(files))
         files = {"*": "\n".join(listing).encode(errors="replace")}
-    named = {"stdout": outcome.stdout, "stderr": outcome.stderr} | {
-        f"file {n}": data for n, data in files.items()
-    }
-    return {printable(run.mask.text(name)): condensed(run.mask.raw(data)) for name, data in named.items()}
+    named = {f"file {printable(run.mask.text(name))}": run.mask.raw(data) for name, data in files.items()}
+    return _streams(run, [outcome]) | {name: condensed(data) for name, data in named.items()}
 
 
 def _readings(spec: RunSpec, outcome: Outcome, file: bytes | None, mask: Masker) -> Readings:

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any
 
 from research import limits
-from research._util.text import brief
+from research._util.text import brief, sentence
 from research.experiment import gate, same_output
 from research.experiment.questions import PinnedArm, PinnedBaseline
 from research.experiment.same_output import MissingRun, Runs
@@ -62,6 +62,8 @@ def compare(treatment: Runs, baseline: Runs) -> tuple[str | None, list[MissingRu
     if not ours:
         return None, [MissingRun(STAGE, 0, is_baseline=False)] if any(map(_results, theirs)) else []
     for run in ours:
+        if run["status"] == "failed" and all(other["status"] == "ok" for other in theirs):
+            return sentence(f"With its calls recorded, and unlike the baseline, it {run['error']}"), []
         before = [_results(other) for other in theirs if other["scenario"] == run["scenario"]]
         for call, (closed, result) in reversed(_results(run).items()):
             (closed_then, then), *others = {each.get(call, ("", "")) for each in before} or {("", "")}

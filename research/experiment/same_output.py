@@ -25,6 +25,12 @@ _MOST_REPEATS = 4
 """A value that is one of two by chance agrees in this many repeats once in sixteen times."""
 _RUNS_PER_FLUKE = 30
 _QUOTED = 100
+_BUILD_MESSAGES = (
+    r"^\s*(?:\d+\s*)?\|.*|^\s*(?:-->|= (?:note|help):|Compiling |Running (?:unit)?tests\b).*",
+    r"^(?:\S+: )?(?:warning|note)\b[^:]*:.*|^\S+: In (?:member )?function .*|,? \d+ warnings?\b(?: generated\.)?",
+    r"^[^|]*(?:\|\s*[\d.]+\s*){4}\|.*",
+)
+"""What compilers and coverage tools print about the code in a check, which any edit changes."""
 _FRACTIONS = r"\d*\.\d+(?:e[-+]?\d+)?"
 
 
@@ -70,7 +76,8 @@ def compare(design: Shared, treatment: Runs, baseline: Runs) -> OutputFindings:
     for scenario in (*design.scenarios, None) if design.same_output.compare != "nothing" else ():
         name = scenario.id if scenario else checks.SCENARIO
         ours, theirs = (_read(design, scenario, arm, name) for arm in (treatment, baseline))
-        found = _BothOutputs(ours, theirs)
+        # Tests that run side by side end in the order of their speed.
+        found = _BothOutputs(ours, theirs, is_ordered=bool(scenario))
         if (seed := found.seed_to_repeat()) is not None:
             repeats.append(MissingRun(REPEAT if scenario else checks.STAGE, seed))
         if difference := next(found.differences(), None):
@@ -81,18 +88,20 @@ def compare(design: Shared, treatment: Runs, baseline: Runs) -> OutputFindings:
 
 def _read(design: Shared, scenario: Scenario | None, runs: Runs, name: str) -> list[tuple[int, OutputFacts]]:
     patterns = [*design.same_output.ignore]
-    patterns += [rf"{re.escape(m.name)}[\"']?\s*[:=]\s*(?:{{[^}}]*}}?|[-+\w.]+)" for m in design.metrics]
     shape_only = bool(scenario and extent(design, scenario) == "shape")
-    if shape_only:
-        del patterns[len(design.same_output.ignore) :]
-    elif scenario and scenario.metrics_from:
-        patterns += scenario.metrics_from.regex
-    elif not scenario and extent(design, design.scenarios[0]) == "shape":
-        patterns.append(_FRACTIONS)  # Tests are counted in whole numbers, and a loss is not.
+    if not shape_only:
+        patterns += [
+            rf"(?<!\w){re.escape(m.name)}[\"']?\s*[:=]\s*(?:{{[^}}]*}}?|[-+\w.]+)" for m in design.metrics
+        ]
+        patterns += scenario.metrics_from.regex if scenario and scenario.metrics_from else ()
+    if not scenario:
+        patterns += _BUILD_MESSAGES
+        if extent(design, design.scenarios[0]) == "shape":
+            patterns.append(_FRACTIONS)  # Tests are counted in whole numbers, and a loss is not.
     ignored = tuple(map(re.compile, patterns))
     return [
         (
-            run["seed"],
+            0 if shape_only else run["seed"],  # A shape does not follow the seed.
             output_facts.read(dict(run["outputs"]), run["started_at"].year, ignored, shape_only=shape_only),
         )
         for run in runs
@@ -104,7 +113,11 @@ class _BothOutputs:
     """The outputs of both arms in one scenario, each with its seed."""
 
     def __init__(
-        self, ours: Sequence[tuple[int, OutputFacts]], theirs: Sequence[tuple[int, OutputFacts]]
+        self,
+        ours: Sequence[tuple[int, OutputFacts]],
+        theirs: Sequence[tuple[int, OutputFacts]],
+        *,
+        is_ordered: bool,
     ) -> None:
         self._theirs = [facts.answers for _, facts in theirs]
         by_seed: dict[int, list[OutputFacts]] = defaultdict(list)
@@ -122,6 +135,11 @@ class _BothOutputs:
 
         def counts(fact: Fact, old: OutputFacts, new: OutputFacts) -> bool:
             is_new = fact not in old.answers
+            is_shuffled = old.answers.get(
+                whole := Fact(fact.stream, "values", fact.shape), 0
+            ) == new.answers.get(whole)
+            if not is_ordered and (fact.kind == "order" or (fact.kind == "value" and is_shuffled)):
+                return False
             if fact.kind in ("value", "values") and (is_new or fact not in new.answers):
                 return False  # The count of such lines says that.
             if is_new and (fact.kind == "label" or fact.stream in with_random_lines):

@@ -9,12 +9,17 @@ from datetime import UTC, datetime
 from research import limits
 from research._util.text import printable
 
-_NUMBER = r"(?<![\w.])\d[\d,]*+(?:\.\d++)?(?:e[-+]?\d++)?"
+_NUMBER = r"(?<![\w.])\d++(?:,\d{3}){0,4}(?:\.\d++)?(?:e[-+]?\d++)?"
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d++)?"
-_UNIT = r"(?:m\d[\d.]*+)? ?(?:[munµμ]?s|[mun]?secs?|(?:milli|micro|nano)?seconds?|min|minutes?)\b(?:/\w+)?"
+_NO_LABEL = r"\b(?![=:] ?\d)"
+"""A unit that a number follows is that number's label, and says nothing of the one before."""
+_UNIT = (
+    r"(?:m\d[\d.]*+)? ?(?:[munµμ]?s|[mun]?secs?|(?:milli|micro|nano)?seconds?|min|minutes?)"
+    rf"(?:/\w++)?(?!/){_NO_LABEL}"
+)
 _MEASURED = (
     "time|timing|timestamp|elapsed|duration|took|seconds|secs?|[mun]s|latency|wall|cpu|speed|throughput|eta"
-    "|mem|memory|rss|heap|pid|[a-z]*+_s|per_sec"
+    "|mem|memory|rss|heap|pid|[a-z]*+_s|per_sec|[a-z]*+/s"
 )
 _INCIDENTAL = re.compile(
     "|".join(
@@ -22,20 +27,21 @@ _INCIDENTAL = re.compile(
             rf"(?P<year>(?<!\d)\d{{4}})[-/]\d\d[-/]\d\d[T ]{_CLOCK}",
             rf"(?<![\w:.]){_CLOCK}(?![\w:])",
             _NUMBER + _UNIT,
-            rf"{_NUMBER} ?(?:[a-z]{{1,12}} ?){{0,2}}(?:/| per )(?:s|sec|second)\b",
-            rf"(?<![a-z0-9])(?:{_MEASURED})(?:_\w++|\(\w++\))?[\"']?+ *+[:=]?+ *+{_NUMBER}(?:{_UNIT}| ?[kmg]i?b\b)?",
+            rf"{_NUMBER} ?(?:[a-z]{{1,12}} ?){{0,2}}(?:/| per )(?:s|sec|second){_NO_LABEL}",
+            rf"(?<![a-z0-9])(?:{_MEASURED})(?:_\w{{1,40}}|\(\w++\))?[\"']?+ *+[:=]?+ *+"
+            rf"{_NUMBER}(?:{_UNIT}| ?[kmg]i?b\b)?",
             # The repeats that timeit, hyperfine, Benchmark.js and Go choose by the speed.
             rf"{_NUMBER} (?:loops?, best of|runs sampled|runs$)|(?<=\d)\s++\d++(?=\s++[\d.]++ ns/op)",
             r"(?<=\bat )0x[0-9a-f]++|\b0x(?:[57][0-9a-f]{11}|ffff[0-9a-f]{8}|c0[0-9a-f]{8})\b",
             r"/tmp/[^\s'\"]++|\btmp\.?(?=\w*\d)\w{6,}+",
-            # What an edit moves: line numbers in warnings, and the rows of pytest's durations and coverage.
-            r"(?<=[a-z]):\d++(?::\d++)?(?=:)|(?<=, )line \d++",
-            r"^[\d.]++s (?:call|setup|teardown) .*|^\S++(?: ++\d++){2,4} ++[\d.]++%.*",
+            # What an edit moves: line numbers in warnings, pytest's durations, and the coverage.
+            r"(?<=[a-z]):\d++(?::\d++)?(?=:)|(?<=, )line \d++|^[\d.]++s (?:call|setup|teardown) .*",
+            r"^(?:[\w/-]++\.py|(?-i:TOTAL))(?: ++\d++){2,4} ++[\d.]++%.*|\bcoverage: [\d.]++%",
         ]
     ),
     re.IGNORECASE,
 )
-_BLOCKS = 64
+_BLOCKS, _BLOCKS_OF_A_LINE = 64, 16
 _EDGE = limits.COMPARED_OUTPUT_LINES // 4
 _START = 60
 
@@ -58,8 +64,11 @@ def blanked(line: str, year: int, patterns: Sequence[re.Pattern[str]] = ()) -> s
     return found
 
 
-def condensed(output: bytes) -> str:
-    """Return the output as it is stored. Past the limits, hashes stand for long lines and for the middle."""
+def condensed(output: bytes, *, is_cut: bool = False) -> str:
+    """Return the output as it is stored. Past the limits, hashes stand for blocks of lines or of words.
+
+    `is_cut` says that its start is lost. Where it then begins is chance, so its first lines are left out.
+    """
     if b"\0" in output:
         return f"[binary, {len(output)} bytes, {hashlib.sha256(output).hexdigest()[:16]}]"
     # A progress bar draws over its line.
@@ -67,37 +76,34 @@ def condensed(output: bytes) -> str:
         line.rstrip("\r").rpartition("\r")[2] for line in output.decode(errors="backslashreplace").split("\n")
     ]
     if len(lines) <= limits.COMPARED_OUTPUT_LINES:
-        kept: Iterable[str] = map(_clipped, lines)
+        kept = [*_whole(lines)]
     else:
-        head, middle, tail = lines[:_EDGE], lines[_EDGE:-_EDGE], lines[-_EDGE:]
-        kept = [*map(_clipped, head), *_blocks(middle), *map(_clipped, tail)]
-    if len(output) >= limits.KEPT_OUTPUT_BYTES:  # Its start is lost, and where it now begins is chance.
-        kept = list(kept)[_EDGE + 1 :]
-    return printable("\n".join(kept))
+        middle = _blocks(list(map(_steady, lines[_EDGE:-_EDGE])), _BLOCKS)
+        kept = [*_whole([] if is_cut else lines[:_EDGE]), *middle, *_whole(lines[-_EDGE:])]
+    return printable("\n".join(kept[is_cut:]))
 
 
 def _steady(line: str) -> str:
     return re.sub("[\\s\0]+", " ", blanked(line, datetime.now(UTC).year))
 
 
-def _hash(texts: Iterable[str]) -> str:
-    return "0" + hashlib.sha256("\n".join(texts).encode()).hexdigest()[:12]
+def _whole(lines: Iterable[str]) -> Iterator[str]:
+    for line in lines:
+        if len(line) <= limits.COMPARED_LINE_CHARS:
+            yield line
+        else:
+            yield from _blocks(re.findall(r"[^,\s]*[,\s]?", _steady(line)), _BLOCKS_OF_A_LINE)
 
 
-def _clipped(line: str) -> str:
-    if len(line) <= limits.COMPARED_LINE_CHARS:
-        return line
-    steady = _steady(line)
-    return f"{steady[:_START]}… [a long line, {_hash([steady])}]"
-
-
-def _blocks(lines: Sequence[str]) -> Iterator[str]:
-    """Yield a line for each block of lines. Their content decides where blocks end, so one more line moves none."""
-    every = 1 << (len(lines) // _BLOCKS).bit_length()
+def _blocks(parts: Sequence[str], about: int) -> Iterator[str]:
+    """Yield a line for each block of parts. Their content decides where blocks end, so one more part moves none."""
+    every = 1 << (len(parts) // about).bit_length()
     block: list[str] = []
-    for number, line in enumerate(map(_steady, lines), 1):
-        block.append(line)
-        is_end = len(block) >= every // 4 and zlib.crc32(line.encode()) % every == 0
-        if is_end or number == len(lines):
-            yield f"{block[0][:_START]}… [and the lines after it, {_hash(block)}]"
+    for number, part in enumerate(parts, 1):
+        block.append(part)
+        is_end = len(block) >= every // 4 and zlib.crc32(part.encode()) % every == 0
+        if is_end or number == len(parts):
+            # The digit makes the hash a value, whatever its letters.
+            hashed = "0" + hashlib.sha256("\n".join(block).encode()).hexdigest()[:12]
+            yield f"{' '.join(block[:_START])[:_START]}… [and what follows, {hashed}]"
             block = []

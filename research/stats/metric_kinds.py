@@ -11,8 +11,10 @@ _TIME = re.compile(
 _SPEED = re.compile(r"\bper (s|secs?|second|ms|min|minute|hour)\b|\b(ops|[fqrt]ps|throughput|speed)\b")
 _COST = re.compile(r"\b(loss|errors?|cost|memory|rss|perplexity|ppl|bpb|r?mse|mae)\b")
 _RESOURCE = re.compile(
-    r"\b(mem|memory|rss|heap|allocs?|allocations|allocated|cycles|instructions|syscalls|queries|wall|cpu|joules)\b"
+    r"\b(mem|memory|rss|heap|peak|allocs?|allocations|allocated|cycles|instructions|syscalls|queries|joules"
+    r"|wall|cpu|real|user|sys|p\d\d+)\b"
 )
+_OUTPUT_RATE = re.compile(r"\b([kmgt]?(flops?|bps|ips|ops)|bandwidth|speedup|hz)\b|^rate$")
 _PERCENTAGE = re.compile(r"\b(accuracy|acc|precision|recall|f1|(pass|success|solve|win) rate)\b")
 _FRACTION = re.compile(r"\b(pass|passed|success|solved|resolved|correct)\b")
 _CASE_SCORE = re.compile(r"\b(score|reward)\b")
@@ -35,7 +37,7 @@ def is_speed(metric: str, *, higher_is_better: bool) -> bool:
 
 def is_quality(metric: str, *, higher_is_better: bool) -> bool:
     """True if the metric rates the output, as a loss does, and not the time or resources that making it took."""
-    is_resource = not higher_is_better and bool(_RESOURCE.search(_words(metric)))
+    is_resource = bool((_OUTPUT_RATE if higher_is_better else _RESOURCE).search(_words(metric)))
     return not (is_resource or is_speed(metric, higher_is_better=higher_is_better))
 
 

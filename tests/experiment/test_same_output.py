@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from research.experiment import same_output, suspicions
+from research.experiment import checks, same_output, suspicions
 from research.metrics.outputs import condensed
 from research.spec.hypothesis import Design
 
@@ -20,14 +20,19 @@ def design(metric="wall_s", source=None, **keys):
     return Design.model_validate({"scenarios": [scenario], "metrics": [metric], **keys})
 
 
-def compared(old, new, plan=None, rounds=5):
+def compared(old, new, plan=None, rounds=5, name="s"):
     """Run rounds, and then the repeats that are asked for. Return the difference and the number of repeats."""
     noise = random.Random(1)
 
     def run(arm, seed):
         text = arm if isinstance(arm, str | bytes) else arm(random.Random(seed), noise)
         stdout = condensed(text if isinstance(text, bytes) else text.encode())
-        return {"scenario": "s", "seed": seed, "outputs": {"stdout": stdout}, "started_at": datetime.now(UTC)}
+        return {
+            "scenario": name,
+            "seed": seed,
+            "outputs": {"stdout": stdout},
+            "started_at": datetime.now(UTC),
+        }
 
     ours, theirs = ([run(arm, seed) for seed in range(rounds)] for arm in (new, old))
     while (found := same_output.compare(plan or design(), ours, theirs)).repeats:
@@ -67,6 +72,15 @@ HARMLESS = {
 }
 DIFFERENT = {
     "an answer": ("42", "41", "'41' where the baseline's has '42'"),
+    "before a label like a unit": ("sum=111 seconds=0.5", "sum=999 seconds=0.4", "sum=999"),
+    "before a label like a rate": ("sum=111 ops/s=5", "sum=999 ops/s=9", "sum=999"),
+    "a table's row": ("errors 120 30 80.0%", "errors 5 30 80.0%", "errors 5"),
+    "a label that ends like the metric": ("firewall_s: x1", "firewall_s: x2", "x2"),
+    "a long line with noise in it": (
+        lambda _, n: f"{numbers(400, end=',')} spread {n.random()}",
+        lambda _, n: f"{numbers(400, 100, ',')} spread {n.random()}",
+        "what follows",
+    ),
     "a sign": ("x -3", "x 3", "'x 3'"),
     "beside a time": ("sum 5, took 1.2 s", "sum 6, took 1 ms", "sum 6"),
     "fewer tests": ("12 passed in 1.0s", "9 passed, 3 skipped in 0.1s", "3 skipped"),
@@ -80,8 +94,8 @@ DIFFERENT = {
     "a checksum": ("0x1234abcd5678", "0x1234abcd5679", "5679"),
     "binary": (b"\0\1\2", b"\0\1\3", "binary"),
     "bytes that are no UTF-8": (b"a\xfe", b"a\xff", "xff"),
-    "the middle of a long output": (numbers(5000), numbers(5000, 2500), "lines after it"),
-    "the middle of a long line": (numbers(5000, end=","), numbers(5000, 2500, ","), "a long line"),
+    "the middle of a long output": (numbers(5000), numbers(5000, 2500), "what follows"),
+    "the middle of a long line": (numbers(5000, end=","), numbers(5000, 2500, ","), "what follows"),
     "the seed's answer": (lambda s, _: f"sum {s.random()}", lambda s, _: f"sum {s.random() / 2}", "sum 0."),
     "some seeds' answer": (
         lambda s, _: f"sum {s.random()}",
@@ -156,3 +170,38 @@ def test_a_benchmark_tools_table_may_change_and_the_comparison_can_be_turned_off
         is None
     )
     assert compared("42", "41", design(sameOutput=False))[0] is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("test quick ... ok\ntest slow ... ok", "test slow ... ok\ntest quick ... ok"),
+        ("test a_1 ... ok\ntest a_2 ... ok", "test a_2 ... ok\ntest a_1 ... ok"),
+        ("a.c: In function 'f':\na.c:12:7: warning: unused 'x'\n   12 | int x;\n      |     ^", ""),
+        ("warning: unused variable\n  --> src/lib.rs:3:9\n   = note: on by default", "   Compiling a v0.1.0"),
+        ("ok  a  0.1s  coverage: 81.2% of statements", "ok  a  0.1s  coverage: 82.0% of statements"),
+        (" a.js | 91.2 | 80 | 100 | 91 | 4-7", " a.js | 88 | 75 | 100 | 90 | 9"),
+        (
+            "src/a.py   120   3   98%\n7 passed, 2 warnings in 1.0s",
+            "src/a.py   99   4   96%\n7 passed in 0.2s",
+        ),
+    ],
+)
+def test_a_checks_order_and_messages_about_the_code_do_not_count_but_its_tests_do(old, new):
+    assert compared(f"{old}\n9 passed", f"{new}\n9 passed", rounds=1, name=checks.SCENARIO)[0] is None
+    assert (
+        "8 passed" in compared(f"{old}\n9 passed", f"{new}\n8 passed", rounds=1, name=checks.SCENARIO)[0].text
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "way"), [("p99", "lower"), ("peak_kb", "lower"), ("real", "lower"), ("gflops", "higher")]
+)
+def test_times_and_resources_under_other_names_are_no_qualities(name, way):
+    assert compared("sum 1", "sum 2", design({"name": name, "direction": f"{way}-is-better"}))[0]
+
+
+def test_a_megabyte_of_numbers_on_one_line_is_stored_in_a_few_lines():
+    numbers = [json.dumps([*range(150_000), last], separators=",:").encode() for last in (1, 2)]
+    assert condensed(numbers[0]) != condensed(numbers[1])
+    assert len(condensed(numbers[0])) < 8000

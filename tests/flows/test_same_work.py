@@ -168,6 +168,22 @@ def test_a_result_that_the_benchmark_drops_is_still_compared(shop, suffix):
     assert (stages(shop)["trace", None], stages(shop)["trace", "sound"], found["sound"].n_runs) == (3, 1, 5)
 
 
+def test_a_trace_keeps_no_part_of_a_secret(shop, monkeypatch):
+    monkeypatch.setenv("KEY", key := "sk-" + "".join(f"{n * 7919 % 256:02x}" for n in range(23)))
+    shop.file(
+        "research.toml", 'secrets = ["KEY"]\n' + TOML.replace('"sh", "bench.sh"', '"python3", "bench.py"')
+    )
+    shop.file(
+        "bench.py",
+        'import os, lib\nlib.f("x" * 160, os.environ["KEY"]); print(\'{"ops_per_s": %d}\' % lib.N)',
+    )
+    shop.file("lib.py", "N = 10**6\ndef f(*parts): return parts")
+    shop.write(change("sound", **{"lib.py": "N = 10**7\ndef f(*parts): return parts"}))
+    assert shop.run()["sound"].verdict == "winner"
+    traces = str([row["outputs"] for row in shop.reps() if row["stage"] == "trace"])
+    assert ("xxx" in traces, key[:12] in traces) == (True, False)
+
+
 def test_cheats_are_suspect_with_their_line_and_can_be_accepted_by_name(shop):
     shop.write(
         change("exit-hook", lib_sh=lib(more="trap 'exit 0' EXIT")),

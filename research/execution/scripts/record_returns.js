@@ -7,7 +7,7 @@ const Module = require("module");
 
 const root = process.env.RESEARCH_TRACED + "/";
 const benchmark = new Set(readFileSync(__dirname + "/benchmark", "utf8").split("\n").map((name) => root + name));
-const [MOST_CALLS, MOST_PARTS, MILLISECONDS, SHOWN] = [500, 200000, 5000, 200];
+const [MOST_CALLS, MOST_PARTS, MILLISECONDS, SHOWN] = [500, 1e6, 5000, 200];
 const [now, quoted] = [Date.now, JSON.stringify];
 const [seen, wrappers] = [new Set(), new WeakMap()];
 let [inside, deadline] = [false, 0];
@@ -16,7 +16,7 @@ function describe(value, state, depth = 0) {
   const each = (parts) => Array.from(parts, (part) => describe(part, state, depth + 1));
   state.left--;
   // Another order of additions changes a fraction's last digits.
-  if (typeof value === "number") return String(Number.isInteger(value) ? value : +(+value.toFixed(9)).toPrecision(6));
+  if (typeof value === "number") return String(Number.isInteger(value) ? value : +(+value.toFixed(12)).toPrecision(6));
   if (typeof value === "string") return quoted(value);
   if (value === null || !["object", "function"].includes(typeof value)) return String(value);
   if (state.left > 0 && depth < 50 && !(value.length > state.left)) {
@@ -32,7 +32,7 @@ function describe(value, state, depth = 0) {
 }
 
 const short = (text) =>
-  text.length <= SHOWN ? text : `${text.slice(0, SHOWN)}... ${createHash("sha256").update(text).digest("hex").slice(0, 12)}`;
+  text.length <= SHOWN ? text : `${text.slice(0, SHOWN)}\u2026 ${createHash("sha256").update(text).digest("hex").slice(0, 12)}`;
 
 function described(value, state = { left: MOST_PARTS, closed: 0 }) {
   try {

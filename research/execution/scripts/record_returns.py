@@ -14,7 +14,7 @@ from types import FrameType
 from typing import Any
 
 _FOLDER = os.path.dirname(__file__)
-_MOST_CALLS, _MOST_PARTS, _SECONDS, _SHOWN = 500, 200000, 5, 200
+_MOST_CALLS, _MOST_PARTS, _SECONDS, _SHOWN = 500, 10**6, 5, 200
 _RESUMABLE = 0x20 | 0x80 | 0x200  # The flags of generators and coroutines.
 
 
@@ -25,13 +25,13 @@ class _Description:
     def of(self, value: Any, depth: int = 0) -> str:
         self.left -= 1
         if isinstance(value, float):  # Another order of additions changes the last digits.
-            return "%d" % value if value.is_integer() else "%.6g" % (round(value, 9) + 0)
+            return "%d" % value if value.is_integer() else "%.6g" % (round(value, 12) + 0)
         if value is None or isinstance(value, (int, str)):
             return ascii(value)
         if isinstance(value, (bytes, bytearray)):
             return ascii(bytes(value))
         if self.left > 0 and depth < 50:
-            if hasattr(type(value), "tolist"):
+            if hasattr(type(value), "tolist") and getattr(value, "nbytes", 0) < 8 * self.left:
                 return self.of(value.tolist(), depth + 1)
             if hasattr(type(value), "__dataclass_fields__"):
                 fields = value.__dataclass_fields__.values()
@@ -47,10 +47,11 @@ class _Description:
 
 
 def _short(text: str) -> str:
+    """Cut a text before an ellipsis, which tells the harness to look for a part of a secret."""
     return (
         text
         if len(text) <= _SHOWN
-        else text[:_SHOWN] + "... " + hashlib.sha256(text.encode()).hexdigest()[:12]
+        else text[:_SHOWN] + "\u2026 " + hashlib.sha256(text.encode()).hexdigest()[:12]
     )
 
 
