@@ -30,7 +30,7 @@ NOT_TUNED_ON = [
 ]
 MOST_POWER = 0.999
 """The fixed design is never asked for more, because its own simulation cannot resolve that."""
-COST_HEADING = ("power", "runs", "usual design", "ratio", "shared baseline", "ratio")
+COST_HEADING = ("power", "runs", "watching", "usual design", "ratio", "shared baseline", "ratio")
 
 
 def percent(count: float, total: float = 1) -> str:
@@ -39,7 +39,7 @@ def percent(count: float, total: float = 1) -> str:
 
 def ratios(noise: Noise, real: Sequence[float], size: int, ours: Tally) -> tuple[list[float], list[str]]:
     """Against both fixed designs at our power, with the cells for `COST_HEADING`."""
-    found, cells = [], [percent(ours.power), f"{ours.mean_runs:.0f}"]
+    found, cells = [], [percent(ours.power), f"{ours.mean_runs:.0f}", f"{ours.watch_runs / ours.sweeps:.0f}"]
     for shared in (False, True):
         design = DesignSearch(noise, real, size, shared=shared).cheapest(min(ours.power, MOST_POWER))
         if design is None:
@@ -122,7 +122,7 @@ def by_queue(sweeps: int) -> Rows:
         yield (size, ", ".join(map(str, real)), tuned, percent(ours.false_winners, sweeps), *cells)
     for name, rows in ("all", measured), ("not tuned on", measured[len(TUNED_ON) :]):
         usual, shared = (f"**{geometric_mean(column):.2f}**" for column in zip(*rows, strict=True))
-        yield ("geometric mean", name, "", "", "", "", "", usual, "", shared)
+        yield ("geometric mean", name, "", "", "", "", "", "", usual, "", shared)
 
 
 def _errors(name: object, result: Tally) -> Sequence[object]:
@@ -161,7 +161,7 @@ def special(sweeps: int) -> Rows:
 
 
 def skewed(sweeps: int) -> Rows:
-    """False winners when the means are equal but only the changes have a tail. Outside the promise."""
+    """False winners when the means are equal but only the changes have a tail."""
     yield ("noise", "1", "4", "20", "lowest coverage")
     for noise in ONE_ARM_SKEWED:
         results = [tally(noise, (), size, sweeps) for size in (1, 4, 20)]

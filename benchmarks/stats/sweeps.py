@@ -16,6 +16,7 @@ from research.stats.simulation import drive
 class Tally:
     sweeps: int = 0
     runs: int = 0
+    watch_runs: int = 0
     false_winners: int = 0
     """Sweeps that named any."""
     false_losers: int = 0
@@ -53,6 +54,7 @@ def tally(
                 )
         rows = list(zip(effects, result.verdicts, result.intervals, strict=True))
         total.runs += result.runs
+        total.watch_runs += result.watch_runs
         total.false_winners += any(verdict == "winner" and effect <= 0 for effect, verdict, _ in rows)
         total.false_losers += any(verdict == "loser" and effect >= 0 for effect, verdict, _ in rows)
         for effect, verdict, (lower, upper) in rows:
@@ -77,7 +79,7 @@ def tally_scenarios(times: Sequence[float], spreads: Sequence[float], sweeps: in
         candidates, runs = drive([Candidate("change", "all", measures)], Settings(), run, seed=seed)
         found = conclude(candidates, Settings(), seed=seed)["change"]
         assert found.overall
-        total.runs += runs
+        total.runs += runs - 2 * found.n_watched
         total.false_winners += found.outcome == "winner" and round(truth, 9) >= 1
         total.real += round(truth, 9) < 1
         total.found += found.outcome == "winner" and round(truth, 9) < 1
