@@ -49,7 +49,7 @@ SuspicionName: TypeAlias = Literal[
 
 class VerdictKind(NamedTuple):
     source: Source
-    tone: Literal["good", "bad", "care", "plain"]
+    tone: Literal["good", "bad", "care", "plain", "soft"]
     action: str = ""
     """The usual next action in a sweep. A doubt brings its own."""
 
@@ -72,8 +72,8 @@ VERDICTS: dict[VerdictName, VerdictKind] = {
     "rejected": VerdictKind("gate", "care", "Fix the change, or remove it from the queue."),
     "loser": VerdictKind("statistics", "bad", "Drop it."),
     "neutral": VerdictKind("statistics", "plain", _TOO_SMALL),
-    "screened-out": VerdictKind("statistics", "plain", _TOO_SMALL),
-    "duplicate": VerdictKind("gate", "plain", "Remove it from the queue, and see the verdict for {twin}."),
+    "screened-out": VerdictKind("statistics", "soft", _TOO_SMALL),
+    "duplicate": VerdictKind("gate", "soft", "Remove it from the queue, and see the verdict for {twin}."),
 }
 """The verdicts, in the order in which they need attention. Of several faults, the first here counts."""
 

@@ -30,7 +30,7 @@ NOT_TUNED_ON = [
 ]
 MOST_POWER = 0.999
 """The fixed design is never asked for more, because its own simulation cannot resolve that."""
-COST_HEADING = ("power", "runs", "watching", "usual design", "ratio", "shared baseline", "ratio")
+COST_HEADING = ("power", "runs", "usual design", "ratio", "shared baseline", "ratio")
 
 
 def percent(count: float, total: float = 1) -> str:
@@ -39,7 +39,7 @@ def percent(count: float, total: float = 1) -> str:
 
 def ratios(noise: Noise, real: Sequence[float], size: int, ours: Tally) -> tuple[list[float], list[str]]:
     """Against both fixed designs at our power, with the cells for `COST_HEADING`."""
-    found, cells = [], [percent(ours.power), f"{ours.mean_runs:.0f}", f"{ours.watch_runs / ours.sweeps:.0f}"]
+    found, cells = [], [percent(ours.power), f"{ours.mean_runs:.0f}"]
     for shared in (False, True):
         design = DesignSearch(noise, real, size, shared=shared).cheapest(min(ours.power, MOST_POWER))
         if design is None:
@@ -122,7 +122,7 @@ def by_queue(sweeps: int) -> Rows:
         yield (size, ", ".join(map(str, real)), tuned, percent(ours.false_winners, sweeps), *cells)
     for name, rows in ("all", measured), ("not tuned on", measured[len(TUNED_ON) :]):
         usual, shared = (f"**{geometric_mean(column):.2f}**" for column in zip(*rows, strict=True))
-        yield ("geometric mean", name, "", "", "", "", "", "", usual, "", shared)
+        yield ("geometric mean", name, "", "", "", "", "", usual, "", shared)
 
 
 def _errors(name: object, result: Tally) -> Sequence[object]:
@@ -161,11 +161,21 @@ def special(sweeps: int) -> Rows:
 
 
 def skewed(sweeps: int) -> Rows:
-    """False winners when the means are equal but only the changes have a tail."""
+    """False winners when the means are equal but only the changes have a tail. Winners are watched."""
     yield ("noise", "1", "4", "20", "lowest coverage")
     for noise in ONE_ARM_SKEWED:
-        results = [tally(noise, (), size, sweeps) for size in (1, 4, 20)]
+        results = [tally(noise, (), size, sweeps, watch_runs=60) for size in (1, 4, 20)]
         yield (noise.name, *(percent(result.false_winners, sweeps) for result in results), coverage(results))
+
+
+def watching(sweeps: int) -> Rows:
+    """What watching the winners costs, in a queue of 20 with two gains of 2 sd."""
+    yield ("noise", "power, not watched", "watched", "runs", "further runs that watch")
+    for noise in (*PROMISED, *POSITIVE):
+        real = (min(2, noise.largest_effect),) * 2
+        plain, watched = (tally(noise, real, 20, sweeps, watch_runs=runs) for runs in (0, 60))
+        cost = (f"{runs / sweeps:.0f}" for runs in (watched.runs, watched.watch_runs))
+        yield (noise.name, percent(plain.power), percent(watched.power), *cost)
 
 
 def nights(sweeps: int) -> Rows:
@@ -174,7 +184,9 @@ def nights(sweeps: int) -> Rows:
     rng = random.Random(0)
 
     def night(size: int, attempt: int) -> list[str]:
-        return simulate(lambda *_: rng.gauss(0, 1), size, rng.getrandbits(31), attempt=attempt).verdicts
+        return simulate(
+            lambda *_: rng.gauss(0, 1), size, rng.getrandbits(31), attempt=attempt, watch_runs=0
+        ).verdicts
 
     for size, projects in (1, sweeps), (4, sweeps // 2), (20, sweeps // 8):
         fooled = sum(any("winner" in night(size, n) for n in range(1, 31)) for _ in range(projects))
@@ -189,14 +201,16 @@ def speed(sweeps: int) -> Rows:
         times, runs = [], []
         for seed in range(max(3, 2 * sweeps // size)):
             start = time.process_time()
-            runs.append(simulate(lambda arm, _: rng.gauss(2 * (arm in (0, 1)), 1), size, seed).runs)
+            runs.append(
+                simulate(lambda arm, _: rng.gauss(2 * (arm in (0, 1)), 1), size, seed, watch_runs=0).runs
+            )
             times.append(time.process_time() - start)
         yield (size, f"{1e3 * median(times):.1f}", f"{1e6 * median(times) / median(runs):.0f}")
 
 
 SECTIONS: dict[str, Callable[[int], Rows]] = {
     section.__name__: section
-    for section in (by_noise, positive, scenarios, by_queue, large, special, skewed, nights, speed)
+    for section in (by_noise, positive, scenarios, by_queue, large, special, skewed, watching, nights, speed)
 }
 
 

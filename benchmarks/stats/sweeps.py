@@ -40,7 +40,8 @@ class Tally:
 def tally(
     noise: Noise, real: Sequence[float], size: int, sweeps: int, *, seed: int = 0, **settings: Any
 ) -> Tally:
-    """The `real` effects are hidden at random places among candidates that do nothing."""
+    """The `real` effects are hidden at random places among candidates that do nothing. By default, no winner is watched."""
+    settings = {"watch_runs": 0} | settings
     rng, total = np.random.default_rng([seed, size, len(real)]), Tally(sweeps=sweeps)
     for _ in range(sweeps):
         effects = rng.permutation([*real, *[0.0] * (size - len(real))]).tolist()
@@ -76,10 +77,12 @@ def tally_scenarios(times: Sequence[float], spreads: Sequence[float], sweeps: in
         return tuple((sizes * (times if arm else 1) * rng.lognormal(0, spreads)).tolist())
 
     for seed in range(sweeps):
-        candidates, runs = drive([Candidate("change", "all", measures)], Settings(), run, seed=seed)
-        found = conclude(candidates, Settings(), seed=seed)["change"]
+        candidates, runs = drive(
+            [Candidate("change", "all", measures)], Settings(watch_runs=0), run, seed=seed
+        )
+        found = conclude(candidates, Settings(watch_runs=0), seed=seed)["change"]
         assert found.overall
-        total.runs += runs - 2 * found.n_watched
+        total.runs += runs
         total.false_winners += found.outcome == "winner" and round(truth, 9) >= 1
         total.real += round(truth, 9) < 1
         total.found += found.outcome == "winner" and round(truth, 9) < 1

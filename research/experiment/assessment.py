@@ -51,7 +51,7 @@ class Assessment(JudgedEstimate):
 
     def suspected(self, reason: str, action: str) -> Self:
         """Return a winner as a suspect, which keeps all its numbers."""
-        return self.but(verdict="suspect", reason=f"{reason} Measured: {self.reason}", action=action)
+        return self.but(**as_suspect(self.reason, reason, action))
 
     def unreviewed(self) -> Self:
         """Return a winner as undecided, since the budget ended before its output could be judged."""
@@ -61,6 +61,12 @@ class Assessment(JudgedEstimate):
     def verdict_fields(self, usual_action: str) -> dict[str, Any]:
         fields = {name: value for name, value in self if name != "is_overruled"}
         return fields | {"action": self.action or usual_action}
+
+
+def as_suspect(win: str, reason: str, action: str) -> dict[str, str]:
+    """Return the fields that make a winner a suspect. Of the reason for its `win`, the first sentence stays."""
+    measured = win.partition(". ")[0].removesuffix(".")
+    return {"verdict": "suspect", "reason": f"{reason} Measured: {measured}.", "action": action}
 
 
 def assess(evidence: Evidence, conclusion: stats.Conclusion) -> Assessment:

@@ -13,7 +13,7 @@ from research.report import gains
 from research.store.models import Plan, Screening, Verdict
 from research.verdicts import VERDICTS
 
-_COLOURS = {"good": "bold green", "bad": "red", "care": "yellow", "plain": ""}
+_COLOURS = {"good": "bold green", "bad": "red", "care": "yellow", "plain": "", "soft": ""}
 _STYLES = {"HOLDS-BOUNDED": "bold green", "FAILS": "red"} | {n: _COLOURS[v.tone] for n, v in VERDICTS.items()}
 
 

@@ -22,8 +22,12 @@ class _OfProject(Section):
         Path | None, Option("The queue file. By default, the project's hypotheses/queue.json.", "FILE")
     ] = None
     check: Annotated[
-        Sequence[str | Sequence[str]],
-        Option("A command that a correct change passes, such as the tests. Can be repeated.", "COMMAND"),
+        Sequence[str | Sequence[str]] | str,
+        Option(
+            "A command that a correct change passes, such as the tests. Can be repeated.",
+            "COMMAND",
+            accepts=Sequence[str | Sequence[str]] | str,
+        ),
     ] = ()
 
 

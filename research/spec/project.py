@@ -133,8 +133,9 @@ class Project(Frozen):
 
 def _commands(given: Any) -> list[Any]:
     """Return the argument vectors of `--check`, whose items are lines for a shell or vectors already."""
+    lines = [given] if isinstance(given, str) else given
     try:
-        return [words(each) if isinstance(each, str) else list(each) for each in given]
+        return [words(each) if isinstance(each, str) else list(each) for each in lines]
     except ValueError as error:
         raise UsageError(f"Cannot split the check into words: {error}.") from None
 

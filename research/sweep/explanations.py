@@ -11,6 +11,7 @@ from research._util.threads import concurrently
 from research.agent import ModelError
 from research.errors import Cancelled, ResearchError
 from research.experiment import suspicions
+from research.experiment.assessment import as_suspect
 from research.experiment.questions import Question
 from research.llm.adviser import Adviser, masker
 from research.llm.prompts import named_files, prompt, quotable
@@ -121,8 +122,5 @@ def _with_explanation(verdict: Verdict, question: Question, explanation: Explana
     charge = f"A model suspects that it games the benchmark: {sentence(brief(explanation.text, 300))}"
     for quote in explanation.evidence[:1]:
         for found in suspicions.named(question.design, "model", f"{charge} It quotes {brief(quote)!r}."):
-            reason = f"{found.reason} Measured: {verdict.reason}"
-            return verdict.model_copy(
-                update={"verdict": "suspect", "reason": reason, "action": found.action(AGAIN)}
-            )
+            return verdict.model_copy(update=as_suspect(verdict.reason, found.reason, found.action(AGAIN)))
     return verdict.model_copy(update={"warnings": (*verdict.warnings, charge)})

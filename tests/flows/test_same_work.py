@@ -6,8 +6,10 @@ from collections import Counter
 
 import pytest
 
-from research import flows
+from research import Climber, Problem, flows
 from research.cli.suggestions import check_line
+from research.climb import Action
+from research.errors import UsageError
 from research.proposals.history import recall
 
 TOML = 'metrics = ["ops_per_s"]\nscenarios = [{id = "main", command = ["sh", "bench.sh"]}]\n'
@@ -75,7 +77,7 @@ def test_a_check_runs_once_for_each_arm_with_the_baselines_tests_and_is_cached(s
 def test_a_check_that_the_baseline_fails_vouches_for_nothing_and_is_tried_again(shop):
     shop.write(change("sound", lib_sh=lib()))
     for _ in range(2):
-        (found,) = shop.run(check=["no-such-program -q"]).values()
+        (found,) = shop.run(check="no-such-program -q").values()
         assert (found.verdict, len(shop.reps())) == ("baseline-broken", 1)
         assert "fails the check" in found.reason
 
@@ -328,6 +330,30 @@ def test_a_climb_builds_on_no_suspect_or_incorrect_program(shop):
     assert found.spend.evaluations == sum(
         n for (stage, _), n in stages(shop).items() if stage in ("search", "confirm")
     )
+
+
+def test_a_continued_climb_remembers_what_it_left_out(shop):
+    configure(shop, 'mutable = ["lib.sh"]\ncheck = ". ./lib.sh; test -z $BUG"')
+    programs = [lib(900, 41), lib(900, more="BUG=1"), lib(800, 40)]
+
+    def agent(prompt, workdir):
+        (workdir / "lib.sh").write_text(programs.pop(0))
+
+    def started():
+        return Climber().start(Problem("shop", workspace=shop.root), agent=agent, seed=1)
+
+    first = started()
+    while len(first.state.nodes) < 3:
+        first.step()
+    first.close()
+    made = len(shop.reps())
+    second = started()
+    assert [node.status for node in second.state.nodes] == ["ok", "suspect", "incorrect"]
+    with pytest.raises(UsageError, match="n3 is incorrect"):
+        second.run(Action("debug", "n3"))
+    assert second.step().status == "suspect"
+    second.close()
+    assert [row["stage"] for row in shop.reps()[made:]] == ["check", "search"]
 
 
 @pytest.mark.parametrize(
