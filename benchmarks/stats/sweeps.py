@@ -40,7 +40,7 @@ class Tally:
 def tally(
     noise: Noise, real: Sequence[float], size: int, sweeps: int, *, seed: int = 0, **settings: Any
 ) -> Tally:
-    """The `real` effects are hidden at random places among candidates that do nothing. By default, no winner is watched."""
+    """The `real` effects are hidden at random places among candidates that do nothing. Watching is off."""
     settings = {"watch_runs": 0} | settings
     rng, total = np.random.default_rng([seed, size, len(real)]), Tally(sweeps=sweeps)
     for _ in range(sweeps):
