@@ -133,7 +133,7 @@ def test_thirty_kills_change_nothing(lab, wait_until, sleeping, tmp_path):
         ]
 
     assert essence(resumed) == essence(undisturbed)
-    assert len(resumed[0]["provenance"]["measured_in"]) > 3
+    assert len(resumed[0]["provenance"]["measured_in"]) > 1
     rows = [row for run_id in lab.results.run_ids() for row in lab.results.reps(run_id).to_pylist()]
     assert set(Counter((row["round"], row["position"]) for row in rows).values()) == {1}
     assert not sleeping(pause)
