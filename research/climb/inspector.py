@@ -74,7 +74,8 @@ class Inspector:
             if not missing.is_baseline:
                 keep(node, made := self._run(node, missing, send))
                 ours += made
-            if any(row["status"] != "ok" for row in made):
+            # A failed trace is judged like any other. A failed repeat would be asked for again and again.
+            if missing.stage != returns.STAGE and any(row["status"] != "ok" for row in made):
                 return None
 
     def _run(self, node: Node, missing: MissingRun, send: Send) -> Rows:

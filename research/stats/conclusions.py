@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import repeat
 
+from research.stats.confirm import Decision
 from research.stats.describe import bootstrap_each, cohens_d
 from research.stats.interval import p_value
 from research.stats.model import Candidate, Conclusion, Effect, Measure, Settings
@@ -59,6 +60,13 @@ def _effect(
     )
 
 
+def _stall_rate(candidate: Candidate, verdict: CandidateOutcome) -> float | None:
+    has_stalled = isinstance(verdict.basis, Decision) and verdict.basis.finding == "stalls"
+    if verdict.outcome == "winner" or (has_stalled and stalls(candidate).seen):
+        return stalls(candidate).greatest_rate
+    return None
+
+
 def _conclusion(candidate: Candidate, verdict: CandidateOutcome, settings: Settings, seed: int) -> Conclusion:
     measures, decided = candidate.measures, verdict.overall
     blank = Conclusion(
@@ -95,7 +103,7 @@ def _conclusion(candidate: Candidate, verdict: CandidateOutcome, settings: Setti
         guaranteed_gain=_finite(guaranteed_gain),
         promising=verdict.promising,
         n_watched=len(candidate.rounds("watch")),
-        stall_rate=stalls(candidate).greatest_rate if verdict.outcome == "winner" else None,
+        stall_rate=_stall_rate(candidate, verdict),
     )
 
 

@@ -182,4 +182,4 @@ class Conclusion:
     """True if screening has sent the candidate to confirmation, or would."""
     n_watched: int = 0
     stall_rate: float | None = None
-    """Of a winner, the greatest share of runs that may stall, at 95% confidence."""
+    """The greatest share of runs that may stall, at 95% confidence, if it won or lost its win to stalls."""

@@ -85,7 +85,7 @@ class JudgedEstimate(Estimate):
     gain: float | None = None
     guaranteed_gain: float | None = None
     stall_rate: float | None = None
-    """Of a winner, the greatest share of runs that may stall, at 95% confidence."""
+    """The greatest share of runs that may stall, at 95% confidence, if it won or lost its win to stalls."""
     n_runs: int = 0
     n_errors: int = 0
     n_watched: int | None = None

@@ -119,7 +119,8 @@ class Revisions(Frozen):
 
     def answer(self, verdict: Verdict, tolerance: float | str | None, *, is_same: bool = False) -> Comparison:
         is_time = any(effect.role == "primary" and effect.metric in _TIMES for effect in verdict.metrics)
-        is_mixed = verdict.verdict == "neutral" and any(map(_is_shown_worse, verdict.metrics))
+        has_drawback = verdict.stall_rate is not None or any(map(_is_shown_worse, verdict.metrics))
+        is_mixed = verdict.verdict == "neutral" and has_drawback
         words = {
             "winner": "faster" if is_time else "better",
             "loser": "slower" if is_time else "worse",

@@ -246,6 +246,9 @@ def test_a_change_that_stalls_now_and_then_is_watched_until_it_does(shop):
     assert re.search(r"in 5 fresh rounds, but it stalled in \d of \d+ runs", found["stalls"].reason)
     assert (found["steady"].n_runs, found["steady"].n_watched) == (5, stages(shop)["watch", "steady"])
     assert found["steady"].stall_rate < 0.15
+    shop.commit()
+    shop.file("lib.sh", stalling)
+    assert flows.compare("main", repository=shop.root, seed=1).answer == "mixed"
 
 
 def test_the_environment_and_the_path_vary_by_round_and_not_by_arm(shop):
@@ -330,6 +333,23 @@ def test_a_climb_builds_on_no_suspect_or_incorrect_program(shop):
     assert found.spend.evaluations == sum(
         n for (stage, _), n in stages(shop).items() if stage in ("search", "confirm")
     )
+
+
+def test_a_climb_leaves_out_a_program_that_fails_only_when_it_is_traced(shop):
+    shop.file(
+        "research.toml", 'mutable = ["lib.py"]\n' + TOML.replace('"sh", "bench.sh"', '"python3", "bench.py"')
+    )
+    shop.file("bench.py", "import lib\nlib.f(); print('{\"ops_per_s\": %d}' % lib.N)")
+    shop.file("lib.py", "N = 10**6\ndef f(): return 1")
+
+    def agent(prompt, workdir):
+        (workdir / "lib.py").write_text("import sys\nN = 10**7\ndef f(): return 1 // (not sys.gettrace())")
+
+    climber = Climber().start(Problem("shop", workspace=shop.root), agent=agent)
+    while len(climber.state.nodes) < 2:
+        node = climber.step()
+    climber.close()
+    assert (node.status, "With its calls recorded" in node.error) == ("suspect", True)
 
 
 def test_a_continued_climb_remembers_what_it_left_out(shop):
